@@ -1,0 +1,1 @@
+"""Real-time transaction monitoring for banks and mobile-money operators."""

@@ -1,0 +1,1 @@
+"""Runs rules on past records, away from live data."""

@@ -1,0 +1,61 @@
+"""The `speculapro` command. A subcommand's module is imported only when it runs."""
+
+import sys
+from importlib import import_module
+
+import click
+
+from speculapro.errors import UserError
+
+# Each is `command` in the module of the same name.
+COMMANDS = {
+    "demo": "Watch planted fraud get caught on a private stack.",
+    "dev": "Run PostgreSQL, Redis and Kafka locally.",
+    "migrate": "Create or upgrade the schema, roles and topics.",
+    "doctor": "Check the settings and every service.",
+    "status": "Show lag and what the workers are doing.",
+    "workspace": "Create and list workspaces.",
+    "rules": "Check, test, approve and deploy rules.",
+    "lists": "Keep the lists that rules read.",
+    "parties": "Import what is known about customers, accounts and counterparties.",
+    "rates": "Keep dated exchange rates.",
+    "suppressions": "Hold back alerts for a party, for a time.",
+    "ingest": "Send files of records to the stream.",
+    "hits": "List and explain hits.",
+    "alerts": "List, show and close alerts.",
+    "cases": "Open, list, show and close cases.",
+    "audit": "Show who changed what, when and why.",
+    "backtest": "Run rules on past records.",
+    "rebuild": "Restore a workspace's tallies from stored records.",
+    "dead-letters": "List and retry records that could not be stored.",
+    "keys": "Create and revoke API keys.",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"speculapro.cli.{cmd_name.replace('-', '_')}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=_LazyGroup)
+@click.version_option(package_name="speculapro")
+def cli() -> None:
+    """Real-time transaction monitoring."""
+
+
+def main() -> None:
+    try:
+        cli()
+    except UserError as error:
+        click.echo(f"error: {error}", err=True)
+        sys.exit(error.exit_code)

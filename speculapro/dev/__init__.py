@@ -1,0 +1,1 @@
+"""The local stack, generated traffic and the demo."""

@@ -1,0 +1,1 @@
+"""Runs rules on records, for the stream, backtests and the API alike."""

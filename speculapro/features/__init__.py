@@ -1,0 +1,1 @@
+"""The feature store: running tallies and customer profiles in Redis."""

@@ -1,0 +1,1 @@
+"""The record: its wire format, limits and normal form."""

@@ -1,0 +1,31 @@
+"""A rule's condition holding for one transaction."""
+
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from speculapro.records.model import Record
+
+SEVERITIES = ("low", "medium", "high", "critical")
+ALERTING_ACTIONS = frozenset({"alert", "review", "block"})
+
+
+class Hit(msgspec.Struct, kw_only=True):
+    id: UUID  # derived from the workspace, the record's identity and the rule version
+    record: Record
+    rule: str
+    version: int
+    severity: str
+    action: str
+    score: int
+    shadow: bool
+    subject_type: str  # customer, account or counterparty
+    subject: str  # its reference; a counterparty's fingerprint
+    features: dict[str, int | float]  # every feature that the rule declares
+    inputs: dict[str, Any]  # every other value that its condition read, ready for JSON
+    suppression: UUID | None = None
+
+    @property
+    def raises_alert(self) -> bool:
+        return self.action in ALERTING_ACTIONS and not self.shadow and self.suppression is None

@@ -1,0 +1,58 @@
+"""A record in its normal form, and the workspace facts that give it meaning."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+DIRECTIONS = ("in", "out", "internal", "event")
+MONEY_STATUSES = ("completed", "pending")
+STATUSES = (*MONEY_STATUSES, "failed", "reversal")
+
+
+class Workspace(msgspec.Struct, frozen=True, kw_only=True):
+    id: UUID
+    name: str
+    currency: str
+    exponent: int  # of the base currency: 2 means 100 minor units to the major unit
+    timezone: str = "UTC"
+    country: str = ""
+    counterparty_key: str = "full"  # or "identifier", which leaves the name out of fingerprints
+    four_eyes: bool = False
+    generation: int = 1  # of its tallies; a rebuild fills the next one and switches
+
+
+class Counterparty(msgspec.Struct, frozen=True, gc=False):
+    fingerprint: str
+    identifier: str = ""
+    provider: str = ""
+    name: str = ""
+
+
+class Record(msgspec.Struct, kw_only=True, gc=False):
+    """A checked transaction or account event. Absent text is the empty string."""
+
+    external_id: str
+    direction: str
+    type: str
+    occurred_at: datetime  # in UTC, from 1970 on
+    occurred_ms: int  # the same instant, since the epoch
+    received_ms: int
+    customer: str
+    account: str = ""
+    channel: str = ""
+    status: str = "completed"
+    reverses: str = ""
+    amount_minor: int = 0  # in the base currency
+    original_amount: Decimal = Decimal(0)  # major units of `currency`
+    currency: str = ""
+    counterparty: Counterparty | None = None
+    device: str = ""  # the keyed hash, never the fingerprint
+    ip: str = ""
+    network: str = ""  # the /24 or /48 around `ip`
+    country: str = ""
+    location: tuple[float, float] | None = None  # latitude, longitude
+    attributes: dict[str, Any] = {}
+    backfill: bool = False

@@ -1,0 +1,1 @@
+"""Rule files, their stories and the packs."""

@@ -1,0 +1,1 @@
+"""Real local servers, started and stopped by process ID."""

@@ -1,0 +1,1 @@
+"""Forks the workers of one role and keeps them running."""
