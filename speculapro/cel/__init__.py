@@ -1,1 +1,1 @@
-"""The CEL type checker and compiler."""
+"""The condition language: parsed by celpy, type-checked, and compiled to Python functions."""
