@@ -1,0 +1,67 @@
+"""The names under which counterparties and devices are tallied.
+
+They are stored, so a change to anything here orphans every existing counterparty or device.
+"""
+
+import hmac
+import unicodedata
+from hashlib import blake2b
+
+from speculapro.records.model import Workspace
+from speculapro.records.phones import international
+
+_DIGEST_BYTES = 16
+
+
+def _is_separator(character: str) -> bool:
+    category = unicodedata.category(character)
+    return character != "@" and (category[0] in "ZP" or category in ("Cc", "Cf") or character in "+\u2212")
+
+
+_ASCII_SEPARATORS = bytes(code for code in range(128) if _is_separator(chr(code)))
+
+
+def folded(text: str) -> str:
+    """The text without its case, Unicode form, spacing and separators."""
+    if text.isascii():
+        return text.encode().translate(None, _ASCII_SEPARATORS).lower().decode()
+    # Folding case can undo normalisation, hence the second pass.
+    text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKD", text).casefold())
+    return "".join(str(unicodedata.decimal(each, each)) for each in text if not _is_separator(each))
+
+
+def identifier_key(identifier: str, country: str) -> str:
+    """What every spelling of one identifier has in common; use it to match a counterparty by identifier."""
+    has_plus = "+" in identifier or "\uff0b" in identifier
+    key = folded(identifier.replace("(0)", "") if has_plus else identifier)
+    if country and key.isascii() and key.isdigit():
+        return international(key, has_plus, country)
+    return key
+
+
+def fingerprint(workspace: Workspace, identifier: str, provider: str = "", name: str = "") -> str:
+    """A counterparty's fingerprint, or "" if these values identify nobody."""
+    return fingerprint_in(workspace.country, workspace.counterparty_key, identifier, provider, name)
+
+
+def fingerprint_in(country: str, counterparty_key: str, identifier: str, provider: str, name: str) -> str:
+    identifier = identifier_key(identifier, country)
+    # With no identifier the name is all that tells two counterparties apart.
+    name = "" if identifier and counterparty_key == "identifier" else folded(name)
+    if not identifier and not name:
+        return ""
+    text = f"{identifier}\0{folded(provider)}\0{name}"
+    return blake2b(text.encode(), digest_size=_DIGEST_BYTES).hexdigest()
+
+
+class DeviceHasher:
+    """Keyed by workspace too, so that two workspaces cannot tell that they share a device."""
+
+    def __init__(self, hash_key: bytes, workspace_name: str) -> None:
+        key = hmac.digest(hash_key, b"device\0" + workspace_name.encode(), "sha256")
+        self._keyed = blake2b(key=key, digest_size=_DIGEST_BYTES)
+
+    def hash(self, device_fingerprint: str) -> str:
+        digest = self._keyed.copy()
+        digest.update(device_fingerprint.encode())
+        return digest.hexdigest()
