@@ -1,0 +1,1 @@
+"""The load test and the benchmarks. See docs/loadtest.md."""
