@@ -1,0 +1,125 @@
+"""Given a workspace's setup, and records with their readings and parties, finds the hits."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from speculapro.cel.api import check, compile_inputs, compile_together
+from speculapro.cel.errors import EvaluationError
+from speculapro.evaluation.hits import hit_id, subject_of
+from speculapro.features.definitions import Feature
+from speculapro.features.plan import Plan
+from speculapro.features.readings import Reading
+from speculapro.records.hit import Hit
+from speculapro.records.model import Record
+from speculapro.records.party import Parties
+from speculapro.rules import variables
+from speculapro.rules.definition import RunningRule
+from speculapro.workspaces.setup import Setup
+
+_Conditions = Callable[..., list[tuple[int, EvaluationError | None]]]
+
+
+class RuleError(msgspec.Struct):
+    """A rule was skipped for `count` records of a batch. `message` is the first one's reason."""
+
+    rule: str
+    version: int
+    count: int
+    message: str
+
+
+class Outcome(msgspec.Struct):
+    hits: list[Hit]  # in the order of the records, then of the rules
+    errors: list[RuleError]
+
+
+class _Prepared:
+    def __init__(self, running: RunningRule, features: dict[str, Feature], plan: Plan) -> None:
+        self.running = running
+        self.positions = {name: plan.index(feature) for name, feature in features.items()}
+        placed = {name: (feature, self.positions[name]) for name, feature in features.items()}
+        self.checked = check(
+            running.rule.when, variables.for_when(plan.workspace, running.rule.params, placed)
+        )
+        self._inputs: Callable[..., dict[str, Any]] | None = None
+
+    def inputs(self, *arguments: object) -> dict[str, Any]:
+        if self._inputs is None:
+            self._inputs = compile_inputs(self.checked, skip=("features",))
+        return self._inputs(*arguments)
+
+
+class Evaluator:
+    """Build one per setup: it compiles the rules."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        features = [running.rule.features_in(setup.workspace) for running in setup.rules]
+        self.plan = Plan(setup.workspace, [feature for named in features for feature in named.values()])
+        self._rules = [_Prepared(*pair, self.plan) for pair in zip(setup.rules, features, strict=True)]
+        self._compiled: dict[tuple[int, ...], tuple[_Conditions, list[_Prepared]]] = {}
+        self._by_status: dict[bool, dict[str, tuple[_Conditions, list[_Prepared]]]] = {False: {}, True: {}}
+
+    def evaluate(
+        self,
+        records: Sequence[Record],
+        readings: Sequence[Reading | None],
+        parties: Parties,
+        *,
+        realtime_only: bool = False,
+    ) -> Outcome:
+        """A record without a reading (an event, history or a duplicate) runs no rules."""
+        hits: list[Hit] = []
+        errors: dict[_Prepared, RuleError] = {}
+        by_status, lists, now = self._by_status[realtime_only], self.setup.lists, datetime.now(UTC)
+        for record, reading in zip(records, readings, strict=True):
+            if reading is None:
+                continue
+            conditions, rules = by_status.get(record.status) or self._select(record.status, realtime_only)
+            for position, error in conditions(record, reading.values, reading.signals, parties, lists):
+                rule = rules[position]
+                if error is None:
+                    hits.append(self._hit(rule, record, reading, parties, now))
+                elif rule in errors:
+                    errors[rule].count += 1
+                else:
+                    errors[rule] = RuleError(rule.running.rule.id, rule.running.version, 1, str(error))
+        return Outcome(hits, list(errors.values()))
+
+    def _select(self, status: str, realtime_only: bool) -> tuple[_Conditions, list[_Prepared]]:
+        """The rules that run on a status, as one function. Most statuses share theirs."""
+        chosen = tuple(
+            index
+            for index, running in enumerate(self.setup.rules)
+            if status in running.rule.statuses and (running.rule.realtime or not realtime_only)
+        )
+        if chosen not in self._compiled:
+            rules = [self._rules[index] for index in chosen]
+            conditions = compile_together([rule.checked for rule in rules]) if rules else lambda *_: []
+            self._compiled[chosen] = conditions, rules
+        self._by_status[realtime_only][status] = self._compiled[chosen]
+        return self._compiled[chosen]
+
+    def _hit(
+        self, prepared: _Prepared, record: Record, reading: Reading, parties: Parties, now: datetime
+    ) -> Hit:
+        setup, running, rule = self.setup, prepared.running, prepared.running.rule
+        subject_type, subject = subject_of(rule.scope, record)
+        return Hit(
+            id=hit_id(setup.workspace.id, record, rule.id, running.version),
+            record=record,
+            rule=rule.id,
+            version=running.version,
+            severity=rule.severity,
+            action=rule.action,
+            score=rule.score,
+            shadow=running.shadow,
+            subject_type=subject_type,
+            subject=subject,
+            features={name: reading.values[position] for name, position in prepared.positions.items()},
+            inputs=prepared.inputs(record, reading.values, reading.signals, parties, setup.lists),
+            suppression=setup.suppressions.covering(record, rule.id, now),
+        )

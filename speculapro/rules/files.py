@@ -1,0 +1,105 @@
+"""Loads rules from files, directories and the packs."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from speculapro.errors import UsageError, UserError
+from speculapro.rules.definition import InvalidRule, Rule, build
+from speculapro.rules.schema import RuleInFile, WrittenRule
+from speculapro.rules.story import Story, read_story
+from speculapro.yaml_file import Document, read_documents, suggest
+
+_PACKS = Path(__file__).parent / "packs"
+
+
+def load_rules(paths: Iterable[str | Path]) -> list[Rule]:
+    """Raises UserError with a message for every rule that is wrong."""
+    rules: list[Rule] = []
+    places: dict[str, str] = {}
+    problems: list[str] = []
+    for path in _files(paths):
+        documents = read_documents(path)
+        if not documents:
+            problems.append(f"{path}: the file holds no rule; a rule needs at least id and when")
+        for document in documents:
+            try:
+                rule = _read_rule(document)
+                if rule.id in places:
+                    raise document.error(("id",), f"{rule.id} is also at {places[rule.id]}; rename one")
+            except UserError as error:
+                problems.append(str(error))
+            else:
+                places[rule.id] = document.place("id")
+                rules.append(rule)
+    if problems:
+        raise UserError("\nerror: ".join(problems))
+    return rules
+
+
+def pack_names() -> list[str]:
+    return sorted(path.stem for path in _PACKS.glob("*.yaml"))
+
+
+def pack_paths(name: str) -> list[Path]:
+    """The name `all` stands for every pack."""
+    if name != "all" and name not in pack_names():
+        raise UsageError(f"there is no pack {name!r}; {suggest(name, [*pack_names(), 'all'])}")
+    return [_PACKS / f"{pack}.yaml" for pack in pack_names() if name in (pack, "all")]
+
+
+def load_pack(name: str) -> list[Rule]:
+    return load_rules(pack_paths(name))
+
+
+def _files(paths: Iterable[str | Path]) -> Iterator[Path]:
+    seen: set[Path] = set()
+    for path in map(Path, paths):
+        for file in _directory(path) if path.is_dir() else [path]:
+            if file.resolve() not in seen:
+                seen.add(file.resolve())
+                yield file
+
+
+def _directory(path: Path) -> list[Path]:
+    found = sorted(
+        file
+        for file in path.rglob("*")
+        if file.suffix.lower() in (".yaml", ".yml")
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+    )
+    if not found:
+        raise UserError(f"{path}: the directory holds no .yaml or .yml file")
+    return found
+
+
+def _read_rule(document: Document) -> Rule:
+    fields = msgspec.structs.asdict(document.convert(RuleInFile))
+    stories = fields.pop("tests")
+    try:
+        rule = build(WrittenRule(**fields))
+    except InvalidRule as error:
+        raise document.error(error.keys, str(error)) from None
+    tests = tuple(read_story(story, document, index) for index, story in enumerate(stories))
+    for index, story in enumerate(tests):
+        _check_names(rule, story, document, index)
+    return msgspec.structs.replace(rule, tests=tests)
+
+
+def _check_names(rule: Rule, story: Story, document: Document, index: int) -> None:
+    """A misspelt name would leave the story testing something else."""
+    for key, used, known in (
+        ("params", story.params, rule.params),
+        ("lists", story.lists, rule.lists),
+        ("features", {name for step in story.steps for name in step.features}, rule.features),
+    ):
+        for name in used:
+            if name not in known:
+                remedy = suggest(name, sorted(known)) if known else "remove it"
+                raise document.error(("tests", index, key, name), f"the rule has no {key}.{name}; {remedy}")
+    try:
+        if story.params:
+            rule.with_params(story.params)
+    except InvalidRule as error:
+        raise document.error(("tests", index, "params"), f"with these params, {error}") from None

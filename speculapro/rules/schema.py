@@ -1,0 +1,104 @@
+"""A rule and its stories as a file spells them."""
+
+from typing import Any, Literal
+
+import msgspec
+
+Status = Literal["completed", "pending", "failed", "reversal"]
+
+
+class WrittenFeature(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    entity: str
+    agg: str
+    window: str
+    direction: str = "any"
+    type: str | list[str] | None = None
+    channel: str | list[str] | None = None
+    status: str = ""
+    hours: str = ""
+    rounding: str = "down"
+    exclude_current: bool = False
+    where: str | None = None
+
+
+class WrittenRule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What a version holds. Stories are not part of it, so adding one makes no new version."""
+
+    id: str
+    description: str = ""
+    scope: Literal["customer", "account", "counterparty", "transaction"] = "customer"
+    severity: Literal["low", "medium", "high", "critical"] = "medium"
+    action: Literal["alert", "review", "block", "tag", "score_only", "allow"] = "alert"
+    score: int = 0
+    realtime: bool = False
+    statuses: tuple[Status, ...] = ("completed", "pending")
+    params: dict[str, Any] = {}
+    features: dict[str, WrittenFeature] = {}
+    when: str
+
+
+class WrittenParty(msgspec.Struct, frozen=True):
+    risk_rating: str = ""
+    kyc_level: str = ""
+    designations: list[str] = []
+    attributes: dict[str, Any] = {}
+    age_days: float = 0.0
+
+
+class WrittenCounterparty(msgspec.Struct, frozen=True, omit_defaults=True):
+    identifier: str | None = None
+    provider: str | None = None
+    name: str | None = None
+
+
+class WrittenLocation(msgspec.Struct, frozen=True):
+    lat: float
+    lon: float
+
+
+class WrittenRecord(msgspec.Struct, frozen=True, omit_defaults=True):
+    """None is a key that was left out."""
+
+    at: str | None = None
+    repeat: int | None = None
+    every: str | None = None
+    hit: bool | Literal["last"] | None = None
+    features: dict[str, float] | None = None
+
+    external_id: str | None = None
+    customer_external_id: str | None = None
+    account_external_id: str | None = None
+    direction: str | None = None
+    type: str | None = None
+    channel: str | None = None
+    status: str | None = None
+    reverses: str | None = None
+    amount: str | None = None
+    currency: str | None = None
+    base_amount: str | None = None
+    counterparty: str | WrittenCounterparty | None = None
+    device_fingerprint: str | None = None
+    ip: str | None = None
+    country: str | None = None
+    location: WrittenLocation | None = None
+    attributes: dict[str, Any] | None = None
+    backfill: bool | None = None
+
+
+class WrittenStory(msgspec.Struct, frozen=True):
+    name: str
+    records: list[WrittenRecord]
+    defaults: WrittenRecord = WrittenRecord()
+    start: str = "2026-01-05T12:00:00"
+    timezone: str = "UTC"
+    currency: str = "USD"
+    country: str = ""
+    params: dict[str, Any] = {}
+    lists: dict[str, list[str]] = {}
+    customer: WrittenParty | None = None
+    account: WrittenParty | None = None
+    counterparty: WrittenParty | None = None
+
+
+class RuleInFile(WrittenRule, frozen=True, kw_only=True):
+    tests: list[WrittenStory] = []

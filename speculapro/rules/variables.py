@@ -1,0 +1,145 @@
+"""The names that a condition can read, each bound to the Python expression that yields it."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from speculapro.cel.declarations import Constant, Declarations, NamedLists, Object, Variable
+from speculapro.cel.types import BOOL, DOUBLE, DYN, INT, STRING, TIMESTAMP, list_of, map_of
+from speculapro.features.definitions import Feature
+from speculapro.features.windows import local_time
+from speculapro.records.model import STATUSES, Counterparty, Record, Workspace
+from speculapro.records.party import Party
+
+# Stands for the account or counterparty of a record that has none: every field reads as its zero value.
+_NOBODY = Party(known_since=datetime.max.replace(tzinfo=UTC), is_placeholder=False)
+_NO_COUNTERPARTY = Counterparty("")
+
+_TXN = {
+    "external_id": Variable(STRING, "record.external_id"),
+    "original_amount": Variable(DOUBLE, "to_float(record.original_amount)"),
+    "currency": Variable(STRING, "record.currency", case="upper"),
+    "type": Variable(STRING, "record.type", case="lower"),
+    "channel": Variable(STRING, "record.channel", case="lower"),
+    "status": Variable(STRING, "record.status", choices=STATUSES),
+    "reverses": Variable(STRING, "record.reverses"),
+    "country": Variable(STRING, "record.country", case="upper"),
+    "occurred_at": Variable(TIMESTAMP, "record.occurred_at"),
+    "hour": Variable(INT, "local_time(zone, record.occurred_ms // 1000).hour"),
+    "weekday": Variable(INT, "local_time(zone, record.occurred_ms // 1000).weekday"),
+    "attributes": Variable(map_of(STRING, DYN), "record.attributes"),
+    "has_account": Variable(BOOL, "record.account != ''"),
+    "has_counterparty": Variable(BOOL, "record.counterparty is not None"),
+    "has_device": Variable(BOOL, "record.device != ''"),
+}
+_TXN_SIGNALS = {
+    "country_is_new": Variable(BOOL, "signals.country_is_new"),
+    "ip_is_new": Variable(BOOL, "signals.ip_is_new"),
+    "hours_since_country_first_seen": Variable(DOUBLE, "signals.hours_since_country_first_seen"),
+    "hours_since_ip_first_seen": Variable(DOUBLE, "signals.hours_since_ip_first_seen"),
+    "km_from_last": Variable(DOUBLE, "signals.km_from_last"),
+    "kmh_from_last": Variable(DOUBLE, "signals.kmh_from_last"),
+    "minutes_since_last_location": Variable(DOUBLE, "signals.minutes_since_last_location"),
+}
+_CUSTOMER = {"external_id": Variable(STRING, "record.customer")}
+_CUSTOMER_SIGNALS = {
+    "hours_since": Variable(map_of(STRING, DOUBLE), "signals.hours_since"),
+    "has_previous_txn": Variable(BOOL, "signals.has_previous_txn"),
+    "hours_since_last_txn": Variable(DOUBLE, "signals.hours_since_last_txn"),
+}
+_ACCOUNT = {"external_id": Variable(STRING, "record.account")}
+_COUNTERPARTY = {
+    name: Variable(STRING, f"(record.counterparty or no_counterparty).{name}")
+    for name in ("identifier", "provider", "name")
+}
+_COUNTERPARTY_SIGNALS = {
+    "is_new_for_customer": Variable(BOOL, "signals.counterparty_is_new"),
+    "hours_since_first_seen": Variable(DOUBLE, "signals.hours_since_counterparty_first_seen"),
+}
+_DEVICE_SIGNALS = {
+    "is_new": Variable(BOOL, "signals.device_is_new"),
+    "hours_since_first_seen": Variable(DOUBLE, "signals.hours_since_device_first_seen"),
+}
+
+
+def for_when(
+    workspace: Workspace, params: Mapping[str, Any], features: Mapping[str, tuple[Feature, int]]
+) -> Declarations:
+    """`features` gives each name its definition and its position in a reading's values."""
+    customer = _party("parties.customers[record.customer]")
+    account = _party("(parties.accounts[record.account] if record.account else nobody)")
+    counterparty = _party(
+        "(parties.counterparties[record.counterparty.fingerprint] if record.counterparty else nobody)"
+    )
+    tallies = {
+        name: Variable(INT if feature.is_count else DOUBLE, f"values[{position}]")
+        for name, (feature, position) in features.items()
+    }
+    return Declarations(
+        arguments=("record", "values", "signals", "parties", "lists"),
+        names={
+            "txn": Object(_txn(workspace, ("in", "out", "internal")) | _TXN_SIGNALS),
+            "customer": Object(_CUSTOMER | _CUSTOMER_SIGNALS | customer),
+            "account": Object(_ACCOUNT | account),
+            "counterparty": Object(_COUNTERPARTY | _COUNTERPARTY_SIGNALS | counterparty),
+            "device": Object(_DEVICE_SIGNALS),
+            "features": Object(tallies, remedy="declare it under features"),
+            "params": _params(params),
+            "lists": NamedLists("lists"),
+        },
+        helpers=_helpers(workspace),
+    )
+
+
+def for_where(workspace: Workspace, params: Mapping[str, Any]) -> Declarations:
+    """Only what never changes about a record, so that a rebuild tallies what the stream did."""
+    remedy = "where reads only the record's own fields and params"
+    return Declarations(
+        arguments=("record",),
+        names={
+            "txn": Object(_txn(workspace, ("in", "out", "internal", "event")), remedy=remedy),
+            "customer": Object(_CUSTOMER, remedy=remedy),
+            "account": Object(_ACCOUNT, remedy=remedy),
+            "counterparty": Object(_COUNTERPARTY, remedy=remedy),
+            "params": _params(params),
+        },
+        helpers=_helpers(workspace),
+    )
+
+
+def _txn(workspace: Workspace, directions: tuple[str, ...]) -> dict[str, Variable]:
+    return {
+        "amount": Variable(DOUBLE, f"record.amount_minor / {10**workspace.exponent}"),
+        "direction": Variable(STRING, "record.direction", choices=directions),
+        **_TXN,
+    }
+
+
+def _party(source: str) -> dict[str, Variable]:
+    return {
+        "risk_rating": Variable(STRING, f"{source}.risk_rating", case="lower"),
+        "kyc_level": Variable(STRING, f"{source}.kyc_level", case="lower"),
+        "designations": Variable(list_of(STRING), f"{source}.designations"),
+        "attributes": Variable(map_of(STRING, DYN), f"{source}.attributes"),
+        "is_placeholder": Variable(BOOL, f"{source}.is_placeholder"),
+        "age_days": Variable(DOUBLE, f"age_days({source}, record)"),
+    }
+
+
+def _params(params: Mapping[str, Any]) -> Object:
+    return Object({name: Constant(value) for name, value in params.items()}, remedy="declare it under params")
+
+
+def _helpers(workspace: Workspace) -> dict[str, Any]:
+    return {
+        "zone": workspace.timezone,
+        "local_time": local_time,
+        "to_float": float,
+        "age_days": _age_days,
+        "nobody": _NOBODY,
+        "no_counterparty": _NO_COUNTERPARTY,
+    }
+
+
+def _age_days(party: Party, record: Record) -> float:
+    return max(0.0, (record.occurred_at - party.known_since).total_seconds() / 86400)
