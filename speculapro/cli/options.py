@@ -1,0 +1,154 @@
+"""The options that commands share, and the way from a command to the database."""
+
+import functools
+import sys
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from speculapro.cli.output import FORMATS, safe_text
+from speculapro.errors import UsageError, UserError
+
+if TYPE_CHECKING:
+    from speculapro.db.connect import Connection
+
+Result = TypeVar("Result")
+Body = Callable[..., Any]
+MAX_TEXT_CHARS = 10_000
+
+
+class _Text(click.ParamType[str]):
+    """Typed text that PostgreSQL can hold, without the spaces around it."""
+
+    name = "text"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        text = str(value).strip()
+        if not text:
+            self.fail("it is blank", param, ctx)
+        if len(text) > MAX_TEXT_CHARS:
+            self.fail(f"it is longer than {MAX_TEXT_CHARS:,} characters", param, ctx)
+        if any(char == "\0" or "\ud800" <= char <= "\udfff" for char in text):
+            self.fail("it is not UTF-8 text", param, ctx)
+        return text
+
+
+TEXT = _Text()
+FILE = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+
+env_file_option = click.option(
+    "--env-file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Read SP_* settings from this file.",
+)
+workspace_option = click.option(
+    "-w", "--workspace", "workspace_name", required=True, metavar="NAME", help="The workspace."
+)
+format_option = click.option(
+    "--format", "output_format", type=click.Choice(FORMATS), default="table", show_default=True
+)
+since_option = click.option(
+    "--since", metavar="TIME", help="A date, a time, or how long ago: 2026-03-01, 2026-03-01T09:00, 24h, 7d."
+)
+limit_option = click.option("--limit", type=click.IntRange(1, 10**12), metavar="N", help="Only the newest N.")
+
+
+def _actor_options(body: Body, *, needs_reason: bool) -> Body:
+    @click.option("--as", "actor_name", type=TEXT, metavar="NAME", help="Who you are. [default: the OS user]")
+    @click.option("--reason", type=TEXT, required=needs_reason, help="Why, for the audit log.")
+    @functools.wraps(body)
+    def with_actor(*args: Any, actor_name: str | None, reason: str | None, **options: Any) -> Any:
+        from speculapro.workspaces.audit import Actor, os_user
+
+        return body(*args, actor=Actor(actor_name or os_user(), reason or ""), **options)
+
+    return with_actor
+
+
+def actor_options(body: Body) -> Body:
+    """Adds --as and --reason, and passes them as `actor`."""
+    return _actor_options(body, needs_reason=False)
+
+
+def actor_with_reason_options(body: Body) -> Body:
+    return _actor_options(body, needs_reason=True)
+
+
+def party_options(body: Body) -> Body:
+    """Adds --customer, --account and --counterparty, and passes `party`: (kind, reference) or None."""
+
+    @click.option("--customer", type=TEXT, metavar="REF", help="A customer's reference.")
+    @click.option("--account", type=TEXT, metavar="REF", help="An account's reference.")
+    @click.option("--counterparty", type=TEXT, metavar="REF", help="A counterparty's identifier.")
+    @functools.wraps(body)
+    def with_party(*args: Any, **options: Any) -> Any:
+        given = [
+            (kind, ref) for kind in ("customer", "account", "counterparty") if (ref := options.pop(kind))
+        ]
+        if len(given) > 1:
+            raise UsageError("give only one of --customer, --account and --counterparty")
+        return body(*args, party=given[0] if given else None, **options)
+
+    return with_party
+
+
+def run(work: Coroutine[Any, Any, Result]) -> Result:
+    """Run a command's work. A server that is down or refuses becomes one line."""
+    import asyncio
+
+    try:
+        return asyncio.run(work)
+    except Exception as error:
+        if message := _describe_failure(error):
+            raise UserError(message) from error
+        raise
+
+
+def _describe_failure(error: Exception) -> str | None:
+    cause = safe_text(str(error).strip().partition("\n")[0])
+    # A library that was never imported cannot have raised.
+    if psycopg := sys.modules.get("psycopg"):
+        if isinstance(error, psycopg.errors.InsufficientPrivilege):
+            return f"PostgreSQL refused: {cause}; use a login that is a member of speculapro_app"
+        if isinstance(error, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction):
+            return f"PostgreSQL: {cause}; run `speculapro doctor`"
+    if (redis := sys.modules.get("redis")) and isinstance(
+        error, redis.RedisError | redis.exceptions.RedisClusterException
+    ):
+        return f"Redis: {cause}; run `speculapro doctor`"
+    if (kafka := sys.modules.get("confluent_kafka")) and isinstance(error, kafka.KafkaException):
+        return f"Kafka: {cause}; run `speculapro doctor`"
+    return None
+
+
+@asynccontextmanager
+async def database(url: str) -> AsyncIterator["Connection"]:
+    """A connection to a database whose schema is current."""
+    from speculapro.db.connect import connect
+    from speculapro.db.migrate import require_current
+
+    async with await connect(url) as conn:
+        await require_current(conn)
+        yield conn
+
+
+def in_workspace(body: Callable[..., Coroutine[Any, Any, None]]) -> Body:
+    """Makes `async def body(conn, workspace, ...)` a command's callback, with -w and --env-file."""
+
+    @workspace_option
+    @env_file_option
+    @functools.wraps(body)
+    def callback(workspace_name: str, env_file: Path | None, **options: Any) -> None:
+        from speculapro import settings
+        from speculapro.workspaces import registry
+
+        async def work() -> None:
+            async with database(settings.load(env_file).db_url) as conn:
+                await body(conn, await registry.find(conn, workspace_name), **options)
+
+        run(work())
+
+    return callback

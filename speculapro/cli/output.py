@@ -1,0 +1,133 @@
+"""Prints listings. Whatever users wrote stays text, in a terminal and in a spreadsheet."""
+
+import csv
+import re
+import sys
+from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+import click
+import msgspec
+
+FORMATS = ("table", "jsonl", "csv")
+Row = Mapping[str, Any] | msgspec.Struct
+
+# Control characters, line separators, and the marks that reorder or hide text.
+_INVISIBLE = "\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff"
+_UNSAFE = re.compile(f"[\x00-\x1f\ud800-\udfff{_INVISIBLE}]")
+_UNSAFE_IN_JSON = re.compile(f"[{_INVISIBLE}]")
+_MAX_CELL_CHARS = 100
+
+
+def safe_text(value: object) -> str:
+    """One line that a terminal shows as it is: control characters are spelled out."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(value))
+
+
+def note(message: str) -> None:
+    """Tell the user something that is not data."""
+    click.echo(safe_text(message), err=True)
+
+
+def json_line(value: object) -> str:
+    text = msgspec.json.encode(value).decode()
+    return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def display(value: object) -> str:
+    """A value as a table shows it."""
+    match value:
+        case None:
+            return ""
+        case bool():
+            return "yes" if value else "no"
+        case datetime():
+            return value.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%SZ")
+        case Decimal():
+            return f"{value:f}"
+        case float():
+            return repr(float(f"{value:.15g}"))
+        case Mapping():
+            return " ".join(f"{safe_text(key)}={_nested(item)}" for key, item in value.items())
+        case list() | tuple():
+            return ", ".join(map(_nested, value))
+    return safe_text(value)
+
+
+def _nested(value: object) -> str:
+    return json_line(value) if isinstance(value, Mapping | list | tuple | bool | None) else display(value)
+
+
+def _csv_cell(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        text = safe_text(value)
+        # A spreadsheet would run these as formulas.
+        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return json_line(value).strip('"')
+
+
+class _Listing:
+    """JSON Lines and CSV are written row by row; a table waits to learn its widths."""
+
+    def __init__(self, columns: Sequence[str], output_format: str, table: Sequence[str] | None) -> None:
+        self._format = output_format
+        self._columns = table if table and output_format == "table" else columns
+        self._cells = [[column.upper() for column in self._columns]]
+        self._csv = csv.writer(sys.stdout, lineterminator="\n")
+        if output_format == "csv":
+            self._csv.writerow(columns)
+
+    def add(self, row: Row) -> None:
+        fields = msgspec.structs.asdict(row) if isinstance(row, msgspec.Struct) else row
+        values = [fields.get(column) for column in self._columns]
+        if self._format == "jsonl":
+            sys.stdout.write(json_line(dict(zip(self._columns, values, strict=True))) + "\n")
+        elif self._format == "csv":
+            self._csv.writerow(map(_csv_cell, values))
+        else:
+            self._cells.append([_shorten(display(value)) for value in values])
+
+    def finish(self) -> None:
+        if self._format == "table":
+            from rich.cells import cell_len
+
+            widths = [max(map(cell_len, column)) for column in zip(*self._cells, strict=True)]
+            for cells in self._cells:
+                padded = (c + " " * (width - cell_len(c)) for c, width in zip(cells, widths, strict=True))
+                sys.stdout.write("  ".join(padded).rstrip() + "\n")
+        sys.stdout.flush()
+
+
+def _shorten(text: str) -> str:
+    return text if len(text) <= _MAX_CELL_CHARS else text[: _MAX_CELL_CHARS - 3] + "..."
+
+
+def print_rows(
+    rows: Iterable[Row], columns: Sequence[str], output_format: str, table: Sequence[str] | None = None
+) -> None:
+    """Print the columns of each row. `table` is a narrower choice of columns for people."""
+    listing = _Listing(columns, output_format, table)
+    for row in rows:
+        listing.add(row)
+    listing.finish()
+
+
+async def print_stream(
+    rows: AsyncIterable[Row], columns: Sequence[str], output_format: str, table: Sequence[str] | None = None
+) -> None:
+    listing = _Listing(columns, output_format, table)
+    async for row in rows:
+        listing.add(row)
+    listing.finish()
+
+
+def print_fields(fields: Mapping[str, object], indent: str = "") -> None:
+    """One thing's details, a label to a line. Empty ones are left out."""
+    shown = {safe_text(label): text for label, value in fields.items() if (text := display(value))}
+    width = max(map(len, shown), default=0)
+    for label, text in shown.items():
+        click.echo(f"{indent}{label:<{width}}  {text}")

@@ -1,0 +1,27 @@
+-- name: create
+INSERT INTO workspaces (id, name, currency, exponent, timezone, country, counterparty_key, four_eyes)
+VALUES (%(id)s, %(name)s, %(currency)s, %(exponent)s, %(timezone)s, %(country)s, %(counterparty_key)s,
+        %(four_eyes)s);
+
+-- name: find
+SELECT * FROM find_workspace(%s);
+
+-- name: list
+SELECT * FROM workspaces ORDER BY name;
+
+-- name: advance_setup
+UPDATE workspaces SET setup_revision = setup_revision + 1 WHERE id = %(workspace)s;
+
+-- name: share_generations
+-- Advisory locks queue fairly. Overlapping FOR SHARE row locks could starve a rebuild for ever.
+SELECT pg_advisory_xact_lock_shared(hashtextextended('generation ' || id, 0)) FROM unnest(%s::uuid[]) id;
+
+-- name: generations
+SELECT id, generation FROM workspaces WHERE id = ANY(%s);
+
+-- name: lock_generation
+SELECT pg_advisory_xact_lock(hashtextextended('generation ' || %(workspace)s::uuid, 0));
+
+-- name: switch
+UPDATE workspaces SET generation = %(to)s, setup_revision = setup_revision + 1
+WHERE id = %(workspace)s AND generation = %(current)s;
