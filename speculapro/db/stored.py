@@ -1,0 +1,111 @@
+"""Reads the records that the persister has stored."""
+
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from speculapro.db.connect import Connection, workspace_transaction
+from speculapro.db.sql import as_json, load_queries
+from speculapro.records.model import Counterparty, Record, Workspace
+
+SQL = load_queries(__file__)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MILLISECOND = timedelta(milliseconds=1)
+_PAGE_ROWS = 2000
+
+Identity = tuple[str, str]  # external ID and direction
+
+
+class Place(NamedTuple):
+    """Where a record was on the topic."""
+
+    topic_id: str
+    partition: int
+    offset: int
+
+
+class Stored(msgspec.Struct, gc=False):
+    record: Record
+    place: Place
+
+
+class Known(NamedTuple):
+    """What is remembered of a stored identity, also once its month has been dropped."""
+
+    content: int
+    received_ms: int
+
+
+def content_digest(record: Record) -> int:
+    """Differs when a record comes again with another amount or party. Stored, so it must never change."""
+    other = record.counterparty.fingerprint if record.counterparty else ""
+    amount = record.original_amount.normalize()
+    text = f"{amount}\0{record.currency}\0{record.customer}\0{record.account}\0{other}"
+    return xxh3_64_intdigest(text.encode()) >> 1
+
+
+async def find_ids(
+    conn: Connection, workspace: Workspace, records: Iterable[Record]
+) -> dict[Identity, Known]:
+    """The caller has admitted the workspace's rows, or is the system role."""
+    wanted = as_json([{"i": record.external_id, "d": record.direction} for record in records])
+    cursor = await conn.execute(SQL["find_ids"], {"workspace": workspace.id, "wanted": wanted})
+    return {(row[0], row[1]): Known(row[2], row[3]) for row in await cursor.fetchall()}
+
+
+async def stored_ids(conn: Connection, workspace: Workspace, records: Iterable[Record]) -> set[Identity]:
+    """The identities among these that are already stored."""
+    async with workspace_transaction(conn, workspace.id):
+        return set(await find_ids(conn, workspace, records))
+
+
+async def stored_records(
+    conn: Connection, workspace: Workspace, since: datetime | None
+) -> AsyncIterator[list[Record]]:
+    """Batches in time order. The connection is in a transaction until the last one."""
+    async for page in select(conn, workspace, SQL["since"], {"since": since}):
+        yield [stored.record for stored in page]
+
+
+async def select(
+    conn: Connection, workspace: Workspace, query: str, params: Mapping[str, Any]
+) -> AsyncIterator[list[Stored]]:
+    """Pages of a query that selects `{columns}` from the records of `%(workspace)s`."""
+    async with workspace_transaction(conn, workspace.id), conn.cursor(uuid4().hex, binary=True) as cursor:
+        await conn.execute("SET LOCAL cursor_tuple_fraction = 1")  # every row will be read
+        await cursor.execute(
+            query.replace("{columns}", SQL["columns"]), {"workspace": workspace.id, **params}
+        )
+        while page := await cursor.fetchmany(_PAGE_ROWS):
+            yield [Stored(_record(row), Place(*row[25:])) for row in page]
+
+
+def _record(row: Sequence[Any]) -> Record:
+    return Record(
+        external_id=row[0],
+        direction=row[1],
+        type=row[2],
+        occurred_at=row[3].astimezone(UTC),
+        occurred_ms=(row[3] - EPOCH) // MILLISECOND,
+        received_ms=row[4],
+        customer=row[5],
+        account=row[6] or "",
+        channel=row[7] or "",
+        status=row[8],
+        reverses=row[9] or "",
+        amount_minor=row[10],
+        original_amount=row[11],
+        currency=row[12] or "",
+        counterparty=Counterparty(row[13], row[14] or "", row[15] or "", row[16] or "") if row[13] else None,
+        device=row[17] or "",
+        ip=row[18] or "",
+        network=row[19] or "",
+        country=row[20] or "",
+        location=None if row[21] is None else (row[21], row[22]),
+        attributes=row[23] or {},
+        backfill=row[24],
+    )

@@ -1,0 +1,19 @@
+-- name: find_ids
+-- LIMIT keeps this a probe for each record, however few rows the planner believes the table has.
+SELECT known.external_id, known.direction, known.content, known.received_ms
+FROM ROWS FROM (json_to_recordset(%(wanted)s::json) AS (i text, d text)) wanted,
+LATERAL (
+    SELECT * FROM record_ids
+    WHERE external_id = wanted.i AND direction = wanted.d AND workspace_id = %(workspace)s LIMIT 1
+) known;
+
+-- name: columns
+external_id, direction, type, occurred_at, (extract(epoch FROM received_at) * 1000)::bigint, customer,
+account, channel, status, reverses, amount_minor, original_amount, currency, counterparty,
+counterparty_identifier, counterparty_provider, counterparty_name, device, ip, network, country, lat, lon,
+attributes, backfill, kafka_topic_id, kafka_partition, kafka_offset
+
+-- name: since
+SELECT {columns} FROM records
+WHERE workspace_id = %(workspace)s AND occurred_at >= coalesce(%(since)s::timestamptz, '-infinity')
+ORDER BY occurred_at, kafka_partition, kafka_offset;
