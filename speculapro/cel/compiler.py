@@ -1,0 +1,200 @@
+"""From a checked tree to a Python expression.
+
+A condition is translated twice. The quick form uses Python's own `and`, `or`, `/` and `[]`: if it
+finishes, its answer is CEL's. If it raises one of QUICK_FAILURES, the exact form decides, in which
+`false && error` is false and 1.0 / 0.0 is infinity.
+"""
+
+import ast
+from dataclasses import replace
+
+from speculapro.cel import overloads, values
+from speculapro.cel.checker import steps_per_item
+from speculapro.cel.emit import Namespace, expression
+from speculapro.cel.errors import EvaluationError
+from speculapro.cel.meter import LOOPS, compile_pattern, decide
+from speculapro.cel.printer import to_text
+from speculapro.cel.tree import Node
+from speculapro.cel.types import BOOL, DYN, NUMBERS, STRING, Type
+
+QUICK_FAILURES = (EvaluationError, KeyError, ZeroDivisionError)
+_SIZED_KINDS = ("string", "bytes", "list", "map", "dyn")
+_EXACT_IN_A_DOUBLE = 2**53
+_NO_ITEMS: frozenset[str] = frozenset()
+
+
+def fold(node: Node) -> Node:
+    """Work out once what does not depend on the transaction."""
+    node = replace(node, args=tuple(map(fold, node.args)))
+    if not node.args or any(arg.kind != "literal" for arg in node.args):
+        return node
+    args = [arg.value for arg in node.args]
+    try:
+        if node.kind in ("list", "map"):
+            value = args if node.kind == "list" else values.build_map(args)
+        elif node.kind in ("call", "method") and overloads.candidates(node.name) and not _concatenates(node):
+            value = overloads.dispatch(node.name, *args)
+        else:
+            return node
+    except EvaluationError:
+        return node  # && or || may yet absorb it
+    return Node("literal", node.offset, value=value, type=node.type)
+
+
+def _concatenates(node: Node) -> bool:
+    return node.is_call("+") and node.type.kind in _SIZED_KINDS
+
+
+class Translator:
+    def __init__(self, namespace: Namespace, *, quick: bool) -> None:
+        self._namespace = namespace
+        self._refer = namespace.refer
+        self._call = namespace.call
+        self._quick = quick
+        self._loop_variables: list[str] = []
+        self.needs_meter = False  # the expression reads `_meter`
+
+    def as_bool(self, node: Node) -> ast.expr:
+        code = self.translate(node)
+        return code if node.type == BOOL else self._call(values.as_bool, code)
+
+    def translate(self, node: Node) -> ast.expr:
+        match node.kind:
+            case "literal":
+                return self._refer(node.value)
+            case "read":
+                return expression(node.value.source)
+            case "named_list":
+                return self._metered("listed", self._container(node))
+            case "name":
+                depth = max(i for i, name in enumerate(self._loop_variables) if name == node.name)
+                return expression(f"_item{depth}")
+            case "select":
+                return self._index(node.args[0], Node("literal", node.offset, value=node.name, type=STRING))
+            case "has":
+                return self._has(node.args[0], node.name)
+            case "list" | "map":
+                items = ast.List([self._operand(arg) for arg in node.args], ast.Load())
+                return items if node.kind == "list" else self._call(values.build_map, items)
+            case "loop":
+                return self._loop(node)
+        return self._operation(node)
+
+    def _operation(self, node: Node) -> ast.expr:
+        first, *rest = node.args
+        match node.name:
+            case "&&" | "||":
+                return self._logic(node)
+            case "?:":
+                return ast.IfExp(self.as_bool(first), *map(self.translate, rest))
+            case "==":
+                return self._equal(first, *rest)
+            case "!=":
+                return expression("not a", a=self._equal(first, *rest))
+            case "in":
+                return self._membership(first, *rest)
+            case "[]":
+                return self._index(first, *rest)
+            case "dyn":
+                return self.translate(first)
+            case "type":
+                return self._call(Type, self._call(values.kind_of, self.translate(first)))
+            case "has":
+                return self._call(bool, self._container(first))
+            case "size" if first.type != DYN:
+                return self._call(len, self._container(first))
+            case "matches":
+                pattern = self._refer(compile_pattern(rest[0].value))
+                return self._metered("matches", self.translate(first), pattern)
+        return self._overloaded(node)
+
+    def _overloaded(self, node: Node) -> ast.expr:
+        args = [self._operand(arg, weigh=_concatenates(node)) for arg in node.args]
+        types = [arg.type for arg in node.args]
+        if DYN in types:
+            return self._call(overloads.dispatch, self._refer(node.name), *args)
+        (overload,) = overloads.candidates(node.name, types)
+        if node.name in overloads.ORDERINGS and any(map(_is_small_number, node.args)):
+            return expression(f"a {overload.name} b", a=args[0], b=args[1])
+        if overload.inline and self._quick:
+            return expression(overload.inline, **dict(zip("ab", args, strict=False)))
+        return self._call(overload.function, *args)
+
+    def _logic(self, node: Node) -> ast.expr:
+        operands = [self.as_bool(arg) for arg in node.args]
+        if self._quick:
+            return ast.BoolOp(ast.Or() if node.name == "||" else ast.And(), operands)
+        delayed = ast.List([expression("lambda: a", a=operand) for operand in operands], ast.Load())
+        return self._call(decide, self._refer(node.name == "||"), delayed)
+
+    def _equal(self, left: Node, right: Node) -> ast.expr:
+        a, b = self._operand(left), self._operand(right)
+        alike = left.type == right.type and left.type.kind not in ("list", "map", "dyn")
+        numbers = left.type in NUMBERS and right.type in NUMBERS
+        if (
+            alike
+            or STRING in (left.type, right.type)
+            or (numbers and any(map(_is_small_number, (left, right))))
+        ):
+            return expression("a == b", a=a, b=b)
+        return self._call(values.equal, a, b)
+
+    def _membership(self, item: Node, container: Node) -> ast.expr:
+        needle = self._operand(item)
+        if container.kind == "literal" and container.type.parameters[:1] == (item.type,) == (STRING,):
+            return expression("a in b", a=needle, b=self._refer(frozenset(container.value)))
+        is_hashed = container.kind == "named_list" or container.type.kind == "map"
+        haystack = self._container(container) if is_hashed else self._operand(container)
+        if item.type == STRING and container.type != DYN:
+            return expression("a in b", a=needle, b=haystack)
+        return self._call(values.is_in, needle, haystack)
+
+    def _index(self, container: Node, key: Node) -> ast.expr:
+        a, b = self.translate(container), self._operand(key)
+        if self._quick and container.type.kind == "map" and key.type == STRING:
+            return expression("a[b]", a=a, b=b)
+        return self._call(values.index, a, b, self._label(container))
+
+    def _has(self, owner: Node, key: str) -> ast.expr:
+        if owner.type == DYN:
+            return self._call(values.has_key, self.translate(owner), self._refer(key), self._label(owner))
+        return expression("a in b", a=self._refer(key), b=self.translate(owner))
+
+    def _label(self, node: Node) -> ast.expr:
+        is_path = all(
+            part.kind in ("read", "select", "name", "literal") and part.name for part in node.walk()
+        )
+        return self._refer(to_text(node, resolve_params=False) if is_path else "the value")
+
+    def _loop(self, node: Node) -> ast.expr:
+        items = self._metered("items", self.translate(node.args[0]), self._refer(steps_per_item(node)))
+        template = f"lambda _item{len(self._loop_variables)}: a"
+        self._loop_variables.append(node.value)
+        bodies = [expression(template, a=self._operand(body)) for body in node.args[1:]]
+        self._loop_variables.pop()
+        return self._call(LOOPS[node.name], items, *bodies)
+
+    def _container(self, node: Node) -> ast.expr:
+        """For a look-up or a size, where a named list can stay a set."""
+        if node.kind != "named_list":
+            return self.translate(node)
+        lists, name = node.value
+        return expression(
+            "a.get(b, c)", a=expression(lists.source), b=self._refer(name), c=self._refer(_NO_ITEMS)
+        )
+
+    def _operand(self, node: Node, weigh: bool = False) -> ast.expr:
+        """A value that may be read from end to end. A loop could repeat that, so there it is paid for."""
+        code = self.translate(node)
+        if (weigh or self._loop_variables) and node.type.kind in _SIZED_KINDS:
+            return self._metered("weigh", code)
+        return code
+
+    def _metered(self, method: str, *args: ast.expr) -> ast.expr:
+        self.needs_meter = True
+        return ast.Call(expression(f"_meter.{method}"), list(args), [])
+
+
+def _is_small_number(node: Node) -> bool:
+    """Python compares an int with a double exactly, CEL after rounding. Against these the two agree."""
+    return node.kind == "literal" and node.type in NUMBERS and abs(node.value) < _EXACT_IN_A_DOUBLE

@@ -1,0 +1,9 @@
+"""The bounds that keep any condition from stalling a worker. docs/cel.md lists them for users."""
+
+MAX_CHARS = 8192
+MAX_DEPTH = 64
+MAX_PARAM_VALUES = 10_000
+MAX_PARAM_DEPTH = 8
+MAX_PATTERN_SIZE = 10_000  # instructions of the compiled RE2 program
+MAX_STEPS = 20_000  # for one evaluation; a step is about one operator
+CHARS_PER_STEP = 32

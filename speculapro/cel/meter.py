@@ -1,0 +1,101 @@
+"""Loops, patterns and concatenation: the operations whose cost depends on the data.
+
+Each evaluation that uses one has its own Meter, and pays before it works.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
+from typing import Any, TypeVar
+
+from speculapro.cel.errors import EvaluationError
+from speculapro.cel.limits import CHARS_PER_STEP, MAX_PATTERN_SIZE, MAX_STEPS
+from speculapro.cel.values import as_bool, keys_of, kind_of
+
+T = TypeVar("T")
+Body = Callable[[Any], Any]
+_PATTERN_WORK_PER_STEP = 256  # characters times instructions, which is RE2's worst case
+
+
+class Meter:
+    __slots__ = ("_steps_left",)
+
+    def __init__(self) -> None:
+        self._steps_left = MAX_STEPS
+
+    def charge(self, steps: int) -> None:
+        self._steps_left -= steps
+        if self._steps_left < 0:
+            raise EvaluationError(f"the condition needs over {MAX_STEPS} steps; use `in`, or loop over less")
+
+    def weigh(self, value: T) -> T:
+        """Pay for one pass over a value, and return it."""
+        if isinstance(value, str | bytes):
+            self.charge(len(value) // CHARS_PER_STEP)
+        elif isinstance(value, list | dict):
+            self.charge(len(value))
+            for item in [*value, *value.values()] if isinstance(value, dict) else value:
+                self.weigh(item)
+        return value
+
+    def listed(self, items: frozenset[str]) -> list[str]:
+        """A named list in an order that is the same in every process."""
+        self.charge(len(items))
+        return sorted(items)
+
+    def items(self, container: object, steps_each: int) -> list[Any]:
+        if not isinstance(container, list | dict):
+            raise EvaluationError(f"cannot loop over a {kind_of(container)}")
+        self.charge(len(container) * steps_each)
+        return container if isinstance(container, list) else keys_of(container)
+
+    def matches(self, text: object, pattern: Any) -> bool:
+        if not isinstance(text, str):
+            raise EvaluationError(f"matches needs a string, found {kind_of(text)}")
+        self.charge(20 + len(text) * pattern.programsize // _PATTERN_WORK_PER_STEP)
+        return pattern.search(text) is not None
+
+
+@lru_cache(maxsize=256)
+def compile_pattern(pattern: str) -> Any:
+    import re2  # type: ignore[import-untyped]
+
+    options = re2.Options()
+    options.log_errors = False
+    options.never_capture = True
+    options.max_mem = 1 << 20
+    try:
+        compiled = re2.compile(pattern, options)
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace")[:80]
+        raise EvaluationError(f"RE2 refuses this pattern ({reason}); it has no look-around or \\1") from None
+    if compiled.programsize > MAX_PATTERN_SIZE:
+        raise EvaluationError("this pattern is too large; use smaller repeat counts, or a list")
+    return compiled
+
+
+def decide(decisive: bool, operands: Iterable[Callable[[], object]]) -> bool:
+    """|| when `decisive` is true, && when false: one decisive operand outweighs any error."""
+    failure = None
+    for operand in operands:
+        try:
+            if as_bool(operand()) is decisive:
+                return decisive
+        except EvaluationError as error:
+            failure = failure or error
+    if failure:
+        raise failure
+    return not decisive
+
+
+def _map(items: list[Any], *bodies: Body) -> list[Any]:
+    *tests, transform = bodies
+    return [transform(item) for item in items if all(as_bool(test(item)) for test in tests)]
+
+
+LOOPS: dict[str, Callable[..., Any]] = {
+    "all": lambda items, test: decide(False, (partial(test, item) for item in items)),
+    "exists": lambda items, test: decide(True, (partial(test, item) for item in items)),
+    "exists_one": lambda items, test: sum(as_bool(test(item)) for item in items) == 1,
+    "filter": lambda items, test: [item for item in items if as_bool(test(item))],
+    "map": _map,
+}
