@@ -1,0 +1,79 @@
+# Limits by KYC level. Thresholds are examples to tune, not legal advice.
+# A customer whose kyc_level is not a key of `limits` has no limit.
+id: limits.daily
+description: Money sent in one calendar day passes the limit for the customer's KYC level
+score: 20
+params:
+  limits: {tier1: 3000.0, tier2: 15000.0, tier3: 25000.0}
+features:
+  sent_today: {entity: customer, agg: sum, direction: out, window: today}
+when: >-
+  txn.direction == "out" && customer.kyc_level in params.limits
+  && features.sent_today > params.limits[customer.kyc_level]
+tests:
+  - name: Reaching the limit is allowed, and a cent more is not
+    customer: {kyc_level: tier1}
+    records:
+      - {amount: 1000, repeat: 3, every: 4h}
+      - {amount: 0.01, hit: true}
+  - name: The total starts again with the next day
+    customer: {kyc_level: tier1}
+    records:
+      - {amount: 1000, repeat: 3, every: 4h}
+      - {at: 12h, amount: 1000, features: {sent_today: 1000}}
+  - name: A higher level has a higher limit
+    customer: {kyc_level: tier2}
+    records:
+      - {amount: 3001}
+---
+id: limits.weekly
+description: Money sent in one week from Monday passes the limit for the customer's KYC level
+score: 20
+params:
+  limits: {tier1: 9000.0, tier2: 45000.0, tier3: 100000.0}
+features:
+  sent_this_week: {entity: customer, agg: sum, direction: out, window: this_week}
+when: >-
+  txn.direction == "out" && customer.kyc_level in params.limits
+  && features.sent_this_week > params.limits[customer.kyc_level]
+tests:
+  - name: Reaching the limit is allowed, and a cent more is not
+    customer: {kyc_level: tier1}
+    records:
+      - {amount: 3000, repeat: 3, every: 3d}
+      - {amount: 0.01, hit: true}
+  - name: The total starts again with the next week
+    customer: {kyc_level: tier1}
+    records:
+      - {amount: 3000, repeat: 3, every: 3d}
+      - {at: 7d, amount: 3000, features: {sent_this_week: 3000}}
+  - name: A higher level has a higher limit
+    customer: {kyc_level: tier2}
+    records:
+      - {amount: 9001}
+---
+id: limits.monthly
+description: Money sent in one calendar month passes the limit for the customer's KYC level
+score: 20
+params:
+  limits: {tier1: 18000.0, tier2: 120000.0, tier3: 300000.0}
+features:
+  sent_this_month: {entity: customer, agg: sum, direction: out, window: this_month}
+when: >-
+  txn.direction == "out" && customer.kyc_level in params.limits
+  && features.sent_this_month > params.limits[customer.kyc_level]
+tests:
+  - name: Reaching the limit is allowed, and a cent more is not
+    customer: {kyc_level: tier1}
+    records:
+      - {amount: 6000, repeat: 3, every: 10d}
+      - {amount: 0.01, hit: true}
+  - name: The total starts again with the next month
+    customer: {kyc_level: tier1}
+    records:
+      - {amount: 6000, repeat: 3, every: 10d}
+      - {at: 27d, amount: 6000, features: {sent_this_month: 6000}}
+  - name: A higher level has a higher limit
+    customer: {kyc_level: tier2}
+    records:
+      - {amount: 18001}

@@ -1,0 +1,145 @@
+# Accounts that gather and move other people's money. Thresholds are examples to tune, not legal advice.
+id: mules.fan_in
+description: An account receives money from many different senders within a day
+scope: account
+severity: high
+score: 35
+params: {min_senders: 10, min_total: 5000.0}
+features:
+  senders_24h: {entity: account, agg: distinct_counterparties, direction: in, window: 24h}
+  received_24h: {entity: account, agg: sum, direction: in, window: 24h}
+when: >-
+  features.senders_24h >= params.min_senders && features.received_24h >= params.min_total
+  && txn.direction == "in"
+tests:
+  - name: Ten senders in five hours
+    records:
+      - {direction: in, amount: 500, counterparty: "sender-{n}", repeat: 10, every: 30m, hit: last}
+  - name: Ten payments from nine senders
+    records:
+      - {direction: in, amount: 500, counterparty: "sender-{n}", repeat: 9, every: 30m}
+      - {direction: in, amount: 500, counterparty: sender-1, features: {senders_24h: 9}}
+---
+id: mules.fan_out
+description: An account pays many different recipients within a day
+scope: account
+severity: high
+score: 35
+params: {min_recipients: 10, min_total: 5000.0}
+features:
+  recipients_24h: {entity: account, agg: distinct_counterparties, direction: out, window: 24h}
+  sent_24h: {entity: account, agg: sum, direction: out, window: 24h}
+when: >-
+  features.recipients_24h >= params.min_recipients && features.sent_24h >= params.min_total
+  && txn.direction == "out"
+tests:
+  - name: Ten recipients in an hour
+    records:
+      - {amount: 500, counterparty: "recipient-{n}", repeat: 10, every: 5m, hit: last}
+  - name: Ten recipients of small change
+    records:
+      - {amount: 499, counterparty: "recipient-{n}", repeat: 10, every: 5m}
+---
+id: mules.collection_wallet
+description: Many of our accounts transfer to one outside wallet that is not on the known_businesses list
+scope: counterparty
+severity: high
+score: 35
+params: {min_accounts: 15, min_total: 20000.0}
+features:
+  payers_24h: {entity: counterparty, agg: distinct_counterparties, direction: out, window: 24h}
+  collected_24h: {entity: counterparty, agg: sum, direction: out, type: transfer, window: 24h}
+when: >-
+  features.payers_24h >= params.min_accounts && features.collected_24h >= params.min_total
+  && txn.direction == "out" && txn.type == "transfer"
+  && !(counterparty.identifier in lists.known_businesses)
+tests:
+  - name: Fifteen accounts pay one wallet
+    defaults: {customer_external_id: "c-{n}", account_external_id: "a-{n}", counterparty: wallet, amount: 1500}
+    records:
+      - {repeat: 15, every: 20m, hit: last}
+  - name: Fourteen accounts pay it
+    defaults: {customer_external_id: "c-{n}", account_external_id: "a-{n}", counterparty: wallet, amount: 1500}
+    records:
+      - {repeat: 14, every: 20m}
+  - name: Fifteen accounts pay a known business
+    lists: {known_businesses: [school]}
+    defaults: {customer_external_id: "c-{n}", account_external_id: "a-{n}", counterparty: school, amount: 1500}
+    records:
+      - {repeat: 15, every: 20m}
+---
+id: mules.pass_through
+description: Nearly all of a large sum leaves an account within two hours of arriving
+scope: account
+severity: high
+score: 45
+params: {min_received: 10000.0, min_share: 0.9}
+features:
+  received_2h: {entity: account, agg: sum, direction: in, window: 2h}
+  sent_2h: {entity: account, agg: sum, direction: out, window: 2h}
+when: >-
+  features.received_2h >= params.min_received && txn.direction == "out"
+  && features.sent_2h >= features.received_2h * double(params.min_share)
+tests:
+  - name: In, then out in two parts
+    records:
+      - {direction: in, amount: 12000}
+      - {at: 20m, amount: 6000}
+      - {at: 40m, amount: 5500, type: cash_out, hit: true}
+  - name: Most of it stays
+    records:
+      - {direction: in, amount: 12000}
+      - {at: 20m, amount: 10000}
+  - name: It leaves three hours later
+    records:
+      - {direction: in, amount: 12000}
+      - {at: 3h, amount: 12000}
+---
+id: mules.dormant_account
+description: A large payment on an account that has had none for 90 days
+scope: account
+score: 30
+params: {min_amount: 5000.0, min_age_days: 90.0}
+features:
+  earlier_90d: {entity: account, agg: count, window: 90d, exclude_current: true}
+when: >-
+  txn.amount >= params.min_amount && features.earlier_90d == 0
+  && txn.has_account && account.age_days >= params.min_age_days
+tests:
+  - name: A large credit after four quiet months
+    account: {age_days: 700}
+    records:
+      - {amount: 50}
+      - {at: 120d, direction: in, amount: 8000, hit: true}
+  - name: The same credit after 80 days
+    account: {age_days: 700}
+    records:
+      - {amount: 50}
+      - {at: 80d, direction: in, amount: 8000}
+  - name: A new account is not dormant
+    account: {age_days: 2}
+    records:
+      - {direction: in, amount: 8000}
+---
+id: mules.new_account
+description: An imported account takes in a large total in its first month
+scope: account
+score: 30
+params: {max_age_days: 30.0, min_received: 20000.0}
+features:
+  received_30d: {entity: account, agg: sum, direction: in, window: 30d, rounding: up}
+when: >-
+  features.received_30d >= params.min_received && txn.direction == "in"
+  && !account.is_placeholder && account.age_days <= params.max_age_days
+tests:
+  - name: 21,000 in the first week
+    account: {age_days: 3}
+    records:
+      - {direction: in, amount: 7000, repeat: 3, every: 1d, hit: last}
+  - name: The account is past its first month by then
+    account: {age_days: 29}
+    records:
+      - {direction: in, amount: 7000, repeat: 3, every: 1d}
+  - name: An account that was never imported has no known age
+    records:
+      - {direction: in, amount: 7000, repeat: 3, every: 1d}

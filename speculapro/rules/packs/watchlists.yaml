@@ -1,0 +1,87 @@
+# Countries and parties that you have listed. No list ships with these rules, and none is legal advice.
+id: watchlists.listed_country
+description: A transaction in a country on the high_risk_countries list
+severity: high
+action: review
+score: 50
+realtime: true
+params: {min_amount: 0.0}
+when: txn.country in lists.high_risk_countries && txn.amount >= params.min_amount
+tests:
+  - name: A listed country
+    lists: {high_risk_countries: [KP]}
+    records:
+      - {country: KP, hit: true}
+  - name: Another country, and none
+    lists: {high_risk_countries: [KP]}
+    records:
+      - {country: KR}
+      - {at: 1h}
+---
+id: watchlists.listed_counterparty
+description: A transaction with a counterparty whose identifier is on the blocked_counterparties list
+scope: counterparty
+severity: critical
+action: block
+score: 100
+realtime: true
+params: {min_amount: 0.0}
+when: counterparty.identifier in lists.blocked_counterparties && txn.amount >= params.min_amount
+tests:
+  - name: Money to and from a listed number
+    lists: {blocked_counterparties: ["+233240000089"]}
+    records:
+      - {counterparty: "+233240000089", hit: true}
+      - {at: 1h, direction: in, counterparty: "+233240000089", hit: true}
+  - name: The next number, and no counterparty
+    lists: {blocked_counterparties: ["+233240000089"]}
+    records:
+      - {counterparty: "+233240000090"}
+      - {at: 1h}
+---
+id: watchlists.sanctioned_party
+description: The customer, the account or the counterparty is designated as sanctioned
+severity: critical
+action: block
+score: 100
+realtime: true
+params: {designation: sanctioned}
+when: >-
+  params.designation in customer.designations || params.designation in account.designations
+  || params.designation in counterparty.designations
+tests:
+  - name: A sanctioned customer
+    customer: {designations: [sanctioned]}
+    records:
+      - {hit: true}
+  - name: A sanctioned counterparty
+    counterparty: {designations: [sanctioned]}
+    records:
+      - {counterparty: trader, hit: true}
+  - name: Another designation
+    customer: {designations: [pep]}
+    records:
+      - {counterparty: trader}
+---
+id: watchlists.high_risk_customer
+description: A politically exposed or high-risk customer moves a large total within a week
+score: 30
+params: {min_total: 20000.0, designation: pep, risk_ratings: [high]}
+features:
+  moved_7d: {entity: customer, agg: sum, window: 7d}
+when: >-
+  features.moved_7d >= params.min_total
+  && (params.designation in customer.designations || customer.risk_rating in params.risk_ratings)
+tests:
+  - name: A politically exposed customer moves 20,000
+    customer: {designations: [pep]}
+    records:
+      - {amount: 10000, repeat: 2, every: 2d, hit: last}
+  - name: A high-risk customer moves 20,000
+    customer: {risk_rating: high}
+    records:
+      - {amount: 20000, hit: true}
+  - name: A medium-risk customer moves 20,000
+    customer: {risk_rating: medium}
+    records:
+      - {amount: 20000}
