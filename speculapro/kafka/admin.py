@@ -66,6 +66,10 @@ class Admin:
     def end_offsets(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
         return self._offsets(topic, partitions, OffsetSpec.latest())
 
+    def offset_at(self, topic: str, partition: int, timestamp_ms: int) -> int:
+        """The first offset with this timestamp or a later one; negative if there is none."""
+        return self._offsets(topic, [partition], OffsetSpec.for_timestamp(timestamp_ms))[partition]
+
     def retention_ms(self, topic: str) -> int:
         """How long the topic keeps records; -1 is for ever."""
         resource = ConfigResource(ResourceType.TOPIC, topic)

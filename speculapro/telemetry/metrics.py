@@ -51,7 +51,7 @@ DELAY = _metric("histogram", "record_delay_seconds", "From a record's Kafka time
 HITS = _metric("counter", "hits_total", "Hits recorded.", "workspace")
 ALERTS = _metric("counter", "alerts_total", "Alerts opened.", "workspace")
 RULE_ERRORS = _metric("counter", "rule_errors_total", "Evaluations that failed.", "workspace", "rule")
-DUPLICATES = _metric("counter", "records_duplicate_total", "Records whose identity was already counted.")
+DUPLICATES = _metric("counter", "records_duplicate_total", "Transactions passed over as a repeated identity.")
 INEXACT = _metric("counter", "readings_inexact_total", "Readings taken after a roll-up passed the record.")
 STORE_EMPTIED = _metric(
     "gauge", "feature_store_emptied", "1 from when Redis lost the tallies until a rebuild.", "workspace"
@@ -90,6 +90,14 @@ class Metrics(msgspec.Struct):
             cells[index] += upto - below
             below = upto
         cells[-1] += sum(ordered)
+
+    def total(self, metric: Metric) -> float:
+        """The sum over a counter's or a gauge's series."""
+        return sum(value for (name, _), value in (self.counters | self.gauges).items() if name == metric.name)
+
+    def mean(self, metric: Metric, *labels: str) -> float:
+        *counts, seconds = self.histograms.get((metric.name, labels), [0.0])
+        return seconds / max(1, sum(counts))
 
     def absorb(self, other: "Metrics") -> None:
         """Add another's counters and histograms to these."""

@@ -26,8 +26,11 @@ class Report(msgspec.Struct):
 class Worker:
     """Handed to a role's `run`. `stopping` is set when the role should finish its work and return."""
 
-    def __init__(self, index: int = 0, send: Callable[[Report], None] = lambda report: None) -> None:
+    def __init__(
+        self, index: int = 0, send: Callable[[Report], None] = lambda report: None, restarts: int = 0
+    ) -> None:
         self.index = index
+        self.restarts = restarts  # how many workers had this index before
         self.metrics = Metrics()
         self.stopping = asyncio.Event()
         self._send = send

@@ -1,0 +1,60 @@
+"""`speculapro status`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from speculapro import settings
+from speculapro.cli.options import database, env_file_option, format_option, run
+from speculapro.cli.output import note, print_rows
+from speculapro.errors import UserError
+
+_WORKER_COLUMNS = (
+    *("host", "worker", "pid", "partitions", "lag", "records", "hits", "alerts", "rule_errors", "unreadable"),
+    *("lost", "retries", "restarts", "batch_ms", "delay_ms", "cpu_s", "memory_mb", "error"),
+)
+_TABLE_COLUMNS = tuple(column for column in _WORKER_COLUMNS if column not in ("pid", "lost", "error"))
+_PARTITION_COLUMNS = ("partition", "next_offset", "end_offset", "lag", "lost")
+
+
+@click.command()
+@click.option("--role", type=click.Choice(["stream", "persist"]), default="stream", show_default=True)
+@click.option(
+    "--wait",
+    type=click.FloatRange(0, 10**7),
+    metavar="SECONDS",
+    help="Exit 0 as soon as there is no lag, or 1 after this long.",
+)
+@click.option("--partitions", "by_partition", is_flag=True, help="List partitions in place of workers.")
+@format_option
+@env_file_option
+def command(
+    role: str, wait: float | None, by_partition: bool, output_format: str, env_file: Path | None
+) -> None:
+    """Show lag and what the workers are doing, on every host."""
+    from speculapro.operations.status import Status, wait_for_no_lag
+
+    loaded = settings.load(env_file)
+    loaded.require("SP_DB_URL", "SP_KAFKA_BROKERS")
+
+    async def look() -> Status:
+        async with database(loaded.db_url) as conn:
+            return await wait_for_no_lag(conn, loaded, role, wait or 0)
+
+    status = run(look())
+    if by_partition:
+        print_rows(map(asdict, status.partitions), _PARTITION_COLUMNS, output_format)
+    elif status.workers or output_format != "table":
+        print_rows(status.workers, _WORKER_COLUMNS, output_format, _TABLE_COLUMNS)
+    summary = f"{role}: lag {status.lag} on {len(status.partitions)} partitions of {loaded.topic}"
+    click.echo(summary, err=output_format != "table")
+    for worker in status.workers:
+        if worker["error"]:
+            note(f"worker {worker['worker']} on {worker['host']} is failing: {worker['error']}")
+    if lost := status.lost + sum(worker["lost"] for worker in status.workers):
+        note(f"Kafka deleted {lost} records before they were read; send them again from their source")
+    if not status.workers:
+        note(f"no {role} worker is running; start one with `speculapro-supervisor --role {role}`")
+    if wait is not None and status.lag:
+        raise UserError(f"the lag is still {status.lag} after {wait:g} s")

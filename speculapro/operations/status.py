@@ -1,0 +1,64 @@
+"""How far behind a role is, and what its workers are doing."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from speculapro.db.connect import Connection
+from speculapro.kafka.admin import Admin
+from speculapro.settings import Settings
+from speculapro.stream import progress, reports
+
+_LOOK_EVERY_S = 0.2
+
+
+@dataclass(frozen=True)
+class PartitionStatus:
+    partition: int
+    next_offset: int
+    end_offset: int
+    lag: int
+    lost: int  # deleted by Kafka before they were read, and not yet passed by a worker
+
+
+@dataclass(frozen=True)
+class Status:
+    partitions: list[PartitionStatus]
+    workers: list[dict[str, Any]]
+
+    @property
+    def lag(self) -> int:
+        return sum(partition.lag for partition in self.partitions)
+
+    @property
+    def lost(self) -> int:
+        return sum(partition.lost for partition in self.partitions)
+
+
+async def read_status(conn: Connection, admin: Admin, settings: Settings, role: str) -> Status:
+    topic = admin.topic(settings.topic)
+    numbers = range(topic.partitions)
+    done = dict.fromkeys(numbers, 0) | await progress.next_offsets(conn, role, topic.identity)
+    ends, firsts = admin.end_offsets(topic.name, numbers), admin.first_offsets(topic.name, numbers)
+    partitions = [
+        PartitionStatus(n, done[n], ends[n], max(0, ends[n] - done[n]), max(0, firsts[n] - done[n]))
+        for n in numbers
+    ]
+    workers = [
+        report
+        | {
+            "partitions": len(report["owned"]),
+            "lag": sum(partition.lag for partition in partitions if partition.partition in report["owned"]),
+        }
+        for report in await reports.recent(conn, role)
+    ]
+    return Status(partitions, workers)
+
+
+async def wait_for_no_lag(conn: Connection, settings: Settings, role: str, timeout_s: float) -> Status:
+    """The first status without lag, or the last one before the time is up."""
+    admin, deadline = Admin(settings), time.monotonic() + timeout_s
+    while (status := await read_status(conn, admin, settings, role)).lag and time.monotonic() < deadline:
+        await asyncio.sleep(_LOOK_EVERY_S)
+    return status

@@ -1,0 +1,51 @@
+"""From messages to each workspace's records."""
+
+from dataclasses import dataclass, field
+
+from confluent_kafka import Message
+
+from speculapro.db.connect import Connection
+from speculapro.records.model import Record
+from speculapro.records.normalise import Normaliser
+from speculapro.records.wire import KINDS, Unreadable, Wire, parse, quoted
+from speculapro.stream.batch import received_ms
+from speculapro.stream.setups import Prepared, Setups
+
+UNKNOWN_WORKSPACE = "unknown_workspace"
+REASONS = (*KINDS, UNKNOWN_WORKSPACE)
+
+
+@dataclass
+class Decoded:
+    groups: list[tuple[Prepared, list[Record]]] = field(default_factory=list)  # in the order of locking
+    unreadable: list[tuple[Message, Unreadable]] = field(default_factory=list)
+
+
+async def decode(conn: Connection, setups: Setups, messages: list[Message]) -> Decoded:
+    decoded = Decoded()
+    by_tenant: dict[str, list[tuple[Message, Wire]]] = {}
+    for message in messages:
+        try:
+            wire = parse(message.value() or b"")
+        except Unreadable as error:
+            decoded.unreadable.append((message, error))
+        else:
+            by_tenant.setdefault(wire.tenant, []).append((message, wire))
+    for tenant, wires in by_tenant.items():
+        if prepared := await setups.get(conn, tenant):
+            decoded.groups.append((prepared, _normalise(prepared.normaliser, wires, decoded)))
+        else:
+            unknown = Unreadable(f"there is no workspace {quoted(tenant)}", "tenant", UNKNOWN_WORKSPACE)
+            decoded.unreadable += [(message, unknown) for message, _ in wires]
+    decoded.groups.sort(key=lambda group: group[0].workspace.id)
+    return decoded
+
+
+def _normalise(normaliser: Normaliser, wires: list[tuple[Message, Wire]], decoded: Decoded) -> list[Record]:
+    records = []
+    for message, wire in wires:
+        try:
+            records.append(normaliser.record(wire, received_ms(message)))
+        except Unreadable as error:
+            decoded.unreadable.append((message, error))
+    return records

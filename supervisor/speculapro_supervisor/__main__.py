@@ -1,0 +1,3 @@
+from speculapro_supervisor.main import main
+
+main()
