@@ -1,0 +1,173 @@
+"""What `ingest` and `backtest` show while they read files: progress, bad rows, and a dry run."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from speculapro.cli.output import note, print_rows
+from speculapro.cli.rejects import RejectsFile
+from speculapro.errors import UsageError, UserError
+from speculapro.ingest.identities import SeenIds
+from speculapro.ingest.mapping import load_mapping
+from speculapro.ingest.reader import Accepted, Reject, Watcher, read_records
+from speculapro.records.model import Workspace
+from speculapro.records.money import to_major
+from speculapro.records.rates import Rates
+from speculapro.records.wire import quoted
+
+REJECTS_SHOWN = 20
+ROWS_SHOWN = 10
+
+_PREVIEW = (
+    *("line", "external_id", "occurred_at", "customer", "account", "direction", "type", "channel", "status"),
+    *("reverses", "amount", "currency", "base_amount", "counterparty", "device", "ip", "country", "location"),
+    "attributes",
+)
+
+
+class Intake(Watcher):
+    """A context manager. Bad rows are reported and counted, and the good ones go on."""
+
+    def __init__(self, paths: Sequence[Path], mapping_path: Path | None, rejects_path: Path | None) -> None:
+        if rejects_path and rejects_path.exists():
+            for path in (*paths, mapping_path):
+                if path and path.exists() and path.samefile(rejects_path):
+                    raise UsageError(f"--rejects would overwrite {path}; choose another name")
+        self._paths = paths
+        self._mapping = load_mapping(mapping_path)
+        self._rejects_path = rejects_path
+        self._unread: dict[str, list[str]] = {}
+        self._bytes = 0
+        self.records = 0
+        self.repeated = 0
+        self.rejected = 0
+        self.minor_by_direction: Counter[str] = Counter()
+
+    def __enter__(self) -> Self:
+        console = Console(stderr=True)
+        self._progress = Progress(
+            TextColumn("{task.description}"),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            disable=not console.is_terminal,
+        )
+        sized = all(path.is_file() for path in self._paths)
+        total = sum(path.stat().st_size for path in self._paths) if sized else None
+        self._task = self._progress.add_task("reading", total=total)
+        self._stack = ExitStack()
+        self._rejects = None
+        if self._rejects_path:
+            self._rejects = self._stack.enter_context(closing(RejectsFile(self._rejects_path)))
+        self._stack.callback(self._progress.stop)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def rows(
+        self, workspace: Workspace, rates: Rates | None, hash_key: bytes, **options: Any
+    ) -> Iterator[Accepted]:
+        """The records of every file, each identity once. `options` are those of `read_records`."""
+        with closing(SeenIds()) as seen, self._progress:
+            for path in self._paths:
+                for row in read_records(
+                    path, workspace, self._mapping, rates, hash_key, watcher=self, **options
+                ):
+                    if isinstance(row, Reject):
+                        self._reject(row)
+                    elif self._is_first(row, seen):
+                        yield row
+
+    def counted(self, rows: Iterable[Accepted], verb: str) -> Iterator[Accepted]:
+        """Progress for a second pass, as after sorting."""
+        for count, row in enumerate(rows):
+            if count % 2000 == 0:
+                self._progress.start()
+                self._progress.update(self._task, description=verb, total=self.records, completed=count)
+            yield row
+        self._progress.stop()
+
+    def totals(self, workspace: Workspace) -> dict[str, object]:
+        """Of every record read, in the base currency."""
+        return {
+            f"total_{direction}": to_major(self.minor_by_direction[direction], workspace.exponent)
+            for direction in ("in", "out", "internal")
+        } | {"currency": workspace.currency}
+
+    def dry_run(self, rows: Iterator[Accepted], workspace: Workspace, output_format: str) -> None:
+        """Check every row, and show how the first ones were read."""
+        shown = [_preview(row, workspace) for row in islice(rows, ROWS_SHOWN)]
+        for _ in rows:
+            pass
+        filled = [column for column in _PREVIEW if any(row[column] is not None for row in shown)]
+        print_rows(shown, _PREVIEW, output_format, filled)
+        for file, columns in self._unread.items():
+            note(f"{file}: columns not read: {', '.join(columns)}")
+        sums = ", ".join(f"{name} {value}" for name, value in self.totals(workspace).items())
+        note(
+            f"dry run: {self.records:,} records, {self.repeated:,} repeated, {self.rejected:,} rejected; {sums}"
+        )
+
+    def raise_if_rejected(self) -> None:
+        if self.rejected:
+            where = f"see {self._rejects_path}" if self._rejects_path else "--rejects FILE keeps them"
+            raise UserError(
+                f"{self.rejected:,} {'row was' if self.rejected == 1 else 'rows were'} rejected; {where}"
+            )
+
+    def bytes_read(self, count: int) -> None:
+        self._bytes += count
+        self._progress.update(self._task, completed=self._bytes, description=f"read {self.records:,} records")
+
+    def note(self, message: str) -> None:
+        note(message)
+
+    def unread_columns(self, file: str, columns: list[str]) -> None:
+        if columns:
+            self._unread[file] = columns
+
+    def _is_first(self, row: Accepted, seen: SeenIds) -> bool:
+        record = row.record
+        earlier = seen.earlier(record, row.file, row.line)
+        if earlier and not earlier.is_same_payment:
+            reason = f"external_id: {quoted(record.external_id)} is another payment's, at {earlier.place}"
+            self._reject(Reject(row.file, row.line, reason, msgspec.to_builtins(row.wire)))
+        elif earlier:
+            self.repeated += 1
+        else:
+            self.records += 1
+            self.minor_by_direction[record.direction] += record.amount_minor
+        return earlier is None
+
+    def _reject(self, reject: Reject) -> None:
+        self.rejected += 1
+        if self.rejected <= REJECTS_SHOWN:
+            note(str(reject))
+        elif self.rejected == REJECTS_SHOWN + 1:
+            note("further bad rows are counted, but not shown")
+        if self._rejects:
+            self._rejects.add(reject)
+
+
+def _preview(row: Accepted, workspace: Workspace) -> dict[str, object]:
+    record = row.record
+    shown: dict[str, object] = {name: getattr(record, name, None) or None for name in _PREVIEW}
+    shown["line"] = row.line
+    if record.direction != "event":
+        shown["amount"] = record.original_amount
+        shown["base_amount"] = to_major(record.amount_minor, workspace.exponent)
+    if other := record.counterparty:
+        parts = {"identifier": other.identifier, "provider": other.provider, "name": other.name}
+        shown["counterparty"] = {name: text for name, text in parts.items() if text}
+    return shown

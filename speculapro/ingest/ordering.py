@@ -1,0 +1,47 @@
+"""Sorts any number of records by time in bounded memory."""
+
+import heapq
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from operator import attrgetter
+from typing import IO
+
+import msgspec
+
+from speculapro.ingest.reader import Accepted
+
+RUN_ROWS = 50_000  # sorted in memory at once
+BLOCK_ROWS = 100  # of each run, held in memory while runs are merged
+
+_time = attrgetter("record.occurred_ms")
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(list[Accepted]).decode
+
+
+def in_time_order(rows: Iterable[Accepted], run_rows: int = RUN_ROWS) -> Iterator[Accepted]:
+    """Rows of one instant keep their order."""
+    rows = iter(rows)
+    run = sorted(islice(rows, run_rows), key=_time)
+    if len(run) < run_rows:
+        yield from run
+        return
+    with tempfile.TemporaryFile() as spill:
+        runs = []
+        while run:
+            runs.append(_read_back(spill, spill.tell(), _write(spill, run)))
+            run.clear()
+            run = sorted(islice(rows, run_rows), key=_time)
+        spill.flush()
+        yield from heapq.merge(*runs, key=_time)
+
+
+def _write(spill: IO[bytes], run: list[Accepted]) -> list[int]:
+    return [spill.write(_encode(run[at : at + BLOCK_ROWS])) for at in range(0, len(run), BLOCK_ROWS)]
+
+
+def _read_back(spill: IO[bytes], offset: int, sizes: list[int]) -> Iterator[Accepted]:
+    for size in sizes:
+        yield from _decode(os.pread(spill.fileno(), size, offset))
+        offset += size

@@ -1,0 +1,49 @@
+"""Rows from CSV, TSV, JSON Lines and xlsx files, as people and programs really save them."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from speculapro.errors import UserError
+from speculapro.records.tables.delimited import delimited_table
+from speculapro.records.tables.json_lines import json_table
+from speculapro.records.tables.model import Layout, Row, Table, column_key
+from speculapro.records.tables.source import Lines, open_source
+
+__all__ = ["Layout", "Row", "Table", "column_key", "open_table", "read_table"]
+
+_ZIP = b"PK\x03\x04"
+_OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+
+
+@contextmanager
+def open_table(
+    path: Path,
+    expected: Collection[str] = (),
+    layout: Layout | None = None,
+    on_bytes: Callable[[int], None] | None = None,
+) -> Iterator[Table]:
+    """The format is told by content, never by name. `expected` are column keys that mark the header."""
+    layout = layout or Layout()
+    name = "standard input" if str(path) == "-" else str(path)
+    with open_source(path, name, on_bytes) as (stream, start):
+        if start.startswith(_ZIP):
+            from speculapro.records.tables.workbook import workbook_table  # openpyxl is slow to import
+
+            with workbook_table(name, stream, expected, layout) as table:
+                yield table
+        elif start.startswith(_OLD_OFFICE):
+            raise UserError(f"{name}: an .xls or password-protected workbook; save it as plain .xlsx or CSV")
+        else:
+            lines = Lines(name, stream, start, layout.encoding)
+            table = json_table(lines) if lines.look_like_json() else delimited_table(lines, expected, layout)
+            table.rows = lines.with_damage(table.rows)
+            yield table
+
+
+def read_table(path: Path, required: Collection[str] = (), optional: Collection[str] = ()) -> Iterator[Row]:
+    """For files that are taken whole or not at all: the first bad row raises `UserError`."""
+    with open_table(path, {*required, *optional}) as table:
+        table.require(required)
+        table.refuse_repeated(optional)
+        yield from table.sound_rows()
