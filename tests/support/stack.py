@@ -8,6 +8,8 @@ import uuid
 from collections.abc import Callable
 from pathlib import Path
 
+import psutil
+
 from speculapro.dev.stack import Stack
 from speculapro.dev.supervised import Supervised, child_environment
 
@@ -36,6 +38,15 @@ def eventually(condition: Callable[[], object], timeout_s: float = 90):
         time.sleep(pause_s)
         pause_s = min(pause_s * 1.5, 0.25)
     return value
+
+
+def is_running(pid: int) -> bool:
+    """A zombie has ended: in a container, nothing may ever reap it."""
+    try:
+        process = psutil.Process(pid)
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    except psutil.NoSuchProcess:
+        return False
 
 
 def fresh_name() -> str:

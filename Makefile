@@ -1,0 +1,60 @@
+# Each target sets up what it needs in .venv. PYTHON picks the interpreter; ARGS goes to the tool.
+
+NEW_ENOUGH = -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+PYTHON ?= $(shell for each in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$each $(NEW_ENOUGH) 2>/dev/null && echo $$each && break; done)
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+# The kernel is compiled, so a change to it needs the install again.
+INSTALL_INPUTS := pyproject.toml setup.py constraints.txt \
+	$(wildcard speculapro/features/kernel/*.py speculapro/features/kernel/*.pxd)
+
+.PHONY: demo install test test-apache lint format loadtest wheel clean
+
+demo: .venv/product
+	@$(BIN)/speculapro demo $(ARGS)
+
+install: .venv/product
+
+test: .venv/tools
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-apache: .venv/tools
+	SP_TEST_KAFKA=apache $(PYTEST) -m "kafka or slow" $(ARGS)
+
+lint: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/tools
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+loadtest: .venv/tools
+	$(BIN)/python -m loadtest $(ARGS)
+
+wheel: .venv/tools
+	$(BIN)/python -m build
+
+clean:
+	rm -rf .venv build dist *.egg-info speculapro/features/kernel/*.so
+
+.venv/product: $(INSTALL_INPUTS) | $(BIN)/pip
+	@echo "Installing SpeculaPro into .venv" >&2
+	@$(INSTALL) --editable .
+	@touch $@
+
+.venv/tools: $(INSTALL_INPUTS) | $(BIN)/pip
+	@echo "Installing SpeculaPro and its development tools into .venv" >&2
+	@$(INSTALL) --editable ".[dev,loadtest]"
+	@touch $@ .venv/product
+
+# Debian and Ubuntu ship Python without the part of venv that installs pip.
+$(BIN)/pip:
+	@test -n "$(PYTHON)" || { echo "Python 3.11 or later is needed; name one with PYTHON=" >&2; exit 1; }
+	@$(PYTHON) -m venv .venv >/dev/null 2>&1 \
+		|| { $(PYTHON) -m venv --without-pip .venv && $(PYTHON) -m pip --python $(BIN)/python install --quiet pip; } \
+		|| { echo "Cannot make a virtual environment; install python3-venv" >&2; exit 1; }
