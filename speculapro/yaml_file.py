@@ -216,7 +216,7 @@ def _member_for(node: Node, union: inspect.UnionType) -> inspect.Type:
     if isinstance(node, ScalarNode):
         scalars = [member for member in members if not isinstance(member, _COLLECTIONS)]
         exact = {bool: inspect.BoolType, int: inspect.IntType, float: inspect.FloatType, str: inspect.StrType}
-        wanted = (exact[type(_untyped(node))], inspect.FloatType, inspect.StrType)
+        wanted = (exact[type(_untyped(node))], inspect.StrType, inspect.LiteralType, inspect.FloatType)
         fitting = [member for kind in wanted for member in scalars if isinstance(member, kind)] + scalars
     else:
         fitting = [member for member in members if isinstance(member, _SHAPES[type(node)])]

@@ -46,6 +46,9 @@ class _Prepared:
         )
         self._inputs: Callable[..., dict[str, Any]] | None = None
 
+    def features(self, reading: Reading) -> dict[str, int | float]:
+        return {name: reading.values[position] for name, position in self.positions.items()}
+
     def inputs(self, *arguments: object) -> dict[str, Any]:
         if self._inputs is None:
             self._inputs = compile_inputs(self.checked, skip=("features",))
@@ -89,6 +92,10 @@ class Evaluator:
                     errors[rule] = RuleError(rule.running.rule.id, rule.running.version, 1, str(error))
         return Outcome(hits, list(errors.values()))
 
+    def features(self, rule_index: int, reading: Reading) -> dict[str, int | float]:
+        """The values that one of the setup's rules reads, by its own names."""
+        return self._rules[rule_index].features(reading)
+
     def _select(self, status: str, realtime_only: bool) -> tuple[_Conditions, list[_Prepared]]:
         """The rules that run on a status, as one function. Most statuses share theirs."""
         chosen = tuple(
@@ -119,7 +126,7 @@ class Evaluator:
             shadow=running.shadow,
             subject_type=subject_type,
             subject=subject,
-            features={name: reading.values[position] for name, position in prepared.positions.items()},
+            features=prepared.features(reading),
             inputs=prepared.inputs(record, reading.values, reading.signals, parties, setup.lists),
             suppression=setup.suppressions.covering(record, rule.id, now),
         )

@@ -1,0 +1,39 @@
+"""A feature store on a Redis of its own, which is gone afterwards."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from speculapro.errors import UserError
+from speculapro.features.connection import REDIS_ERRORS, connect
+from speculapro.features.plan import Plan
+from speculapro.features.readings import Reading
+from speculapro.features.store import FeatureStore
+from speculapro.records.model import Record
+from speculapro.servers.redis import start_redis
+from speculapro.settings import RedisSettings
+
+# Nothing is replayed here, so markers may go as soon as the store allows.
+_REPLAY_TTL_S = 60
+
+
+@asynccontextmanager
+async def private_store() -> AsyncIterator[FeatureStore]:
+    with (
+        TemporaryDirectory(prefix="speculapro-backtest-") as directory,
+        start_redis(Path(directory), persistent=False) as server,
+    ):
+        connection = await connect(RedisSettings(url=server.url))
+        try:
+            yield FeatureStore(connection, _REPLAY_TTL_S)
+        except REDIS_ERRORS as error:
+            raise UserError(f"the private Redis failed ({error}); check that there is memory free") from None
+        finally:
+            await connection.close()
+
+
+async def tally(store: FeatureStore, plan: Plan, records: Sequence[Record]) -> list[Reading | None]:
+    readings = await store.apply(plan, records, await store.lease())
+    await store.release(plan.workspace, records)
+    return readings

@@ -1,0 +1,181 @@
+"""From what the user asked for to a backtest that is ready to run."""
+
+from pathlib import Path
+from uuid import UUID
+
+import msgspec
+
+from speculapro.backtest.labels import Labels
+from speculapro.backtest.run import Backtest
+from speculapro.backtest.sweep import parse_sweeps
+from speculapro.db.connect import Connection
+from speculapro.errors import UsageError, UserError
+from speculapro.records.rates import Rates, read_rates
+from speculapro.rules.definition import RunningRule
+from speculapro.rules.files import load_rules, pack_paths
+from speculapro.workspaces import registry
+from speculapro.workspaces.lists import read_list_file
+from speculapro.workspaces.parties import load_party_book
+from speculapro.workspaces.party_book import PartyBook
+from speculapro.workspaces.party_file import read_party_file
+from speculapro.workspaces.rates import load_rates
+from speculapro.workspaces.setup import Setup, SetupCache
+from speculapro.yaml_file import suggest
+
+
+class Request(msgspec.Struct, frozen=True, kw_only=True):
+    """The command's options."""
+
+    files: tuple[Path, ...]
+    workspace_name: str | None
+    rule_paths: tuple[Path, ...]
+    packs: tuple[str, ...]
+    currency: str | None
+    timezone: str | None
+    country: str | None
+    counterparty_key: str | None
+    mapping: Path | None
+    rates: Path | None
+    lists: tuple[str, ...]
+    party_files: tuple[Path, ...]
+    since: str | None
+    keep_order: bool
+    label: str | None
+    labels: Path | None
+    positive: tuple[str, ...]
+    score_by: str | None
+    sweeps: tuple[str, ...]
+    report: Path | None
+    rejects: Path | None
+    dry_run: bool
+    output_format: str
+    env_file: Path | None
+
+    def check(self) -> None:
+        stored, own = not self.files, self.workspace_name is None
+        refusals = (
+            (stored and own, "give a FILE, or -w NAME for a workspace's stored records"),
+            (own and not self.currency, "give the base currency, as in --currency GHS"),
+            (
+                own and not (self.rule_paths or self.packs or self.dry_run),
+                "give --rules PATH, or --pack all to try every rule that comes with SpeculaPro",
+            ),
+            (
+                not own and (self.currency or self.timezone or self.country or self.counterparty_key),
+                "the workspace has its own currency, time zone, country and counterparty key; leave those out",
+            ),
+            (
+                stored and (self.mapping or self.rates or self.keep_order or self.rejects or self.dry_run),
+                "--mapping, --rates, --keep-order, --rejects and --dry-run are for files; give a FILE",
+            ),
+            (
+                not self.label and (self.labels or self.positive or self.score_by),
+                "name the column that holds the labels with --label COLUMN",
+            ),
+            (stored and self.label and not self.labels, "stored records have no labels; add --labels FILE"),
+            (
+                self.labels and self.score_by == "transaction",
+                "--labels is about customers; leave out --score-by",
+            ),
+        )
+        for applies, message in refusals:
+            if applies:
+                raise UsageError(message)
+        self._check_outputs()
+
+    def _check_outputs(self) -> None:
+        """Before the run, which may be long."""
+        lists = (Path(text.partition("=")[2]) for text in self.lists)
+        inputs = (
+            *self.files,
+            *self.rule_paths,
+            *self.party_files,
+            *lists,
+            self.mapping,
+            self.rates,
+            self.labels,
+        )
+        taken = {path.resolve() for path in (*inputs, self.env_file) if path}
+        for option, path in (("--rejects", self.rejects), ("--report", self.report)):
+            if path is None:
+                continue
+            if path.resolve() in taken:
+                raise UsageError(f"{option} would overwrite {path}; choose another name")
+            if not path.parent.is_dir():
+                raise UsageError(f"{option}: there is no directory {path.parent}")
+            taken.add(path.resolve())
+
+
+class Base(msgspec.Struct, frozen=True):
+    """What the request's own rules, lists, parties and rates are laid over."""
+
+    setup: Setup
+    parties: PartyBook
+    rates: Rates
+
+
+def empty_base(request: Request) -> Base:
+    workspace = registry.define(
+        "backtest",
+        currency=request.currency or "",
+        timezone=request.timezone or "UTC",
+        country=request.country or "",
+        counterparty_key=request.counterparty_key or "full",
+    )
+    workspace = msgspec.structs.replace(workspace, id=UUID(int=0))  # so that each run gives the same hit IDs
+    return Base(Setup(workspace), PartyBook(workspace), Rates())
+
+
+async def stored_base(conn: Connection, name: str) -> Base:
+    workspace = await registry.find(conn, name)
+    setup = await SetupCache().get(conn, name) or Setup(workspace)
+    return Base(setup, await load_party_book(conn, workspace), await load_rates(conn, workspace))
+
+
+def rates_for(request: Request, base: Base) -> Rates:
+    return read_rates(request.rates) if request.rates else base.rates
+
+
+def prepare(request: Request, base: Base) -> Backtest:
+    """Suppressions are left out: they are about today, and would hide what the rules find."""
+    workspace, rules = base.setup.workspace, _rules(request, base)
+    for path in request.party_files:
+        base.parties.update(read_party_file(path, workspace))
+    lists = {**base.setup.lists, **dict(_list(text, rules) for text in request.lists)}
+    active_first = [running.rule for running in sorted(rules, key=lambda running: running.shadow)]
+    return Backtest(
+        Setup(workspace, rules, lists),
+        base.parties,
+        sweeps=parse_sweeps(request.sweeps, active_first),
+        labels=_labels(request),
+        for_report=request.report is not None,
+    )
+
+
+def _rules(request: Request, base: Base) -> list[RunningRule]:
+    if paths := [*request.rule_paths, *(path for pack in request.packs for path in pack_paths(pack))]:
+        return [RunningRule(rule, version=1) for rule in load_rules(paths)]
+    if not base.setup.rules:
+        raise UserError(f"{request.workspace_name} has no running rules; give --rules PATH or --pack all")
+    return base.setup.rules
+
+
+def _list(text: str, rules: list[RunningRule]) -> tuple[str, frozenset[str]]:
+    name, _, path = text.partition("=")
+    if not path:
+        raise UsageError(f"--list {text}: give NAME=FILE")
+    read = sorted({each for running in rules for each in running.rule.lists})
+    if name not in read:
+        remedy = suggest(name, read) if read else "leave it out"
+        raise UsageError(f"--list {text}: no rule reads this list; {remedy}")
+    return name, read_list_file(Path(path).expanduser())
+
+
+def _labels(request: Request) -> Labels | None:
+    if not request.label:
+        return None
+    unit = request.score_by or ("customer" if request.labels else "transaction")
+    labels = Labels(request.label, unit, request.positive)
+    if request.labels:
+        labels.read_customers(request.labels)
+    return labels
