@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from speculapro.errors import UsageError, UserError
-from speculapro.operations.migrate import migrate
+from speculapro.operations.migrate import DEAD_LETTER_PARTITIONS, PARTITIONS, migrate
 from speculapro.servers.kafka import KafkaServer, start_apache_kafka, start_builtin_kafka
 from speculapro.servers.postgres import PostgresServer, start_postgres
 from speculapro.servers.process import HOST
@@ -17,7 +17,10 @@ from speculapro.servers.redis import RedisServer, start_redis
 from speculapro.servers.server import Server
 from speculapro.settings import DEFAULTS, Settings, from_mapping, read_env_file
 
-_TOPICS = {DEFAULTS["SP_KAFKA_TOPIC"]: 64, DEFAULTS["SP_KAFKA_DEAD_LETTER_TOPIC"]: 1}
+_TOPICS = {
+    DEFAULTS["SP_KAFKA_TOPIC"]: PARTITIONS,
+    DEFAULTS["SP_KAFKA_DEAD_LETTER_TOPIC"]: DEAD_LETTER_PARTITIONS,
+}
 _OWN_FILES = ("env", "lock")
 
 
@@ -60,7 +63,9 @@ class Stack:
             for name, make in makers.items():
                 self._bring_up(name, make, undo)
             self._write_env()
-            asyncio.run(migrate(self.settings))
+            hash_key = self.env.get("SP_HASH_KEY", "")
+            # The env file may have been edited to name other servers, which are not ours to change.
+            asyncio.run(migrate(from_mapping(self._server_env() | {"SP_HASH_KEY": hash_key})))
             undo.pop_all()
         return self
 
@@ -134,12 +139,14 @@ class Stack:
             if len(self.servers) == 1:
                 undo.callback(self.env_file.unlink, missing_ok=True)
 
+    def _server_env(self) -> dict[str, str]:
+        return {name: value for server in self.servers.values() for name, value in server.env.items()}
+
     def _write_env(self) -> None:
         """Once: afterwards the file holds the hash key, and whatever the user has added."""
         if self.env_file.exists():
             return
-        env = {name: value for server in self.servers.values() for name, value in server.env.items()}
-        env |= {
+        env = self._server_env() | {
             "SP_KAFKA_GROUP_PROTOCOL": "consumer",  # both local brokers have it, and it rebalances at once
             "SP_HASH_KEY": secrets.token_hex(32),
             "SP_METRICS_ADDR": f"{HOST}:0",  # any free port, so that several supervisors can share the file

@@ -72,9 +72,12 @@ class Supervised:
         """The sum of a metric's series that have these labels."""
         return sum(s.value for s in self.metrics() if s.name == name and labels.items() <= s.labels.items())
 
+    def failure(self, what: str) -> UserError:
+        return UserError(f"the {self.role} supervisor {what}: {log_tail(self.log())}")
+
     def require_running(self) -> None:
         if self.process.poll() is not None:
-            raise UserError(f"the {self.role} supervisor exited: {log_tail(self.log())}")
+            raise self.failure("exited")
 
     def wait_until_ready(self) -> None:
         def ready() -> bool:

@@ -1,0 +1,155 @@
+"""The demo's run: a private stack, all three roles, seeded traffic, and what came of it."""
+
+import asyncio
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from http.client import HTTPConnection
+from pathlib import Path
+
+import msgspec
+
+from speculapro.alerts.queue import Alert, list_alerts
+from speculapro.alerts.story import Chapter, tell
+from speculapro.api.answers import Decision
+from speculapro.db.connect import connect
+from speculapro.dev import traffic
+from speculapro.dev.stack import Stack
+from speculapro.dev.supervised import Supervised
+from speculapro.errors import UserError
+from speculapro.kafka.producer import Publisher, message_key
+from speculapro.records.wire import Wire, encode
+from speculapro.rules.files import load_pack
+from speculapro.servers.process import HOST, wait_until
+from speculapro.settings import Settings
+from speculapro.telemetry.metrics import PARTITIONS, RECORDS
+from speculapro.workspaces import deployment, keys, registry
+from speculapro.workspaces.audit import Actor
+
+WORKERS = {"stream": 2, "persist": 1, "api": 1}
+_ACTOR = Actor("demo", "demo")
+_PATIENCE_S = 60
+_LOOK_EVERY_S = 0.1
+
+Progress = Callable[[str, int, int | None], None]  # what is happening, how much is done, out of how much
+
+
+@dataclass(frozen=True)
+class Outcome:
+    sent: traffic.Traffic
+    rules: int
+    seconds: float  # from the first record sent until the last was both evaluated and stored
+    alerts: list[tuple[Alert, list[Chapter]]]
+    decisions: list[tuple[str, Decision]]  # what was asked, and the answer
+
+
+def run(customers: int, progress: Progress) -> Outcome:
+    progress("Starting PostgreSQL, Redis and Kafka", 0, None)
+    with ExitStack() as running:
+        directory = Path(running.enter_context(tempfile.TemporaryDirectory(prefix="speculapro-demo-")))
+        stack = running.enter_context(Stack(directory).up())
+        rules, key = asyncio.run(_set_up(stack.settings))
+
+        progress("Starting the workers", 0, None)
+        # A busy laptop should not turn the showing of a decision into that of its fall-back.
+        env = stack.env | {"SP_DECISION_DEADLINE": "10s"}
+        roles = {}
+        for role, workers in WORKERS.items():
+            roles[role] = Supervised(directory, env, role, workers)
+            running.callback(roles[role].stop)
+        sent = traffic.generate(
+            customers, datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+        )
+        _wait_for(roles)
+
+        seconds = _send(stack.settings, sent.records, [roles["stream"], roles["persist"]], progress)
+        alerts = asyncio.run(_read_alerts(stack.settings))
+        decisions = _ask_for_decisions(roles["api"], key, sent.bystander)
+        progress("Stopping", 0, None)
+        for supervisor in roles.values():
+            supervisor.process.terminate()  # so that they drain side by side
+        return Outcome(sent, rules, seconds, alerts, decisions)
+
+
+async def _set_up(settings: Settings) -> tuple[int, str]:
+    """A workspace that runs every pack. Returns the number of rules and an API key."""
+    rules = load_pack("all")
+    async with await connect(settings.db_url) as conn:
+        workspace = await registry.create(
+            conn, _ACTOR, traffic.WORKSPACE, currency=traffic.CURRENCY, timezone="Africa/Accra", country="GH"
+        )
+        await deployment.apply(conn, workspace, _ACTOR, rules, slot="active")
+        return len(rules), await keys.create(conn, workspace, _ACTOR)
+
+
+def _wait_for(roles: dict[str, Supervised]) -> None:
+    def shared_out() -> bool:
+        owned = [sample.value for sample in roles["stream"].metrics() if sample.name == PARTITIONS.name]
+        return len(owned) == WORKERS["stream"] and all(owned)
+
+    for supervisor in roles.values():
+        supervisor.wait_until_ready()
+    wait_until(shared_out, "Kafka to share out the partitions")
+
+
+def _send(settings: Settings, records: list[Wire], readers: list[Supervised], progress: Progress) -> float:
+    messages = [(message_key(each.tenant, each.customer_external_id), encode(each)) for each in records]
+    publisher = Publisher(settings)
+    began = moved_at = time.monotonic()
+    for key, value in messages:
+        publisher.publish(key, value)
+    publisher.flush()
+    done = 0
+    while done < len(records):
+        progress("Checking records", done, len(records))
+        time.sleep(_LOOK_EVERY_S)
+        for reader in readers:
+            reader.require_running()
+        slowest, count = min(
+            ((each, int(each.total(RECORDS.name))) for each in readers), key=lambda pair: pair[1]
+        )
+        if count > done:
+            done, moved_at = count, time.monotonic()
+        elif time.monotonic() - moved_at > _PATIENCE_S:
+            raise slowest.failure("stopped making progress")
+    return moved_at - began
+
+
+async def _read_alerts(settings: Settings) -> list[tuple[Alert, list[Chapter]]]:
+    async with await connect(settings.db_url) as conn:
+        workspace = await registry.find(conn, traffic.WORKSPACE)
+        alerts = [alert async for alert in list_alerts(conn, workspace)]
+        return [(alert, await tell(conn, workspace, alert)) for alert in alerts]
+
+
+def _ask_for_decisions(api: Supervised, key: str, customer: traffic.Customer) -> list[tuple[str, Decision]]:
+    """The same payment before and after a SIM swap."""
+
+    def post(path: str, external_id: str, record: Wire) -> bytes:
+        record.external_id = external_id
+        connection = HTTPConnection(HOST, api.api_port, timeout=_PATIENCE_S)
+        try:
+            headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
+            connection.request("POST", path, encode(record), headers)
+            response = connection.getresponse()
+            body = response.read()
+        finally:
+            connection.close()
+        if response.status >= 300:
+            raise UserError(f"the API answered {response.status}: {body.decode(errors='replace')}")
+        return body
+
+    def pay(external_id: str, payer: traffic.Customer) -> Decision:
+        payment = payer.record(datetime.now(UTC), "out", "transfer", 900, "wallet-z")
+        return msgspec.json.decode(post("/v1/decisions", external_id, payment), type=Decision)
+
+    before = pay("live-1", customer)
+    thief = replace(customer, device="phone-other")
+    post("/v1/events", "live-2", thief.record(datetime.now(UTC), "event", "sim_swap"))
+    return [
+        (f"{customer.reference} sends 900.00 {traffic.CURRENCY}", before),
+        ("the same again, just after a SIM swap", pay("live-3", thief)),
+    ]
