@@ -3,8 +3,11 @@
 import msgspec
 
 
-class Signals(msgspec.Struct, gc=False):
-    """The customer's profile just before a transaction. Whatever the record lacks reads false or 0."""
+class Signals(msgspec.Struct, gc=False, array_like=True):
+    """The customer's profile just before a transaction. Whatever the record lacks reads false or 0.
+
+    Snapshots store the fields by position, so a new one goes last.
+    """
 
     device_is_new: bool = False
     hours_since_device_first_seen: float = 0.0

@@ -1,0 +1,150 @@
+"""One way to talk to standalone Redis, Sentinel and Cluster."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from hashlib import sha1
+from importlib.resources import files
+from typing import Any
+
+from redis.asyncio import Redis, RedisCluster, Sentinel
+from redis.asyncio.cluster import ClusterNode
+from redis.asyncio.connection import parse_url
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+from redis.exceptions import ConnectionError, NoScriptError, RedisClusterException, RedisError
+
+from speculapro.settings import RedisSettings
+
+REDIS_ERRORS = (RedisError, RedisClusterException)
+
+Command = tuple[str | bytes | int, ...]
+
+_LUA = files("speculapro.features") / "lua"
+_SCRIPTS = {
+    path.name.removesuffix(".lua"): (_LUA / "_marks.lua").read_bytes() + path.read_bytes()
+    for path in _LUA.iterdir()
+    if path.name.endswith(".lua") and not path.name.startswith("_")
+}
+_SHAS = {name: sha1(text, usedforsecurity=False).hexdigest().encode() for name, text in _SCRIPTS.items()}
+
+
+class LeaseExpired(RedisError):
+    """The writer was too slow, or frozen: others may have done its work since."""
+
+
+def script(name: str, prefix: bytes, *arguments: bytes | int) -> Command:
+    return ("EVALSHA", _SHAS[name], 1, prefix, *arguments)
+
+
+class Connection:
+    def __init__(self, settings: RedisSettings) -> None:
+        self._settings = settings
+        self._sentinel: Sentinel | None = None
+        self._primary: tuple[str, int] | None = None
+        self._client = self._open()
+
+    def _open(self) -> Any:
+        settings = self._settings
+        from_url: dict[str, Any] = dict(parse_url(settings.url)) if settings.url else {}
+        options: dict[str, Any] = {
+            "retry": Retry(NoBackoff(), 0),  # the caller retries whole batches
+            "protocol": 2,
+            "socket_timeout": 10,
+            "socket_connect_timeout": 5,
+            "socket_read_size": 1 << 20,
+        }
+        if settings.tls or settings.url.startswith("rediss:"):
+            options["ssl"] = True
+            options["ssl_ca_certs"] = settings.tls_ca_file or None
+            options["ssl_certfile"] = settings.tls_cert_file or None
+            options["ssl_keyfile"] = settings.tls_key_file or None
+        login = {
+            "username": settings.username or from_url.get("username"),
+            "password": settings.password or from_url.get("password"),
+        }
+        addresses = settings.addrs or ((from_url.get("host", "localhost"), from_url.get("port", 6379)),)
+        if settings.mode == "cluster":
+            return RedisCluster(startup_nodes=[ClusterNode(*each) for each in addresses], **options, **login)
+        login["db"] = from_url.get("db", 0)
+        if settings.mode == "sentinel":
+            asking = {**options, "socket_timeout": 2, "password": settings.sentinel_password or None}
+            self._sentinel = Sentinel(addresses, sentinel_kwargs=asking, **options, **login)
+            return self._sentinel.master_for(settings.sentinel_master)
+        host, port = addresses[0]
+        return Redis(host=host, port=port, unix_socket_path=from_url.get("path"), **options, **login)
+
+    async def run(self, commands: Sequence[Command]) -> list[Any]:
+        """One pipelined round trip. The commands must be safe to repeat, since a lost script repeats them."""
+        if not commands:
+            return []
+        replies = await self._send(commands)
+        if any(isinstance(reply, NoScriptError) for reply in replies):
+            for text in _SCRIPTS.values():
+                await self._client.script_load(text)
+            replies = await self._send(commands)
+        for reply in replies:
+            if isinstance(reply, Exception):
+                if "LEASE expired" in str(reply):
+                    raise LeaseExpired("the batch outlived its lease on the feature store")
+                raise reply
+        return replies
+
+    async def _send(self, commands: Sequence[Command]) -> list[Any]:
+        pipeline = self._client.pipeline(transaction=False)
+        for command in commands:
+            pipeline.execute_command(*command)
+        replies: list[Any] = await pipeline.execute(raise_on_error=False)
+        return replies
+
+    async def now_s(self) -> int:
+        if self._sentinel and self._primary is None:
+            self._primary = await self._sentinel.discover_master(self._settings.sentinel_master)
+        [seconds] = await self.run([script("time", b"{sp}")])
+        return int(seconds)
+
+    async def keys(self, pattern: str) -> AsyncIterator[bytes]:
+        async for key in self._client.scan_iter(match=pattern, count=1000):
+            yield key
+
+    async def ping(self) -> None:
+        await self._client.ping()
+
+    async def confirm_primary(self) -> None:
+        """Raise if Sentinel has moved the primary: the old one goes on taking writes that will be lost."""
+        if not self._sentinel:
+            return
+        before = self._primary
+        self._primary = await self._sentinel.discover_master(self._settings.sentinel_master)
+        if before not in (None, self._primary):
+            await self._client.connection_pool.disconnect()
+            raise ConnectionError(f"Sentinel moved the primary to {self._primary[0]}:{self._primary[1]}")
+
+    async def warnings(self) -> list[str]:
+        """Server settings under which tallies could be lost."""
+        found = set()
+        for info in await self._info_of_primaries():
+            if info.get("maxmemory_policy", "noeviction") != "noeviction":
+                found.add(
+                    f"maxmemory-policy is {info['maxmemory_policy']}, so Redis may silently evict tallies;"
+                    " set it to noeviction"
+                )
+            if not info.get("aof_enabled"):
+                found.add("persistence is off, so a restart loses tallies; set appendonly yes")
+        return sorted(found)
+
+    async def _info_of_primaries(self) -> list[dict[str, Any]]:
+        # INFO, because managed services refuse CONFIG.
+        if not isinstance(self._client, RedisCluster):
+            return [await self._client.info()]
+        await self._client.initialize()
+        return await asyncio.gather(*(node.execute_command("INFO") for node in self._client.get_primaries()))
+
+    async def close(self) -> None:
+        await self._client.aclose()
+        if self._sentinel:
+            await self._sentinel.aclose()
+
+
+async def connect(settings: RedisSettings) -> Connection:
+    """Sockets open on first use and again after a failure, so this succeeds while Redis is down."""
+    return Connection(settings)

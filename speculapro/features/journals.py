@@ -1,0 +1,134 @@
+"""Moves journals between Redis and the kernel: append and fetch, then fold."""
+
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+from xxhash import xxh3_64_intdigest
+
+from speculapro.features.connection import Command, Connection, script
+from speculapro.features.kernel.batch import Batch
+from speculapro.features.kernel.journal import Journal, Limits
+from speculapro.features.keys import Keys, tag_of
+from speculapro.features.snapshots import in_calls
+
+_FOLD_HEADER = struct.Struct("<16s8s8sIII")
+_PAGE_CACHE_BYTES = 48 << 20
+
+
+class PageCache:
+    """Pages by content hash, so none is ever stale. The half that went unused for longest is dropped."""
+
+    def __init__(self) -> None:
+        self._recent: dict[int, bytes] = {}
+        self._older: dict[int, bytes] = {}
+        self._recent_bytes = 0
+
+    def get(self, content_hash: int) -> bytes | None:
+        page = self._recent.get(content_hash)
+        if page is None and (page := self._older.pop(content_hash, None)):
+            self.put(page, content_hash)
+        return page
+
+    def put(self, page: bytes, content_hash: int | None = None) -> None:
+        if self._recent_bytes > _PAGE_CACHE_BYTES // 2:
+            self._older, self._recent, self._recent_bytes = self._recent, {}, 0
+        self._recent[content_hash or xxh3_64_intdigest(page)] = page
+        self._recent_bytes += len(page) + 128
+
+
+class Journals:
+    def __init__(self, connection: Connection, limits: Limits) -> None:
+        self._connection = connection
+        self._limits = limits
+        self._cache = PageCache()
+        self.missing_pages = 0
+
+    async def append_and_fetch(self, keys: Keys, batch: Batch, lease: int) -> None:
+        commands: list[Command] = []
+        fetches = []
+        for prefix, appends, journals in zip(keys.prefixes, batch.appends, batch.journals, strict=True):
+            commands += [script("append", prefix, lease, b"".join(run)) for run in in_calls(appends)]
+            if journals:
+                # Outside the script, because Lua would copy and hash every byte.
+                stems = (prefix + b"b", prefix + b"t")
+                fetches.append((len(commands), journals))
+                commands.append(("MGET", *[stem + each.digest for each in journals for stem in stems]))
+        replies = await self._connection.run(commands)
+        paged = [
+            journal
+            for at, journals in fetches
+            for journal, base, tail in zip(journals, replies[at][::2], replies[at][1::2], strict=True)
+            if journal.load(base, tail)
+        ]
+        await self._fetch_pages(keys, paged)
+
+    async def _fetch_pages(self, keys: Keys, journals: list[Journal]) -> None:
+        """Another writer may roll up meanwhile, so pages come with a new copy of the journal that lists them."""
+        wanted = {journal: missing for journal in journals if (missing := self._fill(journal, {}))}
+        while wanted:
+            replies = await self._connection.run(
+                [
+                    script("fetch", keys.prefixes[tag_of(journal.digest)], journal.digest, *page_ids)
+                    for journal, page_ids in wanted.items()
+                ]
+            )
+            asked, wanted = wanted, {}
+            for (journal, page_ids), (base, tail, pages) in zip(asked.items(), replies, strict=True):
+                journal.load(base, tail)
+                for page in filter(None, pages):
+                    self._cache.put(page)
+                if missing := self._fill(journal, dict(zip(page_ids, pages, strict=True))):
+                    wanted[journal] = page_ids + missing
+
+    def _fill(self, journal: Journal, fetched: dict[int, bytes | None]) -> list[int]:
+        """Give the journal the pages at hand, and return the IDs of the others."""
+        journal.pages, missing = {}, []
+        for page_id, content_hash in journal.needed_pages(self._limits).items():
+            if page := fetched.get(page_id) or self._cache.get(content_hash):
+                journal.pages[page_id] = page
+            elif page_id in fetched:
+                self.missing_pages += 1  # evicted; waiting would not bring it back
+            else:
+                missing.append(page_id)
+        return missing
+
+    def due(self, batch: Batch) -> list[list[Journal]]:
+        """By tag, the journals whose tails are long enough to fold."""
+        enough = self._limits.tail_rows
+        return [[each for each in journals if each.tail_rows >= enough] for journals in batch.journals]
+
+    def asking_unread(self, keys: Keys, due: list[list[Journal]]) -> list[Command]:
+        """Which of their rows still wait for another writer's snapshot; `unread_in` reads the replies."""
+        markers = ([marker for each in journals for marker in each.foreign_markers()] for journals in due)
+        return [
+            ("SMISMEMBER", prefix + b"unread", *asked)
+            for prefix, asked in zip(keys.prefixes, markers, strict=True)
+            if asked
+        ]
+
+    def folding(
+        self, keys: Keys, due: list[list[Journal]], unread: set[bytes], lease: int, timezone: str
+    ) -> Iterator[Command]:
+        for prefix, journals in zip(keys.prefixes, due, strict=True):
+            arguments: list[bytes | int] = []
+            for journal in journals:
+                if not (fold := journal.fold(unread, lease, self._limits, timezone)):
+                    continue
+                place = (fold.last_marker, fold.last_offset, fold.tail_bytes)
+                arguments += _FOLD_HEADER.pack(fold.digest, fold.old_version, *place, len(fold.pages)), fold.base
+                for page_id, page in fold.pages.items():
+                    arguments += page_id, page
+                    self._cache.put(page)
+            if arguments:
+                yield script("fold", prefix, *arguments)
+
+
+def unread_in(commands: list[Command], replies: list[Any]) -> set[Any]:
+    return {
+        marker
+        for command, reply in zip(commands, replies, strict=True)
+        if any(reply)
+        for marker, is_unread in zip(command[2:], reply, strict=True)
+        if is_unread
+    }

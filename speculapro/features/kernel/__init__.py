@@ -1,0 +1,1 @@
+"""The arithmetic of the feature store: plain Python that Cython compiles where a C compiler exists."""

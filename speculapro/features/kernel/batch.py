@@ -1,0 +1,131 @@
+"""Turns records into rows, and gathers the journals that they touch."""
+
+import cython
+import msgspec
+from cython.cimports.speculapro.features.kernel.journal import Journal
+from cython.cimports.speculapro.features.kernel.measures import Lens, Visit
+from cython.cimports.speculapro.features.kernel.profile import profile_inputs
+from cython.cimports.speculapro.features.kernel.rows import party_hash, tail_row
+from cython.cimports.speculapro.features.kernel.tally import Tally
+from cython.cimports.speculapro.features.kernel.words import octets, words
+from xxhash import xxh3_64_digest, xxh3_128_digest
+
+from speculapro.features.definitions import ENTITIES
+from speculapro.features.kernel.rows import PLACEHOLDER, kind_of
+from speculapro.features.keys import TAGS
+from speculapro.features.readings import Reading
+from speculapro.features.windows import local_minute
+from speculapro.records.model import Record
+
+ACCOUNT = cython.declare(cython.Py_ssize_t, ENTITIES.index("account"))
+CUSTOMER = cython.declare(cython.Py_ssize_t, ENTITIES.index("customer"))
+COUNTERPARTY = cython.declare(cython.Py_ssize_t, ENTITIES.index("counterparty"))
+DEVICE = cython.declare(cython.Py_ssize_t, ENTITIES.index("device"))
+
+_encode = msgspec.msgpack.Encoder(order="deterministic").encode
+
+
+def identities_of(salt: bytes, records: list[Record]) -> list[bytes]:
+    return [xxh3_128_digest(salt + f"{each.direction}\0{each.external_id}".encode()) for each in records]
+
+
+def content_of(record: Record) -> bytes:
+    """Tells a record sent again from a different one under the same identity."""
+    other = record.counterparty.fingerprint if record.counterparty else ""
+    facts = (
+        *(record.occurred_ms, record.amount_minor, record.type, record.channel, record.status),
+        *(record.customer, record.account, other, record.device),
+        *(record.currency, record.country, record.network, record.location, record.attributes),
+    )
+    return xxh3_64_digest(_encode(facts))
+
+
+@cython.cfunc
+def _digest(salt: bytes, name: str) -> bytes:
+    return xxh3_128_digest(salt + name.encode()) if name else b""
+
+
+@cython.cclass
+class Batch:
+    _lenses: list[Lens]
+    _timezone: str
+    _lease: cython.ulonglong
+    _by_digest: dict[bytes, Journal]
+    journals = cython.declare(list, visibility="readonly")  # by tag
+    appends = cython.declare(list, visibility="readonly")  # by tag: each a digest and a tail row
+
+    def __init__(self, lenses: list[Lens], timezone: str, lease: int) -> None:
+        self._lenses = lenses
+        self._timezone = timezone
+        self._lease = lease
+        self._by_digest = {}
+        self.journals = [[] for _ in TAGS]
+        self.appends = [[] for _ in TAGS]
+
+    def add(self, record: Record, identity: bytes, reading: Reading | None, append: cython.bint) -> list[bytes]:
+        """Count the record if `append`, and read it if it has a `reading`. Returns its digests and rows."""
+        other = record.counterparty.fingerprint if record.counterparty else ""
+        account = record.account
+        names = (account, record.customer, other, record.device, account and other and f"{account}\0{other}")
+        lens: Lens
+        digests = [_digest(lens.salt, names[lens.entity]) for lens in self._lenses]
+        time_ms: cython.ulonglong = record.occurred_ms
+        clock_s: cython.ulonglong = (max(0, min(record.occurred_ms, record.received_ms)) + 999) // 1000
+        time_s = time_ms // 1000
+        local = local_minute(self._timezone, time_ms // 60000)
+        base_kind: cython.ulonglong = kind_of(record.direction, record.status, record.type, record.channel)
+        amount: cython.ulonglong = record.amount_minor
+        entries = []
+        digest: bytes
+        for number, digest in enumerate(digests):
+            if not digest:
+                continue
+            lens = self._lenses[number]
+            kind: cython.ulonglong = base_kind
+            if lens.entity == CUSTOMER:
+                kind |= cython.cast(cython.ulonglong, local.hour) << 4
+            if lens.matches is not None and not lens.matches(record):
+                kind |= cython.cast(cython.ulonglong, PLACEHOLDER)
+            party: bytes = _other_party(lens.entity, digests)
+            row: bytes = tail_row(
+                words(identity)[0] ^ words(digest)[0],
+                self._lease,
+                clock_s,
+                kind,
+                time_s,
+                party_hash(party) if party else 0,
+                amount,
+                profile_inputs(record, digests[DEVICE]) if lens.keeps_profile else b"",
+            )
+            entries.append(digest + row)
+            if append:
+                self.appends[octets(digest)[15] & 15].append(entries[-1])
+            if append or reading is not None:
+                self._journal(digest, lens).visit(Visit(row, reading, local, time_s))
+        return entries
+
+    @cython.cfunc
+    def _journal(self, digest: bytes, lens: Lens) -> Journal:
+        journal: Journal = self._by_digest.get(digest)
+        if journal is None:
+            journal = self._by_digest[digest] = Journal(digest, lens)
+            self.journals[octets(digest)[15] & 15].append(journal)
+        return journal
+
+    def read(self) -> int:
+        """Fill in the readings from the loaded journals. Returns how many visits were read out of place."""
+        tally: Tally = Tally()
+        misplaced: cython.Py_ssize_t = 0
+        journal: Journal
+        for journal in self._by_digest.values():
+            misplaced += journal.read(tally)
+        return misplaced
+
+
+@cython.cfunc
+def _other_party(entity: cython.Py_ssize_t, digests: list[bytes]) -> bytes:
+    if entity == DEVICE:
+        return digests[CUSTOMER]
+    if entity == COUNTERPARTY:
+        return digests[ACCOUNT] or digests[CUSTOMER]
+    return digests[COUNTERPARTY]

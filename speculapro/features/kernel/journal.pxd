@@ -1,0 +1,24 @@
+from speculapro.features.kernel.measures cimport Lens, Visit
+from speculapro.features.kernel.profile cimport Profile
+from speculapro.features.kernel.tally cimport Tally
+
+cdef class Journal:
+    cdef readonly bytes digest
+    cdef readonly Py_ssize_t tail_rows
+    cdef public dict pages
+    cdef Lens _lens
+    cdef list _visits
+    cdef bytes _base, _tail
+    cdef bytearray _index
+    cdef Py_ssize_t _base_rows, _listed_pages
+    cdef long long _clock_s
+
+    cdef void visit(self, Visit visit)
+    cdef Py_ssize_t read(self, Tally tally)
+    cdef bint _place(self, Visit visit, Py_ssize_t guess)
+    cdef void _place_folded(self, Visit visit)
+    cdef bytearray _table(self)
+    cdef Profile _stored_profile(self)
+    cdef void _read_signals(self, list[Visit] visits)
+    cdef bytes _rows_after_fold(self, Py_ssize_t folded, long long clock_s)
+    cdef bytes _profile_after_fold(self, Py_ssize_t folded)

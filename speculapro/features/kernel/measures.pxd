@@ -1,0 +1,21 @@
+cdef class Measure:
+    cdef Py_ssize_t column, agg, page_slot, calendar
+    cdef long long window_s, width_s, kept_s, skipped_buckets
+    cdef unsigned long long flows, mask, pattern
+    cdef frozenset types, channels
+    cdef bint is_distinct, has_lists, same_hour, exclude_current
+    cdef double scale
+
+cdef class Lens:
+    cdef readonly Py_ssize_t entity
+    cdef readonly bytes salt
+    cdef readonly object matches
+    cdef readonly bint keeps_profile
+    cdef list measures, reach_s
+
+cdef class Visit:
+    cdef bytes row
+    cdef object reading, local
+    cdef long long time_s, clock_s, hour, start_s, end_s
+    cdef Py_ssize_t before, through
+    cdef bint is_pending

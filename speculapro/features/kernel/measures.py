@@ -1,0 +1,86 @@
+"""Features and records, reduced to the numbers that the loops need."""
+
+import cython
+
+from speculapro.features.definitions import AGGS, CALENDAR_WINDOWS, DISTINCT_AGGS, ENTITIES, Feature, Where
+from speculapro.features.kernel.rows import EVENT, STATUS_CODES, label_hash
+from speculapro.features.readings import Reading
+from speculapro.features.windows import DAY_S, RESOLUTIONS, LocalTime, resolution_of
+from speculapro.records.model import DIRECTIONS
+
+
+@cython.cclass
+class Measure:
+    def __init__(self, feature: Feature, column: int, exponent: int) -> None:
+        resolution = resolution_of(feature)
+        self.column = column
+        self.agg = AGGS.index(feature.agg)
+        self.is_distinct = feature.agg in DISTINCT_AGGS
+        self.page_slot = 2 * resolution.number + self.is_distinct
+        self.width_s = resolution.width_s
+        self.kept_s = resolution.kept_s
+        self.calendar = CALENDAR_WINDOWS.index(feature.window) if isinstance(feature.window, str) else -1
+        self.window_s = 32 * DAY_S if isinstance(feature.window, str) else feature.window
+        self.skipped_buckets = int(feature.rounding == "down")
+        self.same_hour = feature.hours == "same_hour"
+        self.exclude_current = feature.exclude_current
+        self.scale = float(10**exponent)
+        self.flows = _flows(feature)
+        self.types = frozenset(map(label_hash, feature.types))
+        self.channels = frozenset(map(label_hash, feature.channels))
+        self.has_lists = len(self.types) > 1 or len(self.channels) > 1
+        # A single type or channel is one comparison on the row's kind.
+        mask, pattern = (31 << 4 if self.same_hour else 0), 0
+        for hashes, shift in ((self.types, 10), (self.channels, 37)):
+            if len(hashes) == 1:
+                mask |= (2**27 - 1) * 2**shift
+                pattern |= min(hashes) * 2**shift
+        self.mask = mask
+        self.pattern = pattern
+
+
+def _flows(feature: Feature) -> int:
+    """A bit for each value of a row's direction and status that the feature reads."""
+    if feature.direction != "any":
+        directions = [DIRECTIONS.index(feature.direction)]
+    elif feature.entity == "device" and feature.agg in DISTINCT_AGGS:
+        directions = list(range(len(DIRECTIONS)))
+    else:
+        directions = list(range(EVENT))
+    return sum(1 << (direction | STATUS_CODES[feature.status] << 2) for direction in directions)
+
+
+@cython.cclass
+class Lens:
+    """One kind of journal, and the features that are read from it."""
+
+    def __init__(self, entity: str, salt: bytes, where: Where | None) -> None:
+        self.entity = ENTITIES.index(entity)
+        self.salt = salt
+        self.matches = where.matches if where else None
+        self.keeps_profile = entity == "customer" and where is None
+        self.measures: list[Measure] = []
+        self.reach_s = [0] * (2 * len(RESOLUTIONS))  # how far back each slot of pages is read
+
+    def add(self, feature: Feature, column: int, exponent: int) -> None:
+        measure: Measure = Measure(feature, column, exponent)
+        self.measures.append(measure)
+        slot = measure.page_slot
+        self.reach_s[slot] = max(self.reach_s[slot], measure.window_s + measure.width_s)
+
+
+@cython.cclass
+class Visit:
+    """One record's appearance in one journal."""
+
+    def __init__(self, row: bytes, reading: Reading | None, local: LocalTime, time_s: int) -> None:
+        self.row = row
+        self.reading = reading
+        self.local = local
+        self.time_s = time_s
+        self.hour = local.hour
+        # Set once the row is found: the rows before it, those and its own, and the entity's clock there.
+        self.before = self.through = self.clock_s = 0
+        # Scratch for the feature being read.
+        self.start_s = self.end_s = 0
+        self.is_pending = False

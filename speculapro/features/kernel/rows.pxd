@@ -1,0 +1,17 @@
+cdef unsigned long long party_hash(bytes digest)
+cdef bytes tail_row(
+    unsigned long long marker,
+    unsigned long long lease,
+    unsigned long long clock_s,
+    unsigned long long kind,
+    unsigned long long time_s,
+    unsigned long long party,
+    unsigned long long amount,
+    bytes inputs,
+)
+cdef Py_ssize_t length_at(unsigned long long* tail, Py_ssize_t at)
+cdef long long clock_at(unsigned long long* tail, Py_ssize_t at)
+cdef long long age_s_at(unsigned long long* tail, Py_ssize_t at, unsigned long long lease)
+cdef long long time_of(unsigned long long* rows, Py_ssize_t kind_at)
+cdef unsigned long long party_of(unsigned long long* rows, Py_ssize_t kind_at)
+cdef long long amount_of(unsigned long long* rows, Py_ssize_t kind_at)

@@ -1,0 +1,98 @@
+"""The stored form of one record in one journal.
+
+A base row is three little-endian 64-bit words:
+    kind     direction (2 bits), status (2), local hour (5), spare (1), type hash (27), channel hash (27)
+    when     the other party's low 32 bits, then the time in seconds (32)
+    amount   minor units (50), then the other party's high 14 bits
+
+A tail row puts two words before those, and may carry a profile's inputs after them:
+    marker   tells this record in this journal from any other
+    stamp    length in words (8), the writer's lease (24), how far it moves the entity's clock (32)
+"""
+
+from functools import lru_cache
+
+import cython
+from cython.cimports.speculapro.features.kernel.words import words
+from xxhash import xxh3_64_intdigest
+
+from speculapro.records.model import DIRECTIONS
+
+EVENT = DIRECTIONS.index("event")
+STATUS_CODES = {"": 0, "completed": 0, "pending": 0, "failed": 1, "reversal": 2}
+
+# The status of a row that only holds a record's place in a journal whose condition it does not meet.
+PLACEHOLDER = 3 << 2
+
+
+@lru_cache(maxsize=4096)
+def label_hash(label: str) -> int:
+    return xxh3_64_intdigest(label.encode()) >> 37
+
+
+@lru_cache(maxsize=4096)
+def kind_of(direction: str, status: str, type: str, channel: str) -> int:
+    code = 0 if direction == "event" else STATUS_CODES[status]
+    return DIRECTIONS.index(direction) | code << 2 | label_hash(type) << 10 | label_hash(channel) << 37
+
+
+@cython.cfunc
+def party_hash(digest: bytes) -> cython.ulonglong:
+    """46 bits, never 0, which stands for no party."""
+    return (words(digest)[0] >> 18) or 1
+
+
+@cython.cfunc
+def tail_row(
+    marker: cython.ulonglong,
+    lease: cython.ulonglong,
+    clock_s: cython.ulonglong,
+    kind: cython.ulonglong,
+    time_s: cython.ulonglong,
+    party: cython.ulonglong,
+    amount: cython.ulonglong,
+    inputs: bytes,
+) -> bytes:
+    length: cython.ulonglong = 5 + len(inputs) // 8
+    if length > 0xFF or time_s >> 32 or amount >> 50:
+        raise ValueError("a record is outside the limits that decoding enforces")
+    buffer = bytearray(40)
+    row: cython.p_ulonglong = words(buffer)
+    row[0] = marker
+    row[1] = clock_s << 32 | (lease & 0xFFFFFF) << 8 | length
+    row[2] = kind
+    row[3] = time_s << 32 | party & 0xFFFFFFFF
+    row[4] = party >> 32 << 50 | amount
+    return bytes(buffer) + inputs
+
+
+@cython.cfunc
+def length_at(tail: cython.p_ulonglong, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    return tail[at + 1] & 0xFF
+
+
+@cython.cfunc
+def clock_at(tail: cython.p_ulonglong, at: cython.Py_ssize_t) -> cython.longlong:
+    return tail[at + 1] >> 32
+
+
+@cython.cfunc
+def age_s_at(tail: cython.p_ulonglong, at: cython.Py_ssize_t, lease: cython.ulonglong) -> cython.longlong:
+    """How much older than `lease` the row's own is; 0 if it is newer."""
+    age: cython.longlong = (lease - (tail[at + 1] >> 8)) & 0xFFFFFF
+    return age if age < 0xFF0000 else 0
+
+
+@cython.cfunc
+def time_of(rows: cython.p_ulonglong, kind_at: cython.Py_ssize_t) -> cython.longlong:
+    return rows[kind_at + 1] >> 32
+
+
+@cython.cfunc
+def party_of(rows: cython.p_ulonglong, kind_at: cython.Py_ssize_t) -> cython.ulonglong:
+    return rows[kind_at + 2] >> 50 << 32 | rows[kind_at + 1] & 0xFFFFFFFF
+
+
+@cython.cfunc
+def amount_of(rows: cython.p_ulonglong, kind_at: cython.Py_ssize_t) -> cython.longlong:
+    return rows[kind_at + 2] & 0x3FFFFFFFFFFFF

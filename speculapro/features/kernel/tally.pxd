@@ -1,0 +1,18 @@
+from speculapro.features.kernel.distinct cimport Distinct
+from speculapro.features.kernel.measures cimport Measure, Visit
+
+cdef class Tally:
+    cdef Distinct _distinct
+    cdef Measure _measure
+    cdef unsigned long long _pattern
+    cdef long long _start_s, _end_s, _count
+    cdef double _total, _least, _most, _squares
+
+    cdef void read(self, Measure measure, list[Visit] visits, bytearray table, list[bytes] pages)
+    cdef void _begin(self, Visit visit, list[bytes] pages)
+    cdef bint _accepts(self, unsigned long long kind)
+    cdef void _add(self, long long count, double total, double least, double most, double squares)
+    cdef void _add_rows(self, unsigned long long* table, Py_ssize_t first, Py_ssize_t stop)
+    cdef void _add_cells(self, bytes page)
+    cdef void _add_parties(self, bytes page)
+    cdef object _value(self)

@@ -1,0 +1,39 @@
+-- Moves committed records' entries into a ring of hashes, of which the oldest is dropped at each turn.
+-- Only releases turn the ring, so the replay window stands still during an outage.
+-- ARGV: the replay window in ms, identities (16 bytes each)
+local window_ms = tonumber(ARGV[1])
+local opened, turn = prefix .. 'open', prefix .. 'turn'
+local identities = split(ARGV[2], 16)
+local fields = {}
+for i, entry in ipairs(call('HMGET', opened, unpack(identities))) do
+  -- An entry without a snapshot belongs to a writer that is still at work.
+  if entry and #entry > 9 then
+    fields[#fields + 1] = identities[i]
+    fields[#fields + 1] = entry
+  end
+end
+
+local number = tonumber(call('GET', turn) or 0)
+if call('SET', prefix .. 'turned', '', 'NX', 'PX', math.ceil(window_ms / (RING - 1))) then
+  number = number + 1
+  call('UNLINK', prefix .. 'done' .. number % RING)
+  call('SET', turn, number, 'EX', KEY_TTL_S)
+end
+if #fields > 0 then
+  local done = prefix .. 'done' .. number % RING
+  call('HSET', done, unpack(fields))
+  call('PEXPIRE', done, window_ms + 7 * 86400000)
+  for i = 1, #fields / 2 do
+    identities[i] = fields[2 * i - 1]
+  end
+  call('HDEL', opened, unpack(identities, 1, #fields / 2))
+end
+
+-- Entries that nobody released, as after a crash just past the commit, go after 30 to 60 days.
+if call('SET', prefix .. 'swept', '', 'NX', 'EX', 30 * 86400) and number > 1 then
+  call('UNLINK', prefix .. 'stale')
+  if call('EXISTS', opened) == 1 then
+    call('RENAME', opened, prefix .. 'stale')
+  end
+end
+return #fields / 2

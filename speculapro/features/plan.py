@@ -1,0 +1,41 @@
+"""A set of features, arranged by the journal that answers each."""
+
+from collections.abc import Iterable
+
+import msgspec
+from xxhash import xxh3_64_digest
+
+from speculapro.features.definitions import ENTITIES, Feature
+from speculapro.features.kernel.measures import Lens
+from speculapro.features.keys import Keys
+from speculapro.records.model import Workspace
+
+_ALWAYS_TALLIED = ENTITIES[:4]
+
+
+class Plan:
+    def __init__(self, workspace: Workspace, features: Iterable[Feature]) -> None:
+        by_key = {feature.key: feature for feature in features}
+        self.workspace = workspace
+        self.keys = Keys(workspace)
+        self.feature_keys = sorted(by_key)
+        self.features = [by_key[key] for key in self.feature_keys]
+        self._columns = {key: column for column, key in enumerate(self.feature_keys)}
+        # Snapshots carry the short ID; the definitions are stored once beside them.
+        self.definitions = msgspec.json.encode(self.feature_keys)
+        self.id = xxh3_64_digest(self.definitions)
+        self.lenses = self._arrange()
+
+    def index(self, feature: Feature) -> int:
+        """The feature's place in `Reading.values`."""
+        return self._columns[feature.key]
+
+    def _arrange(self) -> list[Lens]:
+        """The four entities' own journals come first, in the order of ENTITIES."""
+        lenses = {(entity, ""): Lens(entity, self.keys.salt(entity), None) for entity in _ALWAYS_TALLIED}
+        for column, feature in enumerate(self.features):
+            journal = (feature.entity, feature.where.text if feature.where else "")
+            if journal not in lenses:
+                lenses[journal] = Lens(feature.entity, self.keys.salt(*journal), feature.where)
+            lenses[journal].add(feature, column, self.workspace.exponent)
+        return list(lenses.values())

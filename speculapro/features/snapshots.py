@@ -1,0 +1,97 @@
+"""What a record was first evaluated with, and the entry in Redis that holds it."""
+
+import struct
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from speculapro.features.connection import Command, Connection, script
+from speculapro.features.keys import tag_of
+from speculapro.features.plan import Plan
+from speculapro.features.readings import Reading, Signals
+
+CONTENT_BYTES = 8
+
+# Lua's unpack() takes fewer than 8,000 values, and a long script would hold up every other client.
+_PER_CALL = 1000
+
+
+class Snapshot(msgspec.Struct, array_like=True, gc=False):
+    signals: Signals | None  # None for a record that no rule reads
+    values: dict[bytes, list[int | float]]  # by plan ID, in the order stored
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Snapshot).decode
+_UNREAD = _encode(Snapshot(None, {}))
+
+
+def in_calls(items: list[bytes]) -> Iterator[list[bytes]]:
+    return (items[start : start + _PER_CALL] for start in range(0, len(items), _PER_CALL))
+
+
+def by_tag(prefixes: list[bytes], digests: Iterable[bytes]) -> Iterator[tuple[bytes, list[bytes]]]:
+    """Digests, or entries that start with one, in order and in runs that one script call can take."""
+    groups: dict[int, list[bytes]] = defaultdict(list)
+    for digest in digests:
+        groups[digest[15] & 15].append(digest)
+    return ((prefixes[tag], run) for tag, group in groups.items() for run in in_calls(group))
+
+
+def pairs(replies: Iterable[list[bytes]]) -> dict[bytes, bytes]:
+    return {key: value for reply in replies for key, value in zip(reply[::2], reply[1::2], strict=True)}
+
+
+def has_snapshot(entry: bytes) -> bool:
+    return len(entry) > CONTENT_BYTES + 1
+
+
+def first_entry(plan: Plan, content: bytes, reading: Reading | None) -> bytes:
+    return content + (_encode(Snapshot(reading.signals, {plan.id: reading.values})) if reading else _UNREAD)
+
+
+def extended_entry(plan: Plan, entry: bytes, reading: Reading) -> bytes:
+    snapshot = _decode(entry[CONTENT_BYTES:])
+    snapshot.values[plan.id] = reading.values
+    return entry[:CONTENT_BYTES] + _encode(snapshot)
+
+
+def storing(plan: Plan, lease: int, entries: dict[bytes, bytes], replaced: dict[bytes, bytes]) -> list[Command]:
+    """Store `entries` by identity, each only if what is there is no snapshot or the one in `replaced`."""
+    commands = []
+    for prefix, identities in by_tag(plan.keys.prefixes, entries):
+        lengths = struct.pack(f"<{len(identities)}I", *[len(replaced.get(each, b"")) for each in identities])
+        header = (lease, plan.id, plan.definitions, b"".join(identities), lengths)
+        commands.append(script("snapshot", prefix, *header, *[entries[each] for each in identities]))
+    return commands
+
+
+class Recall:
+    """Reads snapshots, whichever plan stored them."""
+
+    def __init__(self, connection: Connection, plan: Plan) -> None:
+        self._connection = connection
+        self._plan = plan
+        self._feature_keys = {plan.id: plan.feature_keys}
+
+    async def reading(self, identity: bytes, entry: bytes, fresh: Reading | None) -> tuple[Reading | None, bool]:
+        """The stored reading, with any gaps filled from `fresh`, and whether it had none."""
+        snapshot = _decode(entry[CONTENT_BYTES:])
+        if snapshot.signals is None:
+            return None, True
+        if next(iter(snapshot.values)) == self._plan.id:
+            return Reading(snapshot.values[self._plan.id], snapshot.signals, True), True
+        stored: dict[str, int | float] = {}
+        for plan_id, values in reversed(snapshot.values.items()):
+            stored.update(zip(await self._keys_of(plan_id, identity), values, strict=False))
+        wanted = self._plan.feature_keys
+        values = [stored.get(key, fresh.values[at] if fresh else 0) for at, key in enumerate(wanted)]
+        return Reading(values, snapshot.signals, True), all(key in stored for key in wanted)
+
+    async def _keys_of(self, plan_id: bytes, identity: bytes) -> list[str]:
+        if plan_id not in self._feature_keys:
+            key = self._plan.keys.prefixes[tag_of(identity)] + b"plan" + plan_id
+            [definitions] = await self._connection.run([("GET", key)])
+            self._feature_keys[plan_id] = msgspec.json.decode(definitions or b"[]", type=list[str])
+        return self._feature_keys[plan_id]

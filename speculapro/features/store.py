@@ -1,0 +1,185 @@
+"""Counts each record once, and reads its features as of that record.
+
+Every step can be repeated, by this writer or another, so a crash anywhere loses and doubles nothing.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from speculapro.features.connection import Command, Connection, LeaseExpired, script
+from speculapro.features.journals import Journals, unread_in
+from speculapro.features.kernel.batch import Batch, content_of, identities_of
+from speculapro.features.kernel.journal import Limits
+from speculapro.features.keys import KEY_TTL_S, Keys
+from speculapro.features.plan import Plan
+from speculapro.features.readings import Reading, Signals
+from speculapro.features.snapshots import (
+    CONTENT_BYTES,
+    Recall,
+    by_tag,
+    extended_entry,
+    first_entry,
+    has_snapshot,
+    pairs,
+    storing,
+)
+from speculapro.records.model import Record, Workspace
+
+__all__ = ["LEASE_S", "FeatureStore", "LeaseExpired"]
+
+LEASE_S = 45
+_NO_SIGNALS = Signals()
+
+
+class _Work:
+    """One call's records by identity, and what is known of each so far."""
+
+    def __init__(self, connection: Connection, plan: Plan, records: Sequence[Record], lease: int) -> None:
+        self.plan = plan
+        self.lease = lease
+        self.recall = Recall(connection, plan)
+        self.batch = Batch(plan.lenses, plan.workspace.timezone, lease)
+        self.identities = identities_of(plan.keys.record_salt, list(records))
+        self.records: dict[bytes, Record] = {}
+        for identity, record in zip(self.identities, records, strict=True):
+            self.records.setdefault(identity, record)
+        self.contents = {identity: content_of(record) for identity, record in self.records.items()}
+        self.readings: dict[bytes, Reading | None] = {}
+        self.rows: dict[bytes, list[bytes]] = {}
+        self.unsaved: list[bytes] = []
+        self.incomplete: dict[bytes, bytes] = {}  # entries whose snapshots lack some of the plan's features
+        self.shared: set[bytes] = set()  # records that another writer has touched
+
+
+class FeatureStore:
+    def __init__(self, connection: Connection, replay_ttl_s: float, limits: Limits | None = None) -> None:
+        self._connection = connection
+        self._replay_ttl_ms = round(replay_ttl_s * 1000)
+        self._journals = Journals(connection, limits or Limits())
+        self._misplaced = 0
+
+    @property
+    def inexact_readings(self) -> int:
+        """How often a journal could not be read exactly as of a record."""
+        return self._misplaced + self._journals.missing_pages
+
+    async def lease(self) -> int:
+        """The time, by Redis's clock, after which `apply` raises LeaseExpired."""
+        return await self._connection.now_s() + LEASE_S
+
+    async def apply(self, plan: Plan, records: Sequence[Record], lease: int) -> list[Reading | None]:
+        """A reading for each record that rules should run on.
+
+        None stands for an event, history, a repeat within `records`, or a known identity with other content.
+        """
+        work = _Work(self._connection, plan, records, lease)
+        await self._claim(work)
+        await self._journals.append_and_fetch(plan.keys, work.batch, lease)
+        self._misplaced += work.batch.read()
+        due = self._journals.due(work.batch)
+        asking = self._journals.asking_unread(plan.keys, due)
+        unread = unread_in(asking, await self._save_snapshots(work, asking))
+        folding = self._journals.folding(plan.keys, due, unread, lease, plan.workspace.timezone)
+        await self._connection.run([*_settling(work), *folding])
+        return [work.readings.pop(identity, None) for identity in work.identities]
+
+    async def _claim(self, work: _Work) -> None:
+        plan, contents = work.plan, work.contents
+        commands = [
+            script("claim", prefix, work.lease, b"".join(run), b"".join([contents[each] for each in run]))
+            for prefix, run in by_tag(plan.keys.prefixes, contents)
+        ]
+        known = pairs(await self._connection.run(commands))
+        work.shared.update(known)
+        zeros = [0 if feature.is_count else 0.0 for feature in plan.features]
+        for identity, record in work.records.items():
+            entry = known.get(identity)
+            if entry and entry[:CONTENT_BYTES] != contents[identity]:
+                continue
+            is_read = record.direction != "event" and not record.backfill
+            reading = Reading(zeros.copy(), _NO_SIGNALS) if is_read else None
+            is_new = not (entry and has_snapshot(entry))
+            work.readings[identity] = reading
+            if is_new:
+                work.unsaved.append(identity)
+            elif entry and reading and await self._recall(work, identity, entry):
+                reading = None
+            work.rows[identity] = work.batch.add(record, identity, reading, is_new)
+
+    async def _recall(self, work: _Work, identity: bytes, entry: bytes) -> bool:
+        """Take the record's reading from its snapshot, if that has every feature."""
+        reading, is_complete = await work.recall.reading(identity, entry, work.readings[identity])
+        if is_complete:
+            work.readings[identity] = reading
+        else:
+            work.incomplete[identity] = entry
+        return is_complete
+
+    async def _save_snapshots(self, work: _Work, passengers: list[Command]) -> list[list[int]]:
+        """The first snapshot stored wins. `passengers` share the round trip, and their replies are returned."""
+        plan, readings = work.plan, work.readings
+        entries = {each: first_entry(plan, work.contents[each], readings[each]) for each in work.unsaved}
+        passenger_replies: list[list[int]] = []
+        while entries or work.incomplete or passengers:
+            replaced, work.incomplete = work.incomplete, {}
+            for identity, entry in replaced.items():
+                if reading := readings[identity]:
+                    entries[identity] = extended_entry(plan, entry, reading)
+            commands = storing(plan, work.lease, entries, replaced)
+            replies = await self._connection.run(commands + passengers)
+            passenger_replies += replies[len(commands) :]
+            for identity, entry in pairs(replies[: len(commands)]).items():
+                work.shared.add(identity)
+                if readings[identity] and (identity in replaced or entry != entries[identity]):
+                    await self._recall(work, identity, entry)
+            entries, passengers = {}, []
+        return passenger_replies
+
+    async def release(self, workspace: Workspace, records: Sequence[Record]) -> None:
+        """Start the replay window for records whose results are committed."""
+        commands = [
+            script("release", prefix, self._replay_ttl_ms, b"".join(run))
+            for prefix, run in _identities_by_tag(Keys(workspace), records)
+        ]
+        await self._connection.run(commands)
+
+    async def conflicts(self, workspace: Workspace, records: Sequence[Record]) -> list[bool]:
+        """For each record, whether its identity is remembered with any other content, status included."""
+        keys = Keys(workspace)
+        commands = [script("peek", prefix, b"".join(run)) for prefix, run in _identities_by_tag(keys, records)]
+        known = pairs(await self._connection.run(commands))
+        return [
+            identity in known and known[identity] != content_of(record)
+            for identity, record in zip(identities_of(keys.record_salt, list(records)), records, strict=True)
+        ]
+
+    async def mark_present(self, workspace: Workspace) -> None:
+        """Leave a key on every shard, whose absence later shows that Redis has lost data."""
+        await self._connection.run([("SET", key, 1, "EX", KEY_TTL_S) for key in _presence_keys(workspace)])
+
+    async def is_present(self, workspace: Workspace) -> bool:
+        return all(await self._connection.run([("EXPIRE", key, KEY_TTL_S) for key in _presence_keys(workspace)]))
+
+    async def drop(self, workspace: Workspace) -> None:
+        """Delete every key of the workspace's generation."""
+        doomed: list[Command] = []
+        async for key in self._connection.keys(Keys(workspace).pattern):
+            doomed.append(("UNLINK", key))
+            if len(doomed) == 1000:
+                await self._connection.run(doomed)
+                doomed = []
+        await self._connection.run(doomed)
+
+
+def _settling(work: _Work) -> Iterator[Command]:
+    for is_shared in (False, True):
+        rows = (row for each, own in work.rows.items() if (each in work.shared) is is_shared for row in own)
+        for prefix, run in by_tag(work.plan.keys.prefixes, rows):
+            yield script("settle", prefix, int(is_shared), b"".join([row[16:24] for row in run]))
+
+
+def _identities_by_tag(keys: Keys, records: Sequence[Record]) -> Iterable[tuple[bytes, list[bytes]]]:
+    return by_tag(keys.prefixes, dict.fromkeys(identities_of(keys.record_salt, list(records))))
+
+
+def _presence_keys(workspace: Workspace) -> list[bytes]:
+    return [prefix + b"present" for prefix in Keys(workspace).prefixes]

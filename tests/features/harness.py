@@ -1,0 +1,85 @@
+"""A feature store that a test can call without an event loop of its own."""
+
+import asyncio
+import itertools
+from datetime import UTC, datetime, timedelta
+from uuid import uuid4
+
+from speculapro.features.connection import connect
+from speculapro.features.kernel.journal import Limits
+from speculapro.features.plan import Plan
+from speculapro.features.store import FeatureStore
+from speculapro.records.model import Counterparty, Record, Workspace
+
+START = datetime(2026, 3, 3, 14, 35, tzinfo=UTC)  # a Tuesday
+EAGER = Limits(tail_rows=2, raw_rows=3)
+_ids = itertools.count()
+
+
+def new_workspace(**fields):
+    return Workspace(**{"id": uuid4(), "name": "acme", "currency": "GHS", "exponent": 2} | fields)
+
+
+def record(at=START, *, amount=100, other="", received=None, **fields):
+    """`at` is a time, or seconds after START."""
+    at = at if isinstance(at, datetime) else START + timedelta(seconds=at)
+    ms = round(at.timestamp() * 1000)
+    event = fields.get("direction") == "event"
+    usual = {"external_id": f"t-{next(_ids)}", "direction": "in", "type": "cash_in", "customer": "c-1"}
+    return Record(
+        occurred_at=at,
+        occurred_ms=ms,
+        received_ms=ms if received is None else round(received.timestamp() * 1000),
+        amount_minor=0 if event else amount,
+        counterparty=Counterparty(other) if other and not event else None,
+        **usual | fields,
+    )
+
+
+class Crash(Exception):
+    pass
+
+
+class Writer:
+    def __init__(self, runner: asyncio.Runner, settings, limits=None, replay_ttl_s=1800):
+        self.run = runner.run
+        self.connection = self.run(connect(settings))
+        self.store = FeatureStore(self.connection, replay_ttl_s, limits)
+        self._round_trip = self.connection.run
+
+    def apply(self, plan: Plan, records):
+        return self.run(self.store.apply(plan, records, self.run(self.store.lease())))
+
+    def values(self, plan: Plan, records):
+        return [reading and reading.values for reading in self.apply(plan, records)]
+
+    def release(self, plan: Plan, records):
+        self.run(self.store.release(plan.workspace, records))
+
+    async def stepping(self, plan: Plan, records, after_round_trip):
+        """Apply, awaiting `after_round_trip()` each time that Redis has answered."""
+        lease = await self.store.lease()
+
+        async def run(commands):
+            replies = await self._round_trip(commands)
+            await after_round_trip()
+            return replies
+
+        self.connection.run = run
+        try:
+            return await self.store.apply(plan, records, lease)
+        finally:
+            self.connection.run = self._round_trip
+
+    def crash(self, plan: Plan, records, round_trips):
+        """Stop dead after that many round trips, or at the end."""
+        left = itertools.count(round_trips - 1, -1)
+
+        async def maybe_crash():
+            if not next(left):
+                raise Crash
+
+        try:
+            self.run(self.stepping(plan, records, maybe_crash))
+        except Crash:
+            return
