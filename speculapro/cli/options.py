@@ -50,6 +50,14 @@ workspace_option = click.option(
 format_option = click.option(
     "--format", "output_format", type=click.Choice(FORMATS), default="table", show_default=True
 )
+detail_format_option = click.option(
+    "--format", "output_format", type=click.Choice(["table", "jsonl"]), default="table", show_default=True
+)
+status_filter_option = click.option("--status", type=click.Choice(["open", "closed"]))
+rule_filter_option = click.option("--rule", type=TEXT, metavar="RULE", help="Only those of this rule.")
+subject_filter_option = click.option(
+    "--subject", type=TEXT, metavar="REF", help="Only those about this reference or identifier."
+)
 since_option = click.option(
     "--since", metavar="TIME", help="A date, a time, or how long ago: 2026-03-01, 2026-03-01T09:00, 24h, 7d."
 )

@@ -1,6 +1,7 @@
 """Prints listings. Whatever users wrote stays text, in a terminal and in a spreadsheet."""
 
 import csv
+import io
 import re
 import sys
 from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
@@ -82,14 +83,16 @@ class _Listing:
             self._csv.writerow(columns)
 
     def add(self, row: Row) -> None:
-        fields = msgspec.structs.asdict(row) if isinstance(row, msgspec.Struct) else row
-        values = [fields.get(column) for column in self._columns]
+        if isinstance(row, msgspec.Struct):
+            values = [getattr(row, column) for column in self._columns]
+        else:
+            values = [row.get(column) for column in self._columns]
         if self._format == "jsonl":
             sys.stdout.write(json_line(dict(zip(self._columns, values, strict=True))) + "\n")
         elif self._format == "csv":
             self._csv.writerow(map(_csv_cell, values))
         else:
-            self._cells.append([_shorten(display(value)) for value in values])
+            self._cells.append([*map(_shorten, map(display, values[:-1])), display(values[-1])])
 
     def finish(self) -> None:
         if self._format == "table":
@@ -103,6 +106,7 @@ class _Listing:
 
 
 def _shorten(text: str) -> str:
+    """For all but the last column, so that one long cell does not widen every line."""
     return text if len(text) <= _MAX_CELL_CHARS else text[: _MAX_CELL_CHARS - 3] + "..."
 
 
@@ -131,3 +135,13 @@ def print_fields(fields: Mapping[str, object], indent: str = "") -> None:
     width = max(map(len, shown), default=0)
     for label, text in shown.items():
         click.echo(f"{indent}{label:<{width}}  {text}")
+
+
+def print_yaml(document: object) -> None:
+    from ruamel.yaml import YAML
+
+    yaml = YAML()
+    yaml.width = 10**6  # folding a condition makes it harder to edit
+    text = io.StringIO()
+    yaml.dump(document, text)
+    click.echo(text.getvalue(), nl=False)

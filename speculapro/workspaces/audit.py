@@ -12,6 +12,7 @@ import msgspec
 from speculapro.db import rows
 from speculapro.db.connect import Connection
 from speculapro.db.sql import as_json, load_queries
+from speculapro.errors import UserError
 from speculapro.records.model import Workspace
 
 SQL = load_queries(__file__)
@@ -91,3 +92,12 @@ def list_entries(
 async def current_login(conn: Connection) -> str:
     [(login,)] = await (await conn.execute("SELECT session_user")).fetchall()
     return str(login)
+
+
+async def require_second_login(conn: Connection, first_login: str, deed: str) -> None:
+    """The four-eyes check."""
+    if await current_login(conn) == first_login:
+        raise UserError(
+            f"the database login {first_login} {deed}; this workspace needs a second person,"
+            " with their own login in SP_DB_URL"
+        )

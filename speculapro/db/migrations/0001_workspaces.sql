@@ -68,13 +68,14 @@ CREATE TABLE workspaces (
     -- Workers reload what they cache when these move.
     setup_revision bigint NOT NULL DEFAULT 0,
     parties_revision bigint NOT NULL DEFAULT 0,
+    has_imported_counterparties boolean NOT NULL DEFAULT false,
     created_at timestamptz NOT NULL DEFAULT now()
 );
 -- Not forced, so that find_workspace, which runs as the owner, can turn a name into an ID.
 ALTER TABLE workspaces ENABLE ROW LEVEL SECURITY;
 CREATE POLICY own_workspace ON workspaces USING (id = current_workspace());
 -- The other columns give stored tallies their meaning, and never change.
-GRANT SELECT, INSERT, UPDATE (generation, sla_hours, setup_revision, parties_revision)
+GRANT SELECT, INSERT, UPDATE (generation, sla_hours, setup_revision, parties_revision, has_imported_counterparties)
 ON workspaces TO speculapro_app, speculapro_system;
 
 CREATE FUNCTION find_workspace(wanted text) RETURNS SETOF workspaces LANGUAGE sql STABLE SECURITY DEFINER

@@ -25,8 +25,6 @@ CREATE TABLE parties (
     details json,  -- NULL for a placeholder
     PRIMARY KEY (workspace_id, kind, ref)
 );
-CREATE INDEX parties_imported_counterparties ON parties (workspace_id)
-WHERE kind = 'counterparty' AND details IS NOT NULL;
 SELECT secure_table('parties', 'SELECT, INSERT, UPDATE');
 
 CREATE TABLE rates (

@@ -1,0 +1,52 @@
+"""How new hits change a subject's alert and case. No I/O."""
+
+from collections.abc import Iterable, Sequence, Set
+from datetime import datetime, timedelta
+from uuid import UUID
+
+import msgspec
+
+from speculapro.records.hit import SEVERITIES, Hit
+
+Identity = tuple[str, str]  # of a transaction: its external ID and direction
+
+
+class OpenAlert(msgspec.Struct, frozen=True):
+    """The part of an alert that hits change. The defaults are an alert without hits."""
+
+    id: UUID
+    severity: str = SEVERITIES[0]
+    hit_count: int = 0
+    exposure_minor: int = 0
+    rules: tuple[str, ...] = ()
+
+
+class OpenCase(msgspec.Struct, frozen=True):
+    id: UUID
+    priority: str
+    sla_due_at: datetime
+
+
+def highest(severities: Iterable[str]) -> str:
+    return max(severities, key=SEVERITIES.index)
+
+
+def extend(alert: OpenAlert, hits: Sequence[Hit], counted: Set[Identity]) -> OpenAlert:
+    """`counted` are the transactions already in the alert's exposure."""
+    amounts = {(hit.record.external_id, hit.record.direction): hit.record.amount_minor for hit in hits}
+    added_minor = sum(amount for identity, amount in amounts.items() if identity not in counted)
+    return OpenAlert(
+        id=alert.id,
+        severity=highest({alert.severity, *(hit.severity for hit in hits)}),
+        hit_count=alert.hit_count + len(hits),
+        exposure_minor=alert.exposure_minor + added_minor,
+        rules=tuple(sorted({*alert.rules, *(hit.rule for hit in hits)})),
+    )
+
+
+def escalate(case: OpenCase, hits: Sequence[Hit], sla_hours: dict[str, int], now: datetime) -> OpenCase:
+    """More severe hits raise the priority, and may bring the deadline forward but never back."""
+    priority = highest({case.priority, *(hit.severity for hit in hits)})
+    if priority == case.priority:
+        return case
+    return OpenCase(case.id, priority, min(case.sla_due_at, now + timedelta(hours=sla_hours[priority])))

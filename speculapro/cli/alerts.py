@@ -1,0 +1,141 @@
+"""`speculapro alerts`."""
+
+import textwrap
+from typing import Any
+
+import click
+import msgspec
+
+from speculapro.alerts import queue, story
+from speculapro.alerts.hits import StoredHit
+from speculapro.alerts.queue import Alert
+from speculapro.cli import options
+from speculapro.cli.output import display, json_line, note, print_fields, print_stream, safe_text
+from speculapro.db.connect import Connection
+from speculapro.records.hit import SEVERITIES
+from speculapro.records.model import Workspace
+from speculapro.workspaces.audit import Actor
+from speculapro.workspaces.times import parse_since
+
+TABLE = ("id", "status", "severity", "subject_type", "subject_name", "hit_count", "exposure", "rules")
+
+disposition_option = click.option(
+    "--disposition", type=click.Choice(queue.DISPOSITIONS), required=True, help="What you found."
+)
+
+
+@click.group("alerts")
+def command() -> None:
+    """List, show and close alerts."""
+
+
+@command.command("list")
+@options.since_option
+@options.status_filter_option
+@click.option("--severity", type=click.Choice(SEVERITIES))
+@options.rule_filter_option
+@options.subject_filter_option
+@options.limit_option
+@options.format_option
+@options.in_workspace
+async def list_all(
+    conn: Connection, workspace: Workspace, since: str | None, output_format: str, **filters: Any
+) -> None:
+    """List alerts, oldest first. --since is about their last change."""
+    alerts = queue.list_alerts(conn, workspace, since=parse_since(since, workspace.timezone), **filters)
+    await print_stream(alerts, Alert.__struct_fields__, output_format, TABLE)
+
+
+@command.command()
+@click.argument("alert_id", metavar="ID")
+@options.limit_option
+@options.detail_format_option
+@options.in_workspace
+async def show(
+    conn: Connection, workspace: Workspace, alert_id: str, limit: int | None, output_format: str
+) -> None:
+    """Tell an alert's story: the rules, the transactions, and the values against the thresholds."""
+    alert, chapters = await story.read(conn, workspace, alert_id, limit)
+    if output_format == "jsonl":
+        told = [
+            {"version": each.version.version, "rule": each.version.document, "hits": each.hits}
+            for each in chapters
+        ]
+        click.echo(json_line(msgspec.structs.asdict(alert) | {"story": told}))
+    else:
+        print_story(workspace, alert, chapters)
+
+
+def print_story(workspace: Workspace, alert: Alert, chapters: list[story.Chapter]) -> None:
+    shown = sum(len(chapter.hits) for chapter in chapters)
+    closing = f"{display(alert.closed_at)} by {alert.closed_by} as {alert.disposition}: {alert.close_reason}"
+    print_fields(
+        {
+            "alert": alert.id,
+            "subject": f"{alert.subject_type} {alert.subject_name}",
+            "status": alert.status,
+            "severity": alert.severity,
+            "hits": f"{alert.hit_count}, the newest {shown} shown" if shown < alert.hit_count else shown,
+            "exposure": f"{alert.exposure:,f} {workspace.currency}",
+            "case": alert.case,
+            "opened": alert.opened_at,
+            "closed": closing if alert.closed_at else None,
+        }
+    )
+    for chapter in chapters:
+        _print_rule(chapter.version.version, chapter.version.document)
+        for hit in chapter.hits:
+            _print_hit(workspace, hit)
+
+
+def _print_rule(version: int, rule: dict[str, Any]) -> None:
+    click.secho(f"\n{rule['id']}, version {version} ({rule['severity']})", bold=True)
+    for line in textwrap.wrap(rule["description"], 100):
+        click.echo(f"  {safe_text(line)}")
+    for number, line in enumerate(rule["when"].splitlines()):
+        click.echo(f"  {'     ' if number else 'when:'} {safe_text(line)}")
+    parts = {f"{key}.{name}": value for key in ("params", "features") for name, value in rule[key].items()}
+    print_fields(parts, "    ")
+
+
+def _print_hit(workspace: Workspace, hit: StoredHit) -> None:
+    facts = hit.transaction
+    amount = f"{hit.amount:,f} {workspace.currency}"
+    if facts["currency"] != workspace.currency:
+        amount += f" ({facts['original_amount']} {facts['currency']})"
+    words = [display(hit.occurred_at), hit.external_id, f"{facts['type']} {hit.direction}", amount]
+    if facts["status"] != "completed":
+        words.append(facts["status"])
+    if hit.subject_type != "customer":
+        words.append(f"customer {facts['customer']}")
+    if other := facts["counterparty"]:
+        name = " ".join(filter(None, (other["identifier"], other["name"])))
+        words.append(f"{'from' if hit.direction == 'in' else 'to'} {name}")
+    click.echo("\n  " + safe_text("  ".join(words)))
+    values = {f"features.{name}": value for name, value in hit.features.items()} | hit.inputs
+    read = {name: _as_cel(value) for name, value in values.items() if not name.startswith("params.")}
+    print_fields(read | {"hit": hit.id}, "    ")
+
+
+def _as_cel(value: object) -> str:
+    """Spelled as a condition would, so that empty text and false still show."""
+    return display(value) if isinstance(value, float) else json_line(value)
+
+
+@command.command()
+@click.argument("alert_id", metavar="ID")
+@disposition_option
+@click.option(
+    "--hits", type=click.IntRange(1), metavar="N", help="Refuse unless it has just the N hits you saw."
+)
+@options.actor_with_reason_options
+@options.in_workspace
+async def close(
+    conn: Connection, workspace: Workspace, actor: Actor, alert_id: str, disposition: str, hits: int | None
+) -> None:
+    """Close an alert. The subject's next hit opens a new one."""
+    note(describe_closed(await queue.close_alert(conn, workspace, actor, alert_id, disposition, hits)))
+
+
+def describe_closed(alert: Alert) -> str:
+    return f"closed alert {alert.id} as {alert.disposition} (hits: {alert.hit_count})"

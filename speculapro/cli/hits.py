@@ -1,0 +1,50 @@
+"""`speculapro hits`."""
+
+from typing import Any
+
+import click
+
+from speculapro.alerts.hits import StoredHit, list_hits
+from speculapro.cli import hits_explain, options
+from speculapro.cli.output import print_stream
+from speculapro.db.connect import Connection
+from speculapro.records.model import Workspace
+from speculapro.workspaces.times import parse_since
+
+TABLE = (
+    "id",
+    "occurred_at",
+    "external_id",
+    "rule",
+    "version",
+    "subject_name",
+    "amount",
+    "outcome",
+    "features",
+)
+
+
+@click.group("hits")
+def command() -> None:
+    """List and explain hits."""
+
+
+command.add_command(hits_explain.command, "explain")
+
+
+@command.command("list")
+@options.since_option
+@options.rule_filter_option
+@options.subject_filter_option
+@click.option("--external-id", type=options.TEXT, metavar="ID", help="Only this transaction's.")
+@click.option("--alert", type=click.UUID, metavar="ID", help="Only this alert's.")
+@click.option("--shadow/--no-shadow", default=None, help="Only those of shadow versions, or only the others.")
+@options.limit_option
+@options.format_option
+@options.in_workspace
+async def list_all(
+    conn: Connection, workspace: Workspace, since: str | None, output_format: str, **filters: Any
+) -> None:
+    """List hits in the order they were recorded. --since is about that time too."""
+    hits = list_hits(conn, workspace, since=parse_since(since, workspace.timezone), **filters)
+    await print_stream(hits, StoredHit.__struct_fields__, output_format, TABLE)

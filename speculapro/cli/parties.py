@@ -1,0 +1,61 @@
+"""`speculapro parties`."""
+
+from pathlib import Path
+
+import click
+
+from speculapro.cli import options
+from speculapro.cli.output import note, print_stream
+from speculapro.db.connect import Connection
+from speculapro.records.model import Workspace
+from speculapro.workspaces import party_import
+from speculapro.workspaces.audit import Actor
+from speculapro.workspaces.party_book import KINDS
+from speculapro.workspaces.party_file import read_party_file
+
+TABLE = (
+    "kind",
+    "name",
+    "is_placeholder",
+    "risk_rating",
+    "kyc_level",
+    "opened_at",
+    "designations",
+    "attributes",
+)
+COLUMNS = ("kind", "ref", *TABLE[1:], "first_seen_at")
+
+
+@click.group("parties")
+def command() -> None:
+    """Import what is known about customers, accounts and counterparties."""
+
+
+@command.command("import")
+@click.argument("file", type=options.FILE)
+@click.option("--kind", type=click.Choice(KINDS), help="For rows without a `kind`. [default: customer]")
+@options.actor_options
+@options.in_workspace
+async def import_file(
+    conn: Connection, workspace: Workspace, actor: Actor, file: Path, kind: str | None
+) -> None:
+    """Import a CSV, JSON Lines or xlsx file, whole or not at all.
+
+    Its columns are kind, external_id, risk_rating, kyc_level, opened_at, designations and attributes.NAME.
+    A column that the file lacks stays as it is.
+    """
+    updates = read_party_file(file, workspace, kind, note)
+    done = await party_import.import_parties(conn, workspace, actor, updates)
+    note(
+        f"{done.new:,} new, {done.filled_in:,} placeholders filled in, "
+        f"{done.changed:,} changed, {done.unchanged:,} unchanged"
+    )
+
+
+@command.command("list")
+@click.option("--kind", type=click.Choice(KINDS))
+@options.format_option
+@options.in_workspace
+async def list_parties(conn: Connection, workspace: Workspace, kind: str | None, output_format: str) -> None:
+    """List the parties, placeholders included."""
+    await print_stream(party_import.list_parties(conn, workspace, kind), COLUMNS, output_format, TABLE)

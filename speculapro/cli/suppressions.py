@@ -1,0 +1,79 @@
+"""`speculapro suppressions`."""
+
+import click
+
+from speculapro.cli import options
+from speculapro.cli.output import display, note, print_rows
+from speculapro.db.connect import Connection
+from speculapro.errors import UsageError
+from speculapro.records.model import Workspace
+from speculapro.workspaces import suppressions
+from speculapro.workspaces.audit import Actor
+from speculapro.workspaces.times import parse_time
+
+TABLE = ("id", "status", "party_type", "party", "rule", "expires_at", "author", "approver", "reason")
+STATUSES = ("pending", "scheduled", "active", "expired", "revoked")
+
+
+@click.group("suppressions")
+def command() -> None:
+    """Hold back alerts for a party, for a time. Its hits are still recorded."""
+
+
+@command.command()
+@options.party_options
+@click.option("--rule", type=options.TEXT, metavar="RULE", help="Only this rule. [default: every rule]")
+@click.option("--from", "start", metavar="TIME", help="When it starts. [default: now]")
+@click.option("--until", required=True, metavar="TIME", help="When it ends: a date, a time, or such as 30d.")
+@options.actor_with_reason_options
+@options.in_workspace
+async def create(
+    conn: Connection,
+    workspace: Workspace,
+    actor: Actor,
+    party: tuple[str, str] | None,
+    rule: str | None,
+    start: str | None,
+    until: str,
+) -> None:
+    """Ask for a suppression, and print its ID."""
+    if party is None:
+        raise UsageError("say whom to suppress, with --customer, --account or --counterparty")
+    starts_at = parse_time("--from", start, workspace.timezone, ahead=True) if start else None
+    expires_at = parse_time("--until", until, workspace.timezone, ahead=True)
+    new_id = await suppressions.create(
+        conn, workspace, actor, party, starts_at=starts_at, expires_at=expires_at, rule=rule
+    )
+    click.echo(new_id)
+    note("it has no effect until someone else runs `speculapro suppressions approve`")
+
+
+@command.command()
+@click.argument("suppression_id", metavar="ID")
+@options.actor_options
+@options.in_workspace
+async def approve(conn: Connection, workspace: Workspace, actor: Actor, suppression_id: str) -> None:
+    """Approve someone else's suppression."""
+    done = await suppressions.approve(conn, workspace, actor, suppression_id)
+    period = f"from {display(done.starts_at)} until {display(done.expires_at)}"
+    note(f"approved for {done.party_type} {done.party} and {done.rule or 'every rule'}, {period}")
+
+
+@command.command()
+@click.argument("suppression_id", metavar="ID")
+@options.actor_options
+@options.in_workspace
+async def revoke(conn: Connection, workspace: Workspace, actor: Actor, suppression_id: str) -> None:
+    """End a suppression now, or turn down one that waits for approval."""
+    done = await suppressions.revoke(conn, workspace, actor, suppression_id)
+    note(f"revoked for {done.party_type} {done.party}")
+
+
+@command.command("list")
+@click.option("--status", type=click.Choice(STATUSES))
+@options.format_option
+@options.in_workspace
+async def list_all(conn: Connection, workspace: Workspace, status: str | None, output_format: str) -> None:
+    """List the suppressions."""
+    found = await suppressions.list_suppressions(conn, workspace, status)
+    print_rows(found, suppressions.Suppression.__struct_fields__, output_format, TABLE)

@@ -1,0 +1,84 @@
+"""`speculapro workspace`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from speculapro import settings
+from speculapro.alerts import cases
+from speculapro.cli import options
+from speculapro.cli.output import note, print_rows
+from speculapro.db.connect import Connection, require_system_role
+from speculapro.records.hit import SEVERITIES
+from speculapro.records.model import Workspace
+from speculapro.workspaces import registry
+from speculapro.workspaces.audit import Actor
+
+COLUMNS = ("name", "currency", "timezone", "country", "counterparty_key", "four_eyes", "id")
+
+
+@click.group("workspace")
+def command() -> None:
+    """Create and list workspaces: one for each book that is monitored apart."""
+
+
+@command.command()
+@click.argument("name")
+@click.option("--currency", required=True, metavar="CODE", help="The base currency, such as GHS.")
+@click.option("--timezone", default="UTC", show_default=True, metavar="ZONE", help="Such as Africa/Accra.")
+@click.option("--country", default="", metavar="CODE", help="Whose local phone numbers to read, such as GH.")
+@click.option(
+    "--counterparty-key",
+    type=click.Choice(["full", "identifier"]),
+    default="full",
+    show_default=True,
+    help="`identifier` leaves the name out of a counterparty's fingerprint.",
+)
+@click.option("--four-eyes", is_flag=True, help="Approvals need a second database login.")
+@options.actor_options
+@options.env_file_option
+def create(name: str, actor: Actor, env_file: Path | None, **facts: Any) -> None:
+    """Create a workspace. None of these choices can be changed later."""
+
+    async def work() -> Workspace:
+        async with options.database(settings.load(env_file).db_url) as conn:
+            return await registry.create(conn, actor, name, **facts)
+
+    workspace = options.run(work())
+    note(f"created workspace {workspace.name} ({workspace.currency}, {workspace.timezone})")
+
+
+@command.command("list")
+@options.format_option
+@options.env_file_option
+def list_workspaces(output_format: str, env_file: Path | None) -> None:
+    """List every workspace. Connects with SP_DB_SYSTEM_URL."""
+
+    async def work() -> list[Workspace]:
+        async with options.database(settings.load(env_file).db_system_url) as conn:
+            await require_system_role(conn)
+            return await registry.list_workspaces(conn)
+
+    print_rows(options.run(work()), COLUMNS, output_format)
+
+
+def _hours_option(priority: str) -> Any:
+    return click.option(f"--{priority}", type=click.IntRange(1, 87_600), metavar="HOURS")
+
+
+@command.command()
+@_hours_option("critical")
+@_hours_option("high")
+@_hours_option("medium")
+@_hours_option("low")
+@options.format_option
+@options.actor_options
+@options.in_workspace
+async def sla(conn: Connection, workspace: Workspace, actor: Actor, output_format: str, **given: int) -> None:
+    """Show, or set, the hours that a case of each priority may take."""
+    if changes := {priority: hours for priority, hours in given.items() if hours}:
+        await cases.set_sla_hours(conn, workspace, actor, changes)
+    hours = await cases.sla_hours(conn, workspace)
+    listed = ({"priority": priority, "hours": hours[priority]} for priority in reversed(SEVERITIES))
+    print_rows(listed, ("priority", "hours"), output_format)

@@ -1,0 +1,133 @@
+"""How imported details and first sightings make the parties that rules read. No I/O."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from speculapro.records.fingerprint import fingerprint
+from speculapro.records.model import Counterparty, Record, Workspace
+from speculapro.records.party import Parties, Party
+
+KINDS = ("customer", "account", "counterparty")
+
+# Shared by every placeholder, to keep them small. Rules never change a party.
+_NO_DESIGNATIONS: list[str] = []
+_NO_ATTRIBUTES: dict[str, Any] = {}
+
+
+class Designation(msgspec.Struct, frozen=True, omit_defaults=True):
+    name: str
+    starts_at: datetime | None = None
+    ends_at: datetime | None = None
+
+    def in_force(self, now: datetime) -> bool:
+        return (self.starts_at or now) <= now and (self.ends_at is None or now < self.ends_at)
+
+
+class Details(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """What has been imported about a party."""
+
+    label: str = ""  # a counterparty as the file named it; its reference is a fingerprint
+    risk_rating: str = ""
+    kyc_level: str = ""
+    opened_at: datetime | None = None
+    designations: list[Designation] = []
+    attributes: dict[str, Any] = {}
+
+    def next_change(self, now: datetime) -> datetime | None:
+        """When a designation next starts or ends."""
+        times = (time for each in self.designations for time in (each.starts_at, each.ends_at))
+        return min((time for time in times if time and time > now), default=None)
+
+
+class Update(msgspec.Struct):
+    """What a file says of a party: only the fields that it has. An attribute of None is removed."""
+
+    kind: str
+    ref: str
+    fields: dict[str, Any] = {}
+    attributes: dict[str, Any] = {}
+
+    def applied_to(self, details: Details | None) -> Details:
+        details = details or Details()
+        merged = details.attributes | self.attributes
+        attributes = {name: value for name, value in merged.items() if value is not None}
+        return msgspec.structs.replace(details, **self.fields, attributes=attributes)
+
+
+def make_party(details: Details | None, first_seen: datetime, now: datetime) -> Party:
+    if details is None:
+        return Party(known_since=first_seen, designations=_NO_DESIGNATIONS, attributes=_NO_ATTRIBUTES)
+    in_force = sorted({each.name for each in details.designations if each.in_force(now)})
+    return Party(
+        known_since=details.opened_at or first_seen,
+        is_placeholder=False,
+        risk_rating=details.risk_rating,
+        kyc_level=details.kyc_level,
+        designations=in_force or _NO_DESIGNATIONS,
+        attributes=details.attributes or _NO_ATTRIBUTES,
+    )
+
+
+def sightings(records: Sequence[Record]) -> tuple[dict[str, datetime], ...]:
+    """For each of KINDS, the references in these records and the earliest time of each."""
+    latest_first = sorted(records, key=lambda record: record.occurred_ms, reverse=True)
+    return (
+        {record.customer: record.occurred_at for record in latest_first},
+        {record.account: record.occurred_at for record in latest_first if record.account},
+        {r.counterparty.fingerprint: r.occurred_at for r in latest_first if r.counterparty},
+    )
+
+
+def broader_refs(workspace: Workspace, counterparty: Counterparty) -> list[str]:
+    """A counterparty imported without a name, or without a provider either, stands for all that share the rest."""
+    if not counterparty.identifier:
+        return []
+    shapes = ((counterparty.provider, ""), ("", counterparty.name), ("", ""))
+    refs = dict.fromkeys(fingerprint(workspace, counterparty.identifier, *shape) for shape in shapes)
+    return [ref for ref in refs if ref and ref != counterparty.fingerprint]
+
+
+class PartyBook:
+    """A workspace's parties in memory, for backtests. It answers as `parties.look_up` does."""
+
+    def __init__(self, workspace: Workspace, details: Iterable[Update] = ()) -> None:
+        self._workspace = workspace
+        self._now = datetime.now(UTC)
+        self._details: dict[str, dict[str, Details]] = {kind: {} for kind in KINDS}
+        self._first_seen: dict[str, dict[str, datetime]] = {kind: {} for kind in KINDS}
+        self._parties: dict[str, dict[str, Party]] = {kind: {} for kind in KINDS}
+        self.update(details)
+
+    def update(self, updates: Iterable[Update]) -> None:
+        """Call before the first `look_up`."""
+        for each in updates:
+            self._details[each.kind][each.ref] = each.applied_to(self._details[each.kind].get(each.ref))
+
+    def add_stored(self, kind: str, ref: str, first_seen: datetime | None, details: Details | None) -> None:
+        if first_seen:
+            self._first_seen[kind][ref] = first_seen
+        if details:
+            self._details[kind][ref] = details
+
+    def look_up(self, records: Sequence[Record]) -> Parties:
+        for kind, seen in zip(KINDS, sightings(records), strict=True):
+            parties, first_seen, details = self._parties[kind], self._first_seen[kind], self._details[kind]
+            due = {ref: at for ref, at in seen.items() if ref not in parties or at < first_seen[ref]}
+            broader = self._broader_details(records, due) if kind == "counterparty" and details else {}
+            for ref, at in due.items():
+                first_seen[ref] = min(at, first_seen.get(ref, at))
+                parties[ref] = make_party(details.get(ref) or broader.get(ref), first_seen[ref], self._now)
+        return Parties(*self._parties.values())
+
+    def _broader_details(self, records: Sequence[Record], due: Iterable[str]) -> dict[str, Details | None]:
+        counterparties = {r.counterparty.fingerprint: r.counterparty for r in records if r.counterparty}
+        imported = self._details["counterparty"]
+        return {
+            ref: next(
+                filter(None, map(imported.get, broader_refs(self._workspace, counterparties[ref]))), None
+            )
+            for ref in due
+        }

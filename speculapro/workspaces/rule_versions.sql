@@ -1,0 +1,18 @@
+-- name: select
+SELECT rule_id AS rule, version, format, document::text AS canonical, author, v.login AS author_login,
+       v.at AS created_at, reason, approver, a.at AS approved_at
+FROM rule_versions v LEFT JOIN rule_approvals a USING (workspace_id, rule_id, version)
+WHERE workspace_id = %(workspace)s AND rule_id = %(rule)s AND version = coalesce(%(version)s::bigint, version)
+ORDER BY version;
+
+-- name: add
+WITH known AS (
+    INSERT INTO rules (workspace_id, rule_id) VALUES (%(workspace)s, %(rule)s) ON CONFLICT DO NOTHING
+)
+INSERT INTO rule_versions (workspace_id, rule_id, version, format, document, author, reason)
+VALUES (%(workspace)s, %(rule)s, %(version)s, %(format)s, %(document)s::json, %(author)s, %(reason)s);
+
+-- name: approve
+INSERT INTO rule_approvals (workspace_id, rule_id, version, approver)
+VALUES (%(workspace)s, %(rule)s, %(version)s, %(approver)s)
+ON CONFLICT DO NOTHING;
