@@ -6,7 +6,7 @@ from speculapro.cel import overloads
 from speculapro.cel.errors import Mistake, nearest
 from speculapro.cel.printer import to_text
 from speculapro.cel.tree import LOOP_BODIES, Node
-from speculapro.cel.types import BOOL, DOUBLE, DYN, INT, NULL, NUMBERS, STRING
+from speculapro.cel.types import BOOL, DOUBLE, INT, NULL, NUMBERS, STRING
 from speculapro.cel.values import quote
 
 _SPELLINGS = {
@@ -102,9 +102,8 @@ def not_bool(node: Node) -> Mistake:
     example = {"double": "> 0.0", "int": "> 0", "string": '!= ""', "list": "!= []"}.get(
         node.type.kind, "== ..."
     )
-    found = "of unknown type" if node.type == DYN else node.type
     return Mistake(
-        node.offset, f"this must be true or false, but is {found}; compare it: {shown(node)} {example}"
+        node.offset, f"this must be true or false, but is {node.type}; compare it: {shown(node)} {example}"
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from speculapro.cel import advice, overloads, times
-from speculapro.cel.constants import import_constant, type_of
+from speculapro.cel.constants import Constants, type_of
 from speculapro.cel.declarations import Constant, Declaration, Declarations, NamedLists, Object, Variable
 from speculapro.cel.errors import EvaluationError, Mistake
 from speculapro.cel.limits import MAX_STEPS
@@ -47,11 +47,12 @@ def _least_steps(node: Node) -> int:
 class _Checker:
     def __init__(self, declarations: Declarations) -> None:
         self._names = declarations.names
+        self._constants = Constants()
         self._guarded: set[tuple[str, str]] = set()  # keys of parameters that has() has asked about
 
     def check(self, node: Node, scope: Scope) -> Node:
         if declared := self._declared(node, scope):
-            return _bind(node, *declared)
+            return _bind(node, *declared, self._constants)
         if node.kind == "name":
             return self._name(node, scope)
         if node.kind == "loop":
@@ -132,13 +133,13 @@ def _dotted(node: Node) -> list[str]:
     return [*owner, node.name] if owner else []
 
 
-def _bind(node: Node, path: str, declaration: Declaration) -> Node:
+def _bind(node: Node, path: str, declaration: Declaration, constants: Constants) -> Node:
     offset = min(part.offset for part in node.walk())
     if isinstance(declaration, Variable):
         return Node("read", offset, path, value=declaration, type=declaration.type)
     if isinstance(declaration, Constant):
         try:
-            value = import_constant(declaration.value)
+            value = constants.copy(declaration.value)
         except EvaluationError as error:
             raise Mistake(offset, f"{path} cannot be used: {error}") from None
         return Node("literal", offset, path, value=value, type=type_of(value))

@@ -7,6 +7,7 @@ finishes, its answer is CEL's. If it raises one of QUICK_FAILURES, the exact for
 
 import ast
 from dataclasses import replace
+from typing import Any
 
 from speculapro.cel import overloads, values
 from speculapro.cel.checker import steps_per_item
@@ -15,10 +16,11 @@ from speculapro.cel.errors import EvaluationError
 from speculapro.cel.meter import LOOPS, compile_pattern, decide
 from speculapro.cel.printer import to_text
 from speculapro.cel.tree import Node
-from speculapro.cel.types import BOOL, DYN, NUMBERS, STRING, Type
+from speculapro.cel.types import BOOL, DOUBLE, DYN, NUMBERS, STRING, Type
 
 QUICK_FAILURES = (EvaluationError, KeyError, ZeroDivisionError)
-_SIZED_KINDS = ("string", "bytes", "list", "map", "dyn")
+_NESTING_KINDS = ("list", "map", "dyn")
+_SIZED_KINDS = ("string", "bytes", *_NESTING_KINDS)
 _EXACT_IN_A_DOUBLE = 2**53
 _NO_ITEMS: frozenset[str] = frozenset()
 
@@ -114,7 +116,7 @@ class Translator:
         if DYN in types:
             return self._call(overloads.dispatch, self._refer(node.name), *args)
         (overload,) = overloads.candidates(node.name, types)
-        if node.name in overloads.ORDERINGS and any(map(_is_small_number, node.args)):
+        if node.name in overloads.ORDERINGS and any(_is_small_number(arg.value) for arg in node.args):
             return expression(f"a {overload.name} b", a=args[0], b=args[1])
         if overload.inline and self._quick:
             return expression(overload.inline, **dict(zip("ab", args, strict=False)))
@@ -128,24 +130,25 @@ class Translator:
         return self._call(decide, self._refer(node.name == "||"), delayed)
 
     def _equal(self, left: Node, right: Node) -> ast.expr:
-        a, b = self._operand(left), self._operand(right)
-        alike = left.type == right.type and left.type.kind not in ("list", "map", "dyn")
-        numbers = left.type in NUMBERS and right.type in NUMBERS
-        if (
-            alike
-            or STRING in (left.type, right.type)
-            or (numbers and any(map(_is_small_number, (left, right))))
-        ):
-            return expression("a == b", a=a, b=b)
-        return self._call(values.equal, a, b)
+        types = (left.type, right.type)
+        is_deep = all(type_.kind in _NESTING_KINDS for type_ in types)
+        a, b = self._operand(left, weigh=is_deep), self._operand(right, weigh=is_deep)
+        if left.type != right.type and DOUBLE in types and all(type_ in NUMBERS for type_ in types):
+            return expression("a * 1.0 == b * 1.0", a=a, b=b)
+        if is_deep or (DYN in types and STRING not in types):
+            return self._call(values.equal, a, b)
+        return expression("a == b", a=a, b=b)
 
     def _membership(self, item: Node, container: Node) -> ast.expr:
         needle = self._operand(item)
-        if container.kind == "literal" and container.type.parameters[:1] == (item.type,) == (STRING,):
+        if container.kind == "literal" and _can_be_a_set(item.type, container.value):
             return expression("a in b", a=needle, b=self._refer(frozenset(container.value)))
-        is_hashed = container.kind == "named_list" or container.type.kind == "map"
-        haystack = self._container(container) if is_hashed else self._operand(container)
-        if item.type == STRING and container.type != DYN:
+        is_plain = item.type == STRING and container.type != DYN  # Python's == agrees about strings
+        if container.kind == "named_list" or container.type.kind == "map":
+            haystack = self._container(container)
+        else:
+            haystack = self._operand(container, weigh=not is_plain)
+        if is_plain:
             return expression("a in b", a=needle, b=haystack)
         return self._call(values.is_in, needle, haystack)
 
@@ -195,6 +198,12 @@ class Translator:
         return ast.Call(expression(f"_meter.{method}"), list(args), [])
 
 
-def _is_small_number(node: Node) -> bool:
+def _can_be_a_set(item: Type, constants: Any) -> bool:
+    if item == STRING:
+        return all(type(constant) is str for constant in constants)
+    return item in NUMBERS and all(map(_is_small_number, constants))
+
+
+def _is_small_number(value: Any) -> bool:
     """Python compares an int with a double exactly, CEL after rounding. Against these the two agree."""
-    return node.kind == "literal" and node.type in NUMBERS and abs(node.value) < _EXACT_IN_A_DOUBLE
+    return type(value) in (int, float) and abs(value) < _EXACT_IN_A_DOUBLE

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 from typing import Any
 
 from speculapro.cel.errors import EvaluationError
-from speculapro.cel.limits import MAX_PARAM_DEPTH, MAX_PARAM_VALUES
+from speculapro.cel.limits import CHARS_PER_STEP, MAX_PARAM_DEPTH, MAX_PARAM_VALUES
 from speculapro.cel.numbers import as_int
 from speculapro.cel.types import Type, join, list_of, map_of
 from speculapro.cel.values import build_map, keys_of, kind_of
@@ -20,24 +20,26 @@ def type_of(value: object) -> Type:
     return Type(kind_of(value))
 
 
-def import_constant(value: object) -> Any:
-    """A copy made of exactly the types that compiled code expects. Raises EvaluationError."""
-    values_left = MAX_PARAM_VALUES
+class Constants:
+    """Copies the parameters that one condition uses into exactly the types that compiled code expects."""
 
-    def copy(item: object, depth: int) -> Any:
-        nonlocal values_left
-        values_left -= 1
-        if values_left < 0 or depth > MAX_PARAM_DEPTH:
+    def __init__(self) -> None:
+        self._values_left = MAX_PARAM_VALUES
+
+    def copy(self, value: object, depth: int = 0) -> Any:
+        """Raises EvaluationError."""
+        self._values_left -= 1 + (len(value) // CHARS_PER_STEP if isinstance(value, str) else 0)
+        if self._values_left < 0:
             raise EvaluationError(
-                f"it has over {MAX_PARAM_VALUES} values or {MAX_PARAM_DEPTH} levels; use a list"
+                f"a condition reads at most {MAX_PARAM_VALUES} values of params; use a list"
             )
-        if isinstance(item, Mapping):
-            return build_map([copy(part, depth + 1) for entry in item.items() for part in entry])
-        if isinstance(item, list | tuple):
-            return [copy(part, depth + 1) for part in item]
-        return _scalar(item)
-
-    return copy(value, 0)
+        if depth > MAX_PARAM_DEPTH:
+            raise EvaluationError(f"it nests over {MAX_PARAM_DEPTH} deep; flatten it")
+        if isinstance(value, Mapping):
+            return build_map([self.copy(part, depth + 1) for entry in value.items() for part in entry])
+        if isinstance(value, list | tuple):
+            return [self.copy(part, depth + 1) for part in value]
+        return _scalar(value)
 
 
 def _scalar(value: object) -> object:

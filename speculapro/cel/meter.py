@@ -44,7 +44,7 @@ class Meter:
 
     def items(self, container: object, steps_each: int) -> list[Any]:
         if not isinstance(container, list | dict):
-            raise EvaluationError(f"cannot loop over a {kind_of(container)}")
+            raise EvaluationError(f"a loop needs a list or a map, found {kind_of(container)}")
         self.charge(len(container) * steps_each)
         return container if isinstance(container, list) else keys_of(container)
 

@@ -80,7 +80,7 @@ def build_map(keys_and_values: list[Any]) -> dict[Any, Any]:
     built = {}
     for key, value in zip(keys_and_values[::2], keys_and_values[1::2], strict=True):
         if type(key) not in (str, int, Uint, bool):
-            raise EvaluationError(f"a {kind_of(key)} cannot be the key of a map")
+            raise EvaluationError(f"the key of a map cannot be of type {kind_of(key)}")
         if _to_key(key) in built:
             raise EvaluationError(f"the map has the key {quote(key)} twice")
         built[_to_key(key)] = value
@@ -98,7 +98,7 @@ def index(container: Any, key: Any, label: str) -> Any:
         except KeyError:
             raise EvaluationError(f"{label} has no key {quote(key)}; guard it with has() or in") from None
     if type(container) is not list:
-        raise EvaluationError(f"{label} is a {kind_of(container)}, not a map or a list")
+        raise EvaluationError(f"{label} is of type {kind_of(container)}, not a map or a list")
     if type(key) not in _NUMBERS or not 0 <= key < len(container) or key != int(key):
         raise EvaluationError(f"{label} has no item {quote(key)}; its size is {len(container)}")
     return container[int(key)]
@@ -106,7 +106,7 @@ def index(container: Any, key: Any, label: str) -> Any:
 
 def has_key(container: Any, key: str, label: str) -> bool:
     if type(container) is not dict:
-        raise EvaluationError(f"{label} is a {kind_of(container)}, which has no fields")
+        raise EvaluationError(f"{label} is of type {kind_of(container)}, which has no fields")
     return key in container
 
 

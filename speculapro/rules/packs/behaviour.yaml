@@ -73,7 +73,7 @@ features:
   at_any_hour: {entity: customer, agg: count, window: 90d, hours: all_hours, exclude_current: true}
 when: >-
   txn.amount >= params.min_amount && txn.direction == "out" && features.at_any_hour >= params.min_history
-  && features.at_this_hour <= double(params.max_share) * double(features.at_any_hour)
+  && double(features.at_this_hour) <= double(params.max_share) * double(features.at_any_hour)
 tests:
   - name: At three in the morning, after 50 payments at noon
     records:

@@ -80,10 +80,12 @@ features:
     entity: customer
     agg: count
     window: 7d
-    where: txn.amount >= params.min_amount && txn.amount == int(txn.amount) / params.multiple * params.multiple
+    where: >-
+      txn.amount >= params.min_amount
+      && txn.amount == double(int(txn.amount)) && int(txn.amount) % int(params.multiple) == 0
 when: >-
   features.round_7d >= params.min_payments && txn.amount >= params.min_amount
-  && txn.amount == int(txn.amount) / params.multiple * params.multiple
+  && txn.amount == double(int(txn.amount)) && int(txn.amount) % int(params.multiple) == 0
 tests:
   - name: Four payments of 6,000
     records:
