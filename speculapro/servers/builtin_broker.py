@@ -39,6 +39,7 @@ def start_broker(advertised_port: int, topics: dict[str, int]) -> int:
     cluster = c_void_p(call("mock_cluster_new", c_void_p, client, 1))
     port = int(call("mock_cluster_bootstraps", c_char_p, cluster).rpartition(b":")[2])
     call("mock_broker_set_host_port", None, cluster, 1, HOST.encode(), advertised_port)
+    call("mock_set_controller_id", None, cluster, 1)  # or questions about topics wait for a controller
     call("mock_group_initial_rebalance_delay_ms", None, cluster, 0)
     call("mock_set_group_consumer_heartbeat_interval_ms", None, cluster, _HEARTBEAT_MS)
     call("mock_set_group_consumer_session_timeout_ms", None, cluster, _SESSION_TIMEOUT_MS)
