@@ -66,7 +66,7 @@ SECRETS = (
     "SP_REDIS_PASSWORD",
     "SP_REDIS_SENTINEL_PASSWORD",
 )
-KNOWN_NAMES = (*DEFAULTS, *(f"{name}_FILE" for name in SECRETS))
+KNOWN_NAMES = (*DEFAULTS, *(f"{name}_FILE" for name in SECRETS), "SP_CACHE_DIR")
 MAX_WORKERS = 1024
 
 _UNIT_S = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}

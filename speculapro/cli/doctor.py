@@ -1,0 +1,28 @@
+"""`speculapro doctor`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from speculapro import settings
+from speculapro.cli.options import env_file_option, format_option, run
+from speculapro.cli.output import print_rows, safe_text
+from speculapro.errors import UserError
+
+
+@click.command()
+@format_option
+@env_file_option
+def command(output_format: str, env_file: Path | None) -> None:
+    """Check the settings and every service, and name the remedy for each fault."""
+    from speculapro.operations.doctor import examine
+
+    findings = run(examine(settings.load(env_file)))
+    if output_format == "table":
+        for finding in findings:  # a table would cut the remedies short
+            click.echo(f"{finding.result:<5} {finding.check:<11} {safe_text(finding.detail)}")
+    else:
+        print_rows(map(asdict, findings), ("check", "result", "detail"), output_format)
+    if failed := dict.fromkeys(finding.check for finding in findings if finding.result == "fail"):
+        raise UserError(f"checks failed: {', '.join(failed)}")

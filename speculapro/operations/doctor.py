@@ -1,0 +1,183 @@
+"""Checks the settings and every service, and names the remedy for what is wrong. Changes nothing."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+
+import psycopg
+
+from speculapro.db.connect import connect, require_system_role
+from speculapro.db.migrate import check_hash_key, require_current
+from speculapro.db.sql import load_queries
+from speculapro.errors import UserError
+from speculapro.features import connection as redis
+from speculapro.features.kernel.words import COMPILED
+from speculapro.features.store import FeatureStore
+from speculapro.kafka.admin import Admin
+from speculapro.operations.status import read_status
+from speculapro.settings import Settings
+from speculapro.stream.presence import was_emptied
+from speculapro.telemetry.log import describe
+from speculapro.workspaces import deployment, registry
+
+SQL = load_queries(__file__)
+_KAFKA_TIMEOUT_S = 5.0
+_CHECK_TIMEOUT_S = 20.0
+_DAY_MS = 86_400_000
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    result: str  # ok, warn, fail or skip
+    detail: str
+
+
+Verdicts = AsyncIterator[tuple[str, str]]  # result and detail
+
+
+async def examine(settings: Settings) -> list[Finding]:
+    checks: list[tuple[str, Callable[[Settings], Verdicts], set[str]]] = [
+        ("settings", _settings, set()),
+        ("postgres", _postgres, set()),
+        ("redis", _redis, set()),
+        ("kafka", _kafka, set()),
+        ("kernel", _kernel, set()),
+        ("workspaces", _workspaces, {"postgres", "redis"}),
+        ("workers", _workers, {"postgres", "kafka"}),
+    ]
+    findings: list[Finding] = []
+    for name, check, needs in checks:
+        if failed := needs & {finding.check for finding in findings if finding.result == "fail"}:
+            findings.append(Finding(name, "skip", f"needs {' and '.join(sorted(failed))}"))
+        else:
+            findings += await _run(name, check(settings))
+    return findings
+
+
+async def _run(name: str, verdicts: Verdicts) -> list[Finding]:
+    found = []
+    try:
+        async with asyncio.timeout(_CHECK_TIMEOUT_S):
+            async for result, detail in verdicts:
+                found.append(Finding(name, result, detail))
+    except UserError as error:
+        found.append(Finding(name, "fail", str(error).removeprefix("config: ")))
+    except psycopg.Error as error:
+        cause = str(error).strip().partition("\n")[0]
+        found.append(Finding(name, "fail", f"{cause}; check that PostgreSQL is running, and SP_DB_*URL"))
+    except TimeoutError:
+        found.append(
+            Finding(name, "fail", f"no answer in {_CHECK_TIMEOUT_S:g} s; check the server and network")
+        )
+    except redis.REDIS_ERRORS as error:
+        found.append(Finding(name, "fail", f"{describe(error)}; check that Redis is running, and SP_REDIS_*"))
+    return found
+
+
+async def _settings(settings: Settings) -> Verdicts:
+    for warning in settings.warnings:
+        yield "warn", warning
+    settings.require()
+    yield "ok", "everything that a worker needs is set"
+
+
+async def _postgres(settings: Settings) -> Verdicts:
+    settings.require("SP_DB_URL")
+    async with await connect(settings.db_system_url) as conn:
+        await require_system_role(conn)
+        await require_current(conn)
+        if settings.hash_key:
+            async with conn.transaction(force_rollback=True):
+                await check_hash_key(conn, settings.hash_key)
+        yield (
+            "ok",
+            f"version {conn.info.server_version // 10000}, schema current, workers use {conn.info.user}",
+        )
+        for (grant,) in await (await conn.execute(SQL["missing_grants"])).fetchall():
+            yield "fail", f"workers lack a privilege; run GRANT {grant} TO {conn.info.user}"
+        for (name,) in await (await conn.execute(SQL["durability_off"])).fetchall():
+            yield "warn", f"{name} is off, so a crash can lose hits or count records twice; turn it on"
+        [(used, limit)] = await (await conn.execute(SQL["connections"])).fetchall()
+        if used + settings.stream_workers > limit * 0.9:
+            yield "warn", f"{used} of {limit} connections are in use; raise max_connections"
+    async with await connect(settings.db_url) as conn:
+        if (await conn.execute(SQL["bypasses_security"])).rowcount:
+            yield "warn", f"{conn.info.user} bypasses row-level security; set SP_DB_URL to speculapro_app"
+
+
+async def _redis(settings: Settings) -> Verdicts:
+    settings.require("SP_REDIS_URL")
+    connection = await redis.connect(settings.redis)
+    try:
+        await connection.ping()
+        await FeatureStore(connection, settings.replay_ttl_s).lease()
+        yield "ok", f"{settings.redis.mode}, answering"
+        for warning in await connection.warnings():
+            yield "warn", warning
+    finally:
+        await connection.close()
+
+
+async def _kafka(settings: Settings) -> Verdicts:
+    admin = Admin(settings, _KAFKA_TIMEOUT_S)
+    cluster, topic = admin.cluster(), admin.topic(settings.topic)
+    admin.topic(settings.dead_letter_topic)
+    yield "ok", f"{topic.name} has {topic.partitions} partitions, replication {topic.replicas}"
+    if settings.stream_workers > topic.partitions:
+        yield "warn", f"{settings.stream_workers} workers outnumber the partitions; lower SP_STREAM_WORKERS"
+    if cluster.is_builtin:
+        yield "warn", "the built-in broker keeps 5 MiB a partition, in memory; use Apache Kafka in production"
+        return
+    if topic.replicas == 1:
+        yield "warn", "one copy of each record is lost with its broker; replicate the topic"
+    if 0 <= admin.retention_ms(topic.name) < _DAY_MS:
+        yield "warn", "retention is under a day, and a longer outage loses records; raise retention.ms"
+
+
+async def _kernel(settings: Settings) -> Verdicts:
+    if COMPILED:
+        yield "ok", "compiled"
+    else:
+        yield "warn", "on the slow path; install a C compiler and Python's headers, then reinstall speculapro"
+
+
+async def _workspaces(settings: Settings) -> Verdicts:
+    connection = await redis.connect(settings.redis)
+    store = FeatureStore(connection, settings.replay_ttl_s)
+    try:
+        async with await connect(settings.db_system_url) as conn:
+            workspaces = await registry.list_workspaces(conn)
+            if not workspaces:
+                yield (
+                    "warn",
+                    "there is none, so every record is unreadable; run `speculapro workspace create`",
+                )
+            for workspace in workspaces:
+                name, rules = workspace.name, len(await deployment.load_running(conn, workspace))
+                if await was_emptied(conn, store, workspace):
+                    yield "fail", f"Redis has lost the tallies of {name}; run `speculapro rebuild -w {name}`"
+                elif not rules:
+                    yield "warn", f"{name} runs no rules; see `speculapro rules install` and `rules apply`"
+                else:
+                    yield "ok", f"{name} runs {rules} rules"
+    finally:
+        await connection.close()
+
+
+async def _workers(settings: Settings) -> Verdicts:
+    admin = Admin(settings, _KAFKA_TIMEOUT_S)
+    async with await connect(settings.db_system_url) as conn:
+        for role in ("stream", "persist"):
+            status = await read_status(conn, admin, settings, role)
+            if errors := {worker["error"] for worker in status.workers} - {""}:
+                yield "fail", f"{role} is stuck on {min(errors)}; it goes on by itself once that is put right"
+            elif status.workers:
+                yield "ok", f"{role}: {len(status.workers)} running, lag {status.lag}"
+            else:
+                yield (
+                    "warn",
+                    f"{role}: none running, lag {status.lag}; run `speculapro-supervisor --role {role}`",
+                )
+            if status.lost:
+                yield "fail", f"Kafka deleted {status.lost} records before {role} read them; send them again"

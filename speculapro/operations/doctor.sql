@@ -1,0 +1,16 @@
+-- name: missing_grants
+SELECT privilege || ' ON ' || name
+FROM (VALUES
+    ('progress', 'INSERT'), ('progress', 'UPDATE'), ('hits', 'INSERT'), ('alerts', 'INSERT'),
+    ('alerts', 'UPDATE'), ('subjects', 'INSERT'), ('cases', 'UPDATE'), ('audit_log', 'INSERT')
+) AS needed (name, privilege)
+WHERE NOT has_table_privilege(name, privilege);
+
+-- name: durability_off
+SELECT name FROM pg_settings WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off';
+
+-- name: connections
+SELECT count(*), current_setting('max_connections')::integer FROM pg_stat_activity WHERE datid IS NOT NULL;
+
+-- name: bypasses_security
+SELECT FROM pg_roles WHERE rolname = current_user AND (rolbypassrls OR rolsuper);
