@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 from msgspec import inspect
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
@@ -21,7 +22,7 @@ Keys = tuple[str | int, ...]  # the way to a value: keys of maps and positions i
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
-MAX_VALUES = 200_000  # counted after aliases are expanded
+MAX_VALUES = 100_000  # counted after aliases are expanded
 _ANY = inspect.AnyType()
 _NUMBER = re.compile(r"-?(0|[1-9][0-9_]{0,30})?(\.[0-9_]*)?([eE][-+]?[0-9]+)?")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -34,6 +35,27 @@ _type_info = cache(inspect.type_info)
 
 class YamlError(UserError):
     """The message starts with the file and, if there is one, the line."""
+
+
+class _Refused(Exception):
+    pass
+
+
+class _Composer(Composer):
+    _nesting = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event = self.parser.peek_event()
+        line = event.start_mark.line + 1
+        # YAML reads `!a && b` as b with a tag and an anchor, which would drop half of a condition.
+        if getattr(event, "ctag", None) is not None:
+            raise _Refused(f"{line}: YAML misreads a value that starts with !; put quotes around it")
+        if self._nesting > MAX_DEPTH:
+            raise _Refused(f"{line}: values are nested more than {MAX_DEPTH} deep")
+        self._nesting += 1
+        node = super().compose_node(parent, index)
+        self._nesting -= 1
+        return node
 
 
 def suggest(given: str, names: Iterable[str]) -> str:
@@ -59,9 +81,13 @@ def read_documents(path: Path) -> list["Document"]:
 
 
 def parse_documents(text: str, source: str) -> list["Document"]:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Composer = _Composer
     try:
         with warnings.catch_warnings(action="ignore"):
-            roots = list(YAML(typ="safe", pure=True).compose_all(text))
+            roots = list(yaml.compose_all(text))
+    except _Refused as error:
+        raise YamlError(f"{source}:{error}") from None
     except MarkedYAMLError as error:
         line = error.problem_mark.line
         remedy = "check the indentation, and put quotes around text that has YAML's punctuation in it"
@@ -70,15 +96,12 @@ def parse_documents(text: str, source: str) -> list["Document"]:
         raise YamlError(f"{source}:{line + 1}: not valid YAML ({error.problem}); {remedy}") from None
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:
         raise YamlError(f"{source}: not valid YAML ({str(error).splitlines()[0]})") from None
-    except RecursionError:
-        raise YamlError(f"{source}: values are nested more than {MAX_DEPTH} deep") from None
-    return [Document(source, text, root) for root in roots if not _is_null(root)]
+    return [Document(source, root) for root in roots if not _is_null(root)]
 
 
 class Document:
-    def __init__(self, source: str, text: str, root: Node) -> None:
+    def __init__(self, source: str, root: Node) -> None:
         self.source = source
-        self._text = text
         self._root = root
         self._lines: dict[Keys, int] = {(): root.start_mark.line + 1}
         self._values = 0
@@ -102,7 +125,7 @@ class Document:
 
     def _read(self, node: Node, kind: inspect.Type, keys: Keys) -> Any:
         self._lines.setdefault(keys, node.start_mark.line + 1)
-        self._check(node, keys)
+        self._count(keys)
         if isinstance(kind, inspect.UnionType):
             kind = _member_for(node, kind)
         if isinstance(node, MappingNode) and isinstance(kind, inspect.StructType):
@@ -118,15 +141,13 @@ class Document:
             return self._scalar(node, kind, keys)
         raise self.error(keys, f"{_name(keys)} must be {_describe(kind)}")
 
-    def _check(self, node: Node, keys: Keys) -> None:
+    def _count(self, keys: Keys) -> None:
+        """Aliases can make a small file endless."""
         self._values += 1
         if len(keys) > MAX_DEPTH:
             raise self.error(keys, f"values are nested more than {MAX_DEPTH} deep")
         if self._values > MAX_VALUES:
             raise self.error((), f"the document has more than {MAX_VALUES:,} values; split it")
-        # YAML takes a leading ! for a tag, which would drop the "not" from a condition.
-        if self._text.startswith("!", node.start_mark.index):
-            raise self.error(keys, f"{_name(keys)} starts with !, which YAML misreads; put it in quotes")
 
     def _pairs(self, node: MappingNode, keys: Keys) -> Iterable[tuple[str, Node]]:
         pairs: dict[str, Node] = {}
@@ -140,7 +161,7 @@ class Document:
             self._lines[(*keys, key.value)] = key.start_mark.line + 1
         if merged := pairs.pop("<<", None):
             for base in merged.value if isinstance(merged, SequenceNode) else [merged]:
-                self._check(base, (*keys, "<<"))
+                self._count((*keys, "<<"))
                 if not isinstance(base, MappingNode):
                     raise self.error((*keys, "<<"), "<< must name a map")
                 pairs = dict(self._pairs(base, (*keys, "<<"))) | pairs
@@ -216,7 +237,14 @@ def _member_for(node: Node, union: inspect.UnionType) -> inspect.Type:
     if isinstance(node, ScalarNode):
         scalars = [member for member in members if not isinstance(member, _COLLECTIONS)]
         exact = {bool: inspect.BoolType, int: inspect.IntType, float: inspect.FloatType, str: inspect.StrType}
-        wanted = (exact[type(_untyped(node))], inspect.StrType, inspect.LiteralType, inspect.FloatType)
+        truth = [inspect.BoolType] if node.value.lower() in _BOOLEANS else []
+        wanted = (
+            exact[type(_untyped(node))],
+            inspect.StrType,
+            *truth,
+            inspect.LiteralType,
+            inspect.FloatType,
+        )
         fitting = [member for kind in wanted for member in scalars if isinstance(member, kind)] + scalars
     else:
         fitting = [member for member in members if isinstance(member, _SHAPES[type(node)])]

@@ -62,7 +62,7 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
             ),
             (
                 not own and (self.currency or self.timezone or self.country or self.counterparty_key),
-                "the workspace has its own currency, time zone, country and counterparty key; leave those out",
+                "-w sets the currency, time zone, country and counterparty key; leave those out",
             ),
             (
                 stored and (self.mapping or self.rates or self.keep_order or self.rejects or self.dry_run),

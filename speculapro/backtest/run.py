@@ -39,6 +39,11 @@ class Backtest:
         self.findings = Findings(rules, setup.workspace.timezone, labels)
         self.distributions = Distributions(self._evaluator.plan, setup.rules if for_report else [])
 
+    @property
+    def saw_imported_party(self) -> bool:
+        kinds = msgspec.structs.astuple(self._parties.look_up([]))  # the book gives all that it has met
+        return any(not party.is_placeholder for parties in kinds for party in parties.values())
+
     async def run(self, batches: AsyncIterable[list[Record]]) -> AsyncGenerator[list[Hit], None]:
         """Gives each batch's hits. No two records may have the same identity."""
         async with private_store() as store:

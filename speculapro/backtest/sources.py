@@ -25,7 +25,7 @@ def prepared(rows: Iterable[Accepted], since: datetime | None, labels: Labels | 
 
 
 def file_batches(rows: Iterator[Accepted]) -> AsyncIterator[list[Record]]:
-    """Takes the first row at once: sorting reads the whole file, which Ctrl-C cannot stop in an event loop."""
+    """Takes the first row at once: sorting reads the whole file, and an event loop would delay Ctrl-C."""
     records = (row.record for row in chain(list(islice(rows, 1)), rows))
 
     async def batches() -> AsyncIterator[list[Record]]:
@@ -38,7 +38,7 @@ def file_batches(rows: Iterator[Accepted]) -> AsyncIterator[list[Record]]:
 async def stored_batches(
     conn: Connection, workspace: Workspace, since: datetime | None, labels: Labels | None
 ) -> AsyncGenerator[list[Record], None]:
-    """Rules run on all that is stored from `since` on, imported history too; what came before fills the tallies."""
+    """Rules run on everything from `since` on, imported history too. What came before fills the tallies."""
     async for records in stored_records(conn, workspace, since - WARM_UP if since else None):
         for record in records:
             record.backfill = since is not None and record.occurred_at < since

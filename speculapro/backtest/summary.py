@@ -9,7 +9,10 @@ from speculapro.backtest.labels import Score
 from speculapro.backtest.run import Backtest
 from speculapro.backtest.sweep import Sweep
 from speculapro.records.hit import ALERTING_ACTIONS
-from speculapro.rules.definition import RunningRule
+from speculapro.rules.definition import Rule, RunningRule, check_when
+from speculapro.workspaces.party_book import KINDS
+
+_DETAILS = ("risk_rating", "kyc_level", "designations", "attributes")
 
 
 class Line(msgspec.Struct, frozen=True):
@@ -59,20 +62,28 @@ def cautions(backtest: Backtest) -> Iterator[str]:
     setup, labels = backtest.setup, backtest.labels
     for running in setup.rules:
         if (count := backtest.findings.of(running)).errors:
-            yield f"{name_of(running)} failed on {count.errors:,} transactions; the first: {count.first_error}"
+            yield f"{name_of(running)} failed on {count.errors:,} transactions; first: {count.first_error}"
     read = {name for running in setup.rules for name in running.rule.lists}
     if empty := sorted(name for name in read if not setup.lists.get(name)):
         yield f"These lists are empty: {', '.join(empty)}. Give each with --list NAME=FILE."
+    blind = [name_of(running) for running in setup.rules if _reads_details(running.rule)]
+    if blind and not backtest.saw_imported_party:
+        yield f"No party here has imported details (--parties FILE), which these read: {', '.join(blind)}."
     if labels and not labels.bad:
         yield f"No transaction that the rules ran on is labelled as bad by {labels.column}."
     elif labels and labels.listed and (absent := len(labels.listed) - len(labels.bad)):
-        yield f"{absent:,} labelled customers have no transaction here, and are left out of recall."
+        yield f"Labelled customers left out of recall because they have no transaction here: {absent:,}."
 
 
 def _rule_line(backtest: Backtest, name: str, running: RunningRule, *, is_current: bool = False) -> Line:
     count = backtest.findings.of(running)
     alerts = len(count.subjects) if _alerts(running) else 0
     return Line(name, count.hits, alerts, count.errors, _score(backtest, count), is_current)
+
+
+def _reads_details(rule: Rule) -> bool:
+    paths = (path.split(".") for path in check_when(rule.written, rule.features).reads)
+    return any(owner in KINDS and field in _DETAILS for owner, field, *_ in paths)
 
 
 def _alerts(running: RunningRule) -> bool:
