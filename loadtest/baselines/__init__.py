@@ -1,0 +1,1 @@
+"""The same features on the same records, computed the usual ways."""

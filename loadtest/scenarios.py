@@ -1,0 +1,76 @@
+"""What each scenario changes in the standard run."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from loadtest import rulesets
+from loadtest.workload import Workload
+from speculapro.features.definitions import Feature
+from speculapro.rules.definition import Rule
+
+STANDARD_RULES = Path(__file__).with_name("rules.yaml")
+SOAK_REPLAY_WINDOW = "5m"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    workload: Workload
+    rules: list[Rule]
+    workers: int
+    records: int  # in a backlog; a fifth as many go first, to warm up
+    rate: int  # records a second, when paced
+    seconds: float  # of pacing
+    soak_seconds: float
+    paced: bool = False
+    settings: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def warm_up(self) -> int:
+        return max(self.records // 5, 1)
+
+    @property
+    def measured(self) -> int:
+        return max(round(self.rate * self.seconds), 1) if self.paced else self.records
+
+    @property
+    def features(self) -> list[Feature]:
+        return list({each.key: each for rule in self.rules for each in rule.features.values()}.values())
+
+    def with_workload(self, **changes: Any) -> "Run":
+        return replace(self, workload=replace(self.workload, **changes))
+
+
+def _soak(run: Run) -> Run:
+    settings = {"SP_STREAM_REPLAY_TTL": SOAK_REPLAY_WINDOW, **run.settings}
+    return replace(run, paced=True, seconds=run.soak_seconds, settings=settings)
+
+
+def _more_history(run: Run) -> Run:
+    # Ten times the payments would pass most limits all the time, and measure hits instead of history.
+    return replace(run.with_workload(daily_records=10), rules=rulesets.on_large_amounts(run.rules))
+
+
+STREAM: dict[str, Callable[[Run], Run]] = {
+    "drain": lambda run: run,
+    "one-worker": lambda run: replace(run, workers=1),
+    "latency": lambda run: replace(run, paced=True),
+    "hot": lambda run: run.with_workload(hot_share=0.5),
+    "all-hit": lambda run: replace(run, rules=[*run.rules, rulesets.always_hits()]),
+    "rules-x10": lambda run: replace(run, rules=rulesets.tenfold(run.rules)),
+    "workspaces-x10": lambda run: run.with_workload(workspaces=10),
+    "customers-x10": lambda run: run.with_workload(customers=run.workload.customers * 10),
+    "history-x10": _more_history,
+    "soak": _soak,
+}
+BASELINES = ("postgres", "flink")
+GROUPS = {
+    "standard": ("drain", "one-worker", "latency", *BASELINES),
+    "growth": ("drain", "hot", "all-hit", "rules-x10", "workspaces-x10", "customers-x10", "history-x10"),
+}
+NAMES = (*GROUPS, *STREAM, *BASELINES)
+
+
+def expand(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(scenario for name in names for scenario in GROUPS.get(name, [name])))

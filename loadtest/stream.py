@@ -1,0 +1,199 @@
+"""One scenario on the real supervisor: prepare, warm up, measure, check."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from redis import Redis
+
+from loadtest import checks, history
+from loadtest.commits import CommitWatch, percentiles_ms
+from loadtest.recount import Recount
+from loadtest.results import Check, Result
+from loadtest.scenarios import Run
+from loadtest.servers import Servers
+from loadtest.tenants import Tenants
+from loadtest.traffic import Traffic
+from loadtest.usage import CpuMeter, resident_mb
+from loadtest.workload import Column
+from speculapro.dev.supervised import Supervised
+from speculapro.kafka.admin import Admin
+from speculapro.servers.process import wait_until
+from speculapro.telemetry import metrics
+
+TIMELINE_POINTS = 60
+
+
+class StreamTest:
+    def __init__(self, run: Run, servers: Servers, logs: Path) -> None:
+        self._run, self._servers, self._logs = run, servers, logs
+        workload, settings = run.workload, servers.settings
+        self._start = workload.history + run.warm_up
+        self._stop = self._start + run.measured
+        self._table = workload.table(0, self._stop + checks.PROBE_RECORDS)
+        run_id = None if servers.private else servers.run_id
+        self._tenants = Tenants(settings, workload.workspaces, run.rules, run_id)
+        self._topic = Admin(settings).topic(settings.topic)
+        self._traffic = Traffic(settings, self._topic, workload, self._table, self._tenants.names)
+        self._redis = Redis.from_url(settings.redis.url, socket_timeout=600) if servers.private else None
+
+    def measure(self, *, reload: bool) -> Result:
+        run, env = self._run, self._servers.env
+        with ExitStack() as exits:
+            asyncio.run(self._tenants.create(self._table.take(slice(run.workload.history))))
+            self._fill_redis(exits, reload=reload)
+            self._workers = exits.enter_context(Supervised(self._logs, env, "stream", run.workers))
+            self._watch = exits.enter_context(CommitWatch(self._servers.settings.db_system_url, self._topic))
+            wait_until(self._is_balanced, "the workers to share the partitions")
+            self._traffic.send(run.workload.history, self._start)
+            self._wait_for(run.workload.history, self._start)
+            steps_before = self._step_totals(run.warm_up)
+            with self._sampling() as timeline:
+                meter, due = self._pace() if run.paced else self._release_backlog()
+                committed = self._wait_for(self._start, self._stop)
+                cpu_us = meter.microseconds_each(run.measured)
+            steps = self._step_totals(run.warm_up + run.measured)
+            memory = self._memory(timeline)
+            hits, in_alerts = checks.read_hits(self._tenants)
+            found = self._check(hits, in_alerts)
+        hit_rows, alert_rows = self._rows(hits), self._rows([hit for hit in hits if hit.alerted])
+        seconds = float(committed.max() - due[0])
+        waits = {"record": committed - due, "alert": (committed - due)[alert_rows]} if run.paced else {}
+        return Result(
+            setup=self._setup(),
+            records=run.measured,
+            seconds=round(seconds, 3),
+            per_second=round(run.measured / seconds),
+            cpu_us=cpu_us,
+            step_us={s: round((steps[s] - steps_before.get(s, 0)) * 1e6 / run.measured, 1) for s in steps},
+            hit_share=round(len(hit_rows) / run.measured, 4),
+            latency_ms={name: percentiles_ms(values) for name, values in waits.items() if len(values)},
+            memory=memory,
+            timeline=timeline[:: max(len(timeline) // TIMELINE_POINTS, 1)],
+            checks=found,
+        )
+
+    def _fill_redis(self, exits: ExitStack, *, reload: bool) -> None:
+        workload = self._run.workload
+        if self._redis is None:
+            exits.callback(lambda: asyncio.run(self._tenants.drop_tallies()))
+            asyncio.run(history.load(workload, self._tenants))
+            return
+        exits.enter_context(self._redis)
+        self._empty_redis_mb = self._redis_mb()
+        history.restore_or_load(workload, self._tenants, self._redis, reload=reload)
+
+    def _is_balanced(self) -> bool:
+        self._workers.require_running()
+        owned = [s.value for s in self._workers.metrics() if s.name == metrics.PARTITIONS.name]
+        everyone = len(owned) == self._run.workers and sum(owned) == self._topic.partitions
+        return everyone and max(owned) - min(owned) <= 1
+
+    def _meter(self) -> CpuMeter:
+        return CpuMeter({"workers": [self._workers.pid], **self._servers.pids})
+
+    def _release_backlog(self) -> tuple[CpuMeter, Column]:
+        with self._traffic.backlog(self._start, self._stop):
+            meter, released = self._meter(), time.monotonic()
+        return meter, np.full(self._run.measured, released)
+
+    def _pace(self) -> tuple[CpuMeter, Column]:
+        return self._meter(), self._traffic.pace(self._start, self._stop, self._run.rate)
+
+    def _wait_for(self, start: int, stop: int) -> Column:
+        """Returns when each of these records was committed."""
+        places = self._traffic.places(start, stop)
+        self._watch.wait_for(*places, self._workers.require_running)
+        return self._watch.times(*places)
+
+    def _step_totals(self, records: int) -> dict[str, float]:
+        """Seconds spent on each step of a batch, once the metrics have caught up with this many records."""
+        wait_until(lambda: self._workers.total(metrics.RECORDS.name) >= records, "the workers' metrics", 30)
+        totals: dict[str, float] = {}
+        for sample in self._workers.metrics():
+            if sample.name == f"{metrics.STEP_TIME.name}_sum":
+                totals[sample.labels["step"]] = totals.get(sample.labels["step"], 0) + sample.value
+        return totals
+
+    def _redis_mb(self) -> float:
+        return float(self._redis.info("memory")["used_memory"]) / 1e6 if self._redis else 0.0
+
+    @contextmanager
+    def _sampling(self) -> Iterator[list[dict[str, float]]]:
+        timeline: list[dict[str, float]] = []
+        began, pids = time.monotonic(), self._workers.worker_pids()
+
+        def sample() -> None:
+            point = {"second": round(time.monotonic() - began, 1), "worker_mb": resident_mb(pids)}
+            timeline.append(point | ({"redis_mb": round(self._redis_mb(), 1)} if self._redis else {}))
+
+        with _every_second(sample):
+            yield timeline
+
+    def _memory(self, timeline: list[dict[str, float]]) -> dict[str, float]:
+        workers = {"worker_peak_mb": max(point["worker_mb"] for point in timeline)}
+        if self._redis is None:
+            return workers
+        run, window_s = self._run, self._servers.settings.replay_ttl_s
+        outlasts_window = run.paced and run.seconds > window_s
+        in_window = run.rate * window_s if outlasts_window else run.warm_up + run.measured
+        replay_bytes = history.replay_window_bytes(self._redis)
+        tally_bytes = (self._redis_mb() - self._empty_redis_mb) * 1e6 - replay_bytes
+        return workers | {
+            "redis_peak_mb": max(point["redis_mb"] for point in timeline),
+            "redis_kb_per_customer": round(tally_bytes / 1000 / run.workload.customers, 1),
+            "redis_replay_bytes_per_record": round(replay_bytes / in_window),
+        }
+
+    def _check(self, hits: list[checks.StoredHit], in_alerts: int) -> list[Check]:
+        recount, sent = Recount(self._table), self._table.take(slice(self._run.workload.history, self._stop))
+        return [
+            checks.totals(self._workers.total, len(sent), hits, in_alerts),
+            checks.hit_values(recount, self._run.rules, hits),
+            checks.hits_found(recount, self._tenants, sent, hits),
+            asyncio.run(
+                checks.final_tallies(recount, self._tenants, self._table.take(slice(self._stop, None)))
+            ),
+        ]
+
+    def _rows(self, hits: list[checks.StoredHit]) -> list[int]:
+        """Where the hits' records are among the measured ones."""
+        return sorted({hit.position - self._start for hit in hits if hit.position >= self._start})
+
+    def _setup(self) -> dict[str, object]:
+        run, settings = self._run, self._servers.settings
+        return {
+            **asdict(run.workload),
+            "rules": len(run.rules),
+            "features": len(run.features),
+            "workers": run.workers,
+            "rate": run.rate if run.paced else None,
+            "batch_max": settings.stream_batch_max,
+            "replay_window_s": settings.replay_ttl_s,
+            "servers": self._servers.description,
+        }
+
+
+@contextmanager
+def _every_second(action: Callable[[], None]) -> Iterator[None]:
+    """Also at the start and at the end."""
+    done = threading.Event()
+
+    def repeat() -> None:
+        while not done.wait(1):
+            action()
+
+    action()
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+    action()
