@@ -46,6 +46,11 @@ class Checked:
         return tuple(dict.fromkeys(find_reads(self.tree)))
 
     @property
+    def lists(self) -> frozenset[str]:
+        """The names of the lists that it reads."""
+        return frozenset(node.value[1] for node in self.tree.walk() if node.kind == "named_list")
+
+    @property
     def canonical(self) -> str:
         """With parameters resolved: equal texts mean the same."""
         return to_text(self.tree)

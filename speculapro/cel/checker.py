@@ -51,6 +51,7 @@ class _Checker:
         self._guarded: set[tuple[str, str]] = set()  # keys of parameters that has() has asked about
 
     def check(self, node: Node, scope: Scope) -> Node:
+        node = self._as_field(node, scope)
         if declared := self._declared(node, scope):
             return _bind(node, *declared, self._constants)
         if node.kind == "name":
@@ -65,6 +66,15 @@ class _Checker:
         if node.kind in ("select", "has"):
             return self._select(node)
         return replace(node, type=_type_from_args(node))
+
+    def _as_field(self, node: Node, scope: Scope) -> Node:
+        """lists["high-risk"] is another way to write lists.`high-risk`."""
+        if node.is_call("[]") and node.args[1].kind == "literal" and isinstance(node.args[1].value, str):
+            owner, key = node.args
+            declared = self._declared(owner, scope) if owner.kind == "name" else None
+            if declared and isinstance(declared[1], Object | NamedLists):
+                return Node("select", key.offset, key.value, (owner,))
+        return node
 
     def _declared(self, node: Node, scope: Scope) -> tuple[str, Declaration] | None:
         """The path and declaration that a name, or a chain of fields after one, stands for."""
@@ -145,9 +155,7 @@ def _bind(node: Node, path: str, declaration: Declaration, constants: Constants)
         return Node("literal", offset, path, value=value, type=type_of(value))
     if isinstance(declaration, NamedLists) and node.kind == "select":
         if node.args[0].kind != "name":
-            raise Mistake(
-                node.offset, f"a list has no fields; quote a name that has a dot: lists.`a.{node.name}`"
-            )
+            raise Mistake(node.offset, "a list has no fields; write a name with a dot as lists['a.b']")
         return Node("named_list", offset, path, value=(declaration, node.name), type=list_of(STRING))
     example = next(iter(declaration.fields), "name") if isinstance(declaration, Object) else "name"
     raise Mistake(offset, f"{path} is not a value; name one of its fields, as in {path}.{example}")

@@ -73,8 +73,8 @@ def _arithmetic() -> Iterator[Overload]:
     for name, function in {**plain, "/": numbers.divide, "%": numbers.remainder}.items():
         yield Overload(name, ("int", "int"), INT, _then(function, as_int))
         yield Overload(name, ("uint", "uint"), UINT, _then(function, as_uint))
-    for name, function in {**plain, "/": numbers.divide_doubles}.items():
-        yield Overload(name, ("double", "double"), DOUBLE, function, f"a {name} b")
+    for name, on_doubles in {**plain, "/": numbers.divide_doubles}.items():
+        yield Overload(name, ("double", "double"), DOUBLE, on_doubles, f"a {name} b")
     yield Overload("-", ("int",), INT, _then(operator.neg, as_int))
     yield Overload("-", ("double",), DOUBLE, operator.neg, "-a")
     yield Overload("!", ("bool",), BOOL, operator.not_, "not a")

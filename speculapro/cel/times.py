@@ -14,8 +14,8 @@ from speculapro.cel.values import quote
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _LONGEST = timedelta(days=3_652_500)  # CEL's 10,000 years
-_UNIT_US = {"h": 3_600_000_000, "ms": 1000, "m": 60_000_000, "s": 1_000_000, "us": 1, "ns": Decimal("0.001")}
-_DURATION_PART = re.compile(rf"([0-9]{{1,20}}(?:\.[0-9]{{0,20}})?|\.[0-9]{{1,20}})({'|'.join(_UNIT_US)})")
+_UNIT_NS = {"h": 3600 * 10**9, "ms": 10**6, "m": 60 * 10**9, "s": 10**9, "us": 1000, "ns": 1}
+_DURATION_PART = re.compile(rf"([0-9]{{1,20}}(?:\.[0-9]{{0,20}})?|\.[0-9]{{1,20}})({'|'.join(_UNIT_NS)})")
 _DURATION = re.compile(rf"[+-]?(?:0|(?:{_DURATION_PART.pattern}){{1,6}})")
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d:\d\d)", re.ASCII)
 _OFFSET = re.compile(r"([+-]?)([01][0-9]|2[0-3]):([0-5][0-9])")
@@ -51,7 +51,8 @@ def parse_timestamp(text: str) -> datetime:
 def parse_duration(text: str) -> timedelta:
     if not _DURATION.fullmatch(text):
         raise EvaluationError(f'{quote(text)} is not a duration; use h, m and s, like "168h" or "1h30m"')
-    total_us = int(sum(Decimal(number) * _UNIT_US[unit] for number, unit in _DURATION_PART.findall(text)))
+    parts_ns = (int(Decimal(number) * _UNIT_NS[unit]) for number, unit in _DURATION_PART.findall(text))
+    total_us = sum(parts_ns) // 1000
     if total_us > _LONGEST // _MICROSECOND:
         raise EvaluationError("duration overflow")
     return timedelta(microseconds=-total_us if text[0] == "-" else total_us)

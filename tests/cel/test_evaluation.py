@@ -78,6 +78,14 @@ def test_a_named_list_is_empty_if_absent_and_is_looped_over_in_order():
     assert evaluate("lists.`a-b`.map(x, x)", lists={"a-b": frozenset("dbeca")}) == list("abcde")
 
 
+def test_a_list_s_name_may_be_quoted_either_way():
+    checked = check(
+        '"a" in lists["high-risk"] || "a" in lists.`un.1267` || "a" in lists.plain', declarations()
+    )
+    assert checked.lists == {"high-risk", "un.1267", "plain"}
+    assert evaluate('txn["country"] in lists["high-risk"]', lists={"high-risk": frozenset(["GH"])}) is True
+
+
 def test_a_look_up_never_walks_the_list():
     class Unwalkable(frozenset):
         def __iter__(self):
