@@ -57,6 +57,16 @@ STORE_EMPTIED = _metric(
     "gauge", "feature_store_emptied", "1 from when Redis lost the tallies until a rebuild.", "workspace"
 )
 
+# The persist role.
+STORED = _metric("counter", "records_stored_total", "Records stored for the first time.", "workspace")
+DEAD_LETTERS = _metric("counter", "dead_letters_total", "Records moved to the dead-letter topic.", "reason")
+
+# The API role.
+REQUESTS = _metric("counter", "api_requests_total", "Requests answered.", "route", "status")
+REQUEST_TIME = _metric("histogram", "api_request_seconds", "Time taken to answer a request.", "route")
+DECISIONS = _metric("counter", "decisions_total", "Decisions answered.", "workspace", "decision")
+DEGRADED = _metric("counter", "api_degraded_total", "Answers marked as degraded.", "reason")
+
 
 class Metrics(msgspec.Struct):
     """One process's numbers. Label values follow the metric, in the catalogue's order."""
@@ -70,7 +80,7 @@ class Metrics(msgspec.Struct):
         self.counters[series] = self.counters.get(series, 0) + amount
 
     def set(self, metric: Metric, value: float, *labels: str) -> None:
-        self.gauges[metric.name, labels] = value
+        self.gauges[metric.name, labels] = float(value)
 
     def replace(self, metric: Metric, values: Mapping[str, float]) -> None:
         """Set a gauge of one label, dropping the series that are not named."""
