@@ -3,7 +3,7 @@
 import os
 import shutil
 import textwrap
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -34,15 +34,17 @@ def command(customers: int) -> None:
     """
     clean_up_on_signals()
     outcome = _run_with_progress(customers)
-    stories = {scheme.subject: scheme.story for scheme in outcome.sent.schemes}
-    by_subject = {
-        alert.subject_name or alert.subject: (alert, chapters) for alert, chapters in outcome.alerts
-    }
-    for subject in [*(each for each in stories if each in by_subject), *sorted(by_subject.keys() - stories)]:
-        _print_alert(subject, stories.get(subject, "Not planted"), *by_subject[subject])
+    unexplained = {alert.subject_name or alert.subject: (alert, story) for alert, story in outcome.alerts}
+    missed = []
+    for scheme in outcome.sent.schemes:
+        if alerts := {each: unexplained.pop(each) for each in scheme.subjects if each in unexplained}:
+            _print_alerts(scheme.story, alerts)
+        else:
+            missed.append(scheme.story)
+    if unexplained:
+        _print_alerts("Not planted", unexplained)
     _print_decisions(outcome)
-    missed = [story for subject, story in stories.items() if subject not in by_subject]
-    _print_summary(outcome, customers, caught=len(stories) - len(missed))
+    _print_summary(outcome, customers, missed=len(missed), others=len(unexplained))
     if missed:
         raise UserError(f"no alert for: {'; '.join(missed)}")
 
@@ -69,23 +71,34 @@ def _run_with_progress(customers: int) -> "Outcome":
         return demo.run(customers, show)
 
 
-def _print_alert(subject: str, story: str, alert: "Alert", chapters: list["Chapter"]) -> None:
+def _print_alerts(title: str, alerts: dict[str, tuple["Alert", list["Chapter"]]]) -> None:
     from speculapro.dev.traffic import CURRENCY
 
-    severity = click.style(f"{alert.severity.upper():<8}", fg=_COLOURS[alert.severity], bold=True)
-    click.echo(f"{severity}  {click.style(story, bold=True)}")
-    hits = f"{alert.hit_count} hit{'s' * (alert.hit_count != 1)}"
-    _print_field("alert", f"{alert.subject_type} {subject}, {hits}, {alert.exposure:,} {CURRENCY}")
-    for chapter in chapters:
-        latest = chapter.hits[-1]
-        values = {f"features.{name}": value for name, value in latest.features.items()} | latest.inputs
-        _print_field("rule", f"{latest.rule}: {chapter.version.document['when']}")
-        _print_field("values", display({name: _rounded(value) for name, value in values.items()}))
+    click.secho(title, bold=True)
+    for subject, (alert, chapters) in alerts.items():
+        severity = click.style(alert.severity, fg=_COLOURS[alert.severity], bold=True)
+        hits = f"{alert.hit_count} hit{'s' * (alert.hit_count != 1)}"
+        _print_field(
+            "alert", f"{severity}: {alert.subject_type} {subject}, {hits}, {alert.exposure:,} {CURRENCY}"
+        )
+        gravest = next(each for each in chapters if each.hits[-1].severity == alert.severity)
+        hit = gravest.hits[-1]
+        _print_field("rule", f"{hit.rule}: {gravest.version.document['description']}")
+        _print_field("values", _figures(hit.features | hit.inputs))
+        if others := [each.version.rule for each in chapters if each is not gravest]:
+            _print_field("also", ", ".join(others))
     click.echo()
 
 
-def _rounded(value: object) -> object:
-    return round(value, 2) if isinstance(value, float) else value
+def _figures(values: dict[str, Any]) -> str:
+    """What was measured, then the thresholds that it was held against."""
+    numbers = {name: round(value, 2) for name, value in values.items() if type(value) in (int, float)}
+    limits = {
+        name.removeprefix("params."): numbers.pop(name)
+        for name in list(numbers)
+        if name.startswith("params.")
+    }
+    return f"{display(numbers)}, against {display(limits)}"
 
 
 def _print_field(label: str, text: str) -> None:
@@ -104,11 +117,12 @@ def _print_decisions(outcome: "Outcome") -> None:
     click.echo()
 
 
-def _print_summary(outcome: "Outcome", customers: int, caught: int) -> None:
+def _print_summary(outcome: "Outcome", customers: int, missed: int, others: int) -> None:
     records, cores = len(outcome.sent.records), len(os.sched_getaffinity(0))
+    planted = len(outcome.sent.schemes)
     click.secho(
-        f"Caught {caught} of {len(outcome.sent.schemes)} planted schemes among {customers:,} customers,"
-        f" with {len(outcome.alerts) - caught} other alerts.",
+        f"Caught {planted - missed} of {planted} planted schemes among {customers:,} customers,"
+        f" with {others} other alert{'s' * (others != 1)}.",
         bold=True,
     )
     click.echo(

@@ -58,7 +58,7 @@ class Customer:
 @dataclass(frozen=True)
 class Scheme:
     story: str
-    subject: str  # whom its alert should be about
+    subjects: list[str]  # whom its alerts may be about
     records: list[Wire]
 
 
@@ -106,33 +106,35 @@ def _schemes(cast: Iterator[Customer], start: datetime) -> Iterator[Scheme]:
 
     who = next(cast)
     deposits = [who.record(at(40 * n), "in", "cash_in", 17_500, f"agent-{n}") for n in range(3)]
-    yield Scheme("Cash split into deposits under the reporting threshold", who.reference, deposits)
+    yield Scheme("Cash split into deposits under the reporting threshold", [who.reference], deposits)
 
     who = next(cast)
     receipts = [who.record(at(4 * n), "in", "transfer", 1_150, f"wallet-sender-{n}") for n in range(10)]
     cash_out = who.record(at(50), "out", "cash_out", 11_400, "agent-9")
-    yield Scheme("A mule collects from ten senders and cashes out", who.account, [*receipts, cash_out])
+    yield Scheme(
+        "A mule collects from ten senders and cashes out", [who.account, who.reference], [*receipts, cash_out]
+    )
 
     # All within one bucket, so that whichever reaches its worker last sees the others.
     payers = [next(cast) for _ in range(15)]
     stakes = [each.record(at(n), "out", "transfer", 1_400, "wallet-lotto") for n, each in enumerate(payers)]
-    yield Scheme("Fifteen customers pay one collection wallet", "wallet-lotto", stakes)
+    yield Scheme("Fifteen customers pay one collection wallet", ["wallet-lotto"], stakes)
 
     who = next(cast)
     deposits = [who.record(at(5 * n), "in", "cash_in", 500, "agent-777") for n in range(4)]
-    yield Scheme("An agent splits a deposit to earn four commissions", "agent-777", deposits)
+    yield Scheme("An agent splits a deposit to earn four commissions", ["agent-777"], deposits)
 
     thief = replace(next(cast), device="phone-thief")
     drain = [
         thief.record(at(0), "event", "sim_swap"),
         thief.record(at(24), "out", "transfer", 4_800, "wallet-x"),
     ]
-    yield Scheme("A SIM swap, then the wallet is emptied from a new phone", thief.reference, drain)
+    yield Scheme("A SIM swap, then the wallet is emptied from a new phone", [thief.reference], drain)
 
     who = next(cast)
     guesses = [who.record(at(n), "event", "otp_failed") for n in range(4)]
     payment = who.record(at(6), "out", "transfer", 950, "wallet-y")
-    yield Scheme("Guessed one-time passwords, then a payment", who.reference, [*guesses, payment])
+    yield Scheme("Guessed one-time passwords, then a payment", [who.reference], [*guesses, payment])
 
     who = next(cast)
     far_away = replace(who, place=_ACCRA if who.place == _TAMALE else _TAMALE)
@@ -140,4 +142,4 @@ def _schemes(cast: Iterator[Customer], start: datetime) -> Iterator[Scheme]:
         who.record(at(0), "out", "payment", 35, "shop-1"),
         far_away.record(at(12), "out", "cash_out", 800, "agent-3"),
     ]
-    yield Scheme("One wallet used in two cities twelve minutes apart", who.reference, trip)
+    yield Scheme("One wallet used in two cities twelve minutes apart", [who.reference], trip)

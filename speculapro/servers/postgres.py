@@ -4,10 +4,12 @@ import os
 import secrets
 import signal
 import tempfile
+from contextlib import suppress
 from pathlib import Path
+from typing import Self
 
 from speculapro.servers import programs
-from speculapro.servers.process import HOST, Launch, free_port
+from speculapro.servers.process import HOST, Launch, birth, free_port
 from speculapro.servers.server import Manifest, Server, unused
 
 # A superuser can run programs as the server's owner, so that login alone has a password.
@@ -22,6 +24,14 @@ class PostgresServer(Server):
     def url(self) -> str:
         """The superuser's."""
         return self.env["SP_DB_ADMIN_URL"]
+
+    def start(self) -> Self:
+        # PostgreSQL takes a zombie for a running server, and in a container nothing may ever reap it.
+        lock = self.directory / "postgres" / "data" / "postmaster.pid"
+        with suppress(OSError, ValueError):
+            if birth(int(lock.read_text().partition("\n")[0])) is None:
+                lock.unlink()
+        return super().start()
 
 
 def start_postgres(directory: Path, *, durable: bool = True, tied: bool = True) -> PostgresServer:

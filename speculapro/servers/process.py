@@ -101,15 +101,18 @@ class Process:
         if self._child:
             self._child.poll()
         try:
-            pid, birth = self._birth_file.read_text().split(maxsplit=1)
+            pid, born = self._birth_file.read_text().split(maxsplit=1)
         except (FileNotFoundError, ValueError):
             return None
-        return int(pid) if _birth(int(pid)) == birth else None
+        return int(pid) if birth(int(pid)) == born else None
 
     def start(self, *, tied: bool) -> None:
         self.skip_log()
-        self._child = spawn(self.launch, self.log, tied=tied)
-        self._birth_file.write_text(f"{self._child.pid} {_birth(self._child.pid)}")
+        try:
+            self._child = spawn(self.launch, self.log, tied=tied)
+        except OSError as error:
+            raise UserError(f"cannot start {self.launch.name}: {error}; has it been moved?") from None
+        self._birth_file.write_text(f"{self._child.pid} {birth(self._child.pid)}")
         self._pid_file.write_text(f"{self._child.pid}\n")
 
     def skip_log(self) -> None:
@@ -155,7 +158,7 @@ class Process:
         return []
 
 
-def _birth(pid: int) -> str | None:
+def birth(pid: int) -> str | None:
     """The boot and the clock tick at which a live process began. Unlike its date, this never shifts."""
     try:
         state, *fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()

@@ -42,9 +42,14 @@ class Server:
     def find(cls, directory: Path) -> Self | None:
         """The server that an earlier command saved here."""
         path = directory / f"{cls.name}.json"
-        if not path.exists():
+        try:
+            return cls(directory, msgspec.json.decode(path.read_bytes(), type=Manifest), tied=False)
+        except (FileNotFoundError, NotADirectoryError):
             return None
-        return cls(directory, msgspec.json.decode(path.read_bytes(), type=Manifest), tied=False)
+        except OSError as error:
+            raise UserError(f"cannot read {path}: {error.strerror}; is it another user's stack?") from None
+        except msgspec.DecodeError:
+            raise UserError(f"{path} does not describe a local server; choose another directory") from None
 
     def save(self) -> None:
         path = self.directory / f"{self.name}.json"

@@ -13,12 +13,11 @@ def test_the_demo_catches_every_scheme_and_explains_it(tmp_path):
     printed = " ".join(speculapro("demo", "--customers", "200", env=unusable).stdout.split())
 
     assert "Caught 7 of 7 planted schemes among 200 customers, with 0 other alerts." in printed
-    assert "structuring.split_cash_in: features.cash_in_24h >= params.threshold" in printed
-    assert "features.cash_in_24h=5" in printed
-    assert "params.threshold=50000.0" in printed
+    assert "rule structuring.split_cash_in: " in printed
+    assert "largest_24h=17500.0, against threshold=50000.0" in printed
     assert "sends 900.00 GHS (no rule hit) review the same again, just after a SIM swap" in printed
     assert "(takeover.sim_swap)" in printed
-    assert "5,040 records were checked by 30 rules" in printed
+    assert "5,042 records were checked by 30 rules" in printed
     assert list(tmp_path.iterdir()) == []
 
 

@@ -92,6 +92,12 @@ def test_someone_else_s_env_file_is_neither_migrated_nor_deleted(tmp_path):
     assert (tmp_path / "env").read_text() == "SP_HASH_KEY=theirs\n"
 
 
+def test_someone_else_s_json_file_is_not_taken_for_a_server(tmp_path):
+    (tmp_path / "redis.json").write_text('{"port": 1}')
+    with pytest.raises(UserError, match="does not describe a local server"):
+        Stack(tmp_path)
+
+
 def test_up_migrates_its_own_servers_whatever_the_env_file_has_come_to_name(new_stack):
     stack = new_stack(kafka="builtin")
     nowhere = f"postgresql://nobody@/none?host={stack.directory}"

@@ -9,7 +9,7 @@ from confluent_kafka import Consumer, KafkaException, Producer
 
 from speculapro.errors import UserError
 from speculapro.servers.kafka import start_builtin_kafka
-from speculapro.servers.postgres import start_postgres
+from speculapro.servers.postgres import PostgresServer, start_postgres
 from speculapro.servers.redis import start_redis
 from tests.support.stack import eventually, is_running
 
@@ -52,10 +52,12 @@ def test_postgres_recovers_from_a_kill_and_leaves_nothing(tmp_path):
     with start_postgres(tmp_path / "a directory with spaces") as server:
         with psycopg.connect(server.url) as conn:
             conn.execute("create table kept as select 7 as n")
+        server.save()
         kill(server)
-        server.start()
+        successor = PostgresServer.find(server.directory).start()  # while the first is still a zombie
         with psycopg.connect(server.url) as conn:
             assert conn.execute("select n from kept").fetchall() == [(7,)]
+        successor.stop()
         data = (server.directory / "postgres").resolve()
     assert not data.exists()
     assert list(server.directory.iterdir()) == []
