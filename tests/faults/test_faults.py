@@ -11,7 +11,6 @@ import time
 from contextlib import closing
 from decimal import Decimal
 
-import psutil
 import pytest
 import redis
 from confluent_kafka.admin import AdminClient
@@ -29,7 +28,7 @@ from tests.faults import traffic
 from tests.faults.lossy_proxy import LossyProxy
 from tests.faults.scenario import SEED
 from tests.support.pipeline import command, drain, listing, payment, sql
-from tests.support.stack import BROKER, eventually
+from tests.support.stack import BROKER, eventually, is_running
 
 pytestmark = [pytest.mark.slow, pytest.mark.kafka]
 
@@ -99,9 +98,9 @@ def test_a_frozen_worker_wakes_after_losing_its_partitions(run, undisturbed, poi
 def test_the_supervisor_is_killed(run, undisturbed):
     with run.flowing(), run.stream(workers=2) as first:
         wait_for_work(first)
-        workers = [psutil.Process(pid) for pid in first.worker_pids()]
+        workers = first.worker_pids()
         first.process.kill()
-        eventually(lambda: all(map(_has_ended, workers)))
+        eventually(lambda: not any(map(is_running, workers)))
     with run.stream():
         assert run.finish() == undisturbed
 
@@ -229,13 +228,6 @@ def test_the_topic_is_recreated(run, undisturbed):
 def _stream_has_passed(stack, ends: dict[int, int]) -> bool:
     partitions = listing(stack, "status", "--partitions")
     return all(row["next_offset"] >= ends[row["partition"]] for row in partitions)
-
-
-def _has_ended(process: psutil.Process) -> bool:
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def _is_missing(admin: Admin, topic: str) -> bool:

@@ -52,7 +52,7 @@ when: >-
 
 
 def records(seed: int, count: int = 1500) -> list[dict]:
-    """Twenty days, with events, late records and repeats. Customer 0 and shop 0 are busy enough to roll up."""
+    """Twenty days, with events, late records and repeats. Customer 0 and shop 0 get rolled up."""
     rng, made = random.Random(seed), []
     for number in range(count):
         customer = 0 if rng.random() < 0.35 else rng.randrange(CUSTOMERS)
