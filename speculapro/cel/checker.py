@@ -7,7 +7,7 @@ from speculapro.cel import advice, overloads, times
 from speculapro.cel.constants import Constants, type_of
 from speculapro.cel.declarations import Constant, Declaration, Declarations, NamedLists, Object, Variable
 from speculapro.cel.errors import EvaluationError, Mistake
-from speculapro.cel.limits import MAX_STEPS
+from speculapro.cel.limits import MAX_STEPS, TIME_FUNCTION_STEPS
 from speculapro.cel.meter import compile_pattern
 from speculapro.cel.printer import field_path
 from speculapro.cel.tree import Node
@@ -15,6 +15,7 @@ from speculapro.cel.types import BOOL, DYN, INT, STRING, TYPE, UINT, Type, can_e
 
 Scope = Mapping[str, Type]  # the variables of the loops around a node
 _TYPE_NAMES = ("bool", "int", "uint", "double", "string", "bytes", "list", "map", "null_type", "type")
+_STEPS = dict.fromkeys(("timestamp", "duration", *times.TIMESTAMP_PARTS), TIME_FUNCTION_STEPS)
 
 
 def check_tree(tree: Node, declarations: Declarations) -> Node:
@@ -31,7 +32,7 @@ def require_bool(node: Node) -> None:
 
 
 def steps_per_item(loop: Node) -> int:
-    return sum(1 for body in loop.args[1:] for _ in body.walk())
+    return sum(_STEPS.get(node.name, 1) for body in loop.args[1:] for node in body.walk())
 
 
 def _least_steps(node: Node) -> int:

@@ -6,4 +6,5 @@ MAX_PARAM_VALUES = 20_000  # over every mention of a parameter in one condition
 MAX_PARAM_DEPTH = 8
 MAX_PATTERN_SIZE = 10_000  # instructions of the compiled RE2 program
 MAX_STEPS = 20_000  # for one evaluation; a step is about one operator
+TIME_FUNCTION_STEPS = 10
 CHARS_PER_STEP = 32

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
-from functools import lru_cache
-from zoneinfo import ZoneInfo
+from functools import cache, lru_cache
+from zoneinfo import ZoneInfo, available_timezones
 
 from speculapro.cel.errors import EvaluationError
 from speculapro.cel.numbers import divide
@@ -19,6 +19,7 @@ _DURATION_PART = re.compile(rf"([0-9]{{1,20}}(?:\.[0-9]{{0,20}})?|\.[0-9]{{1,20}
 _DURATION = re.compile(rf"[+-]?(?:0|(?:{_DURATION_PART.pattern}){{1,6}})")
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d:\d\d)", re.ASCII)
 _OFFSET = re.compile(r"([+-]?)([01][0-9]|2[0-3]):([0-5][0-9])")
+_zone_names = cache(available_timezones)
 
 TIMESTAMP_PARTS: dict[str, Callable[[datetime], int]] = {
     "getFullYear": lambda time: time.year,
@@ -97,14 +98,11 @@ def in_zone(time: datetime, zone: str) -> datetime:
         raise EvaluationError("timestamp overflow") from None
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def find_zone(name: str) -> tzinfo:
     if offset := _OFFSET.fullmatch(name):
         span = timedelta(hours=int(offset[2]), minutes=int(offset[3]))
         return timezone(-span if offset[1] == "-" else span)
-    try:
-        if re.fullmatch(r"[\w+-]{1,30}(/[\w+-]{1,30}){0,2}", name, re.ASCII):
-            return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        pass
+    if name in _zone_names():  # looking for a zone that is not there takes a search of the disk
+        return ZoneInfo(name)
     raise EvaluationError(f'{quote(name)} is not a time zone; write it like "Africa/Accra" or "+05:30"')

@@ -65,6 +65,15 @@ def test_work_that_depends_on_the_data_is_cut_off(text):
         evaluate(text, lists=lists, attributes={"n": HUNDRED}, name="a" * 100_000)
 
 
+def test_time_functions_cost_more_and_unknown_zones_are_not_searched_for(monkeypatch):
+    monkeypatch.setattr("speculapro.cel.times.ZoneInfo", None)
+    text = "txn.attributes.zones.exists(zone, txn.occurred_at.getHours(zone) == 1)"
+    with pytest.raises(EvaluationError, match="is not a time zone"):
+        evaluate(text, attributes={"zones": ["Africa/Nowhere"] * 1000})
+    with pytest.raises(EvaluationError, match="over 20000 steps"):
+        evaluate(text, attributes={"zones": ["+01:00"] * 2000})
+
+
 def test_each_evaluation_has_its_own_allowance():
     holds = compile_function(check("lists.names.exists(name, txn.name.contains(name))", declarations()))
     lists = {"names": frozenset(f"name {number}." for number in range(4000))}
