@@ -1,6 +1,7 @@
 """`speculapro ingest`."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,9 +11,10 @@ from speculapro.cli.options import FILE, database, env_file_option, format_optio
 from speculapro.cli.output import note, print_rows
 
 if TYPE_CHECKING:
-    from speculapro.cli.intake import Intake
     from speculapro.ingest.reader import Accepted
     from speculapro.ingest.send import Sender
+    from speculapro.records.model import Workspace
+    from speculapro.records.rates import Rates
 
 # The shortest time for which tallies keep a bucket: a record later than this may find its bucket gone.
 _LATE_MS = 20 * 60 * 1000
@@ -44,42 +46,48 @@ def command(
     env_file: Path | None,
 ) -> None:
     """Send files of records to the stream: CSV, TSV, JSON Lines or xlsx, gzipped or not; - is stdin."""
-    from speculapro import settings
     from speculapro.cli.intake import Intake
     from speculapro.ingest.ordering import in_time_order
     from speculapro.ingest.send import Sender
-    from speculapro.workspaces import registry
-    from speculapro.workspaces.rates import load_rates
+    from speculapro.settings import load
 
-    async def work(intake: Intake) -> None:
-        loaded = settings.load(env_file)
-        async with database(loaded.db_url) as conn:
-            workspace = await registry.find(conn, workspace_name)
-            rows = intake.rows(workspace, await load_rates(conn, workspace), loaded.hash_key)
-            if dry_run:
-                intake.dry_run(rows, workspace, output_format)
-                return
+    intake = Intake(files, mapping, rejects)
+    settings = load(env_file)
+    workspace, rates = run(_look_up(settings.db_url, workspace_name))
+    with intake:
+        rows = intake.rows(workspace, rates, settings.hash_key)
+        if dry_run:
+            intake.dry_run(rows, workspace, output_format)
+        else:
             rows = (
                 intake.counted(in_time_order(rows), "sending") if history or sort else _noting_disorder(rows)
             )
-            await _send(Sender(conn, loaded, workspace, history), rows, intake, output_format)
-
-    with Intake(files, mapping, rejects) as intake:
-        run(work(intake))
+            first = list(islice(rows, 1))  # any sorting is done here, before a connection is left waiting
+            sender = Sender(settings, workspace, history)
+            run(_send(sender, chain(first, rows)))
+            counts = {"sent": sender.sent, "duplicates": sender.already_stored + intake.repeated}
+            summary = {**counts, "rejected": intake.rejected, **intake.totals(workspace)}
+            print_rows([summary], list(summary), output_format)
     intake.raise_if_rejected()
 
 
-async def _send(sender: "Sender", rows: Iterable["Accepted"], intake: "Intake", output_format: str) -> None:
+async def _look_up(db_url: str, name: str) -> tuple["Workspace", "Rates"]:
+    from speculapro.workspaces import registry
+    from speculapro.workspaces.rates import load_rates
+
+    async with database(db_url) as conn:
+        workspace = await registry.find(conn, name)
+        return workspace, await load_rates(conn, workspace)
+
+
+async def _send(sender: "Sender", rows: Iterable["Accepted"]) -> None:
     try:
-        await sender.send(rows)
+        async with database(sender.settings.db_url) as conn:
+            await sender.send(conn, rows)
     except BaseException:
         if sender.sent:
-            note(f"stopped after sending {sender.sent:,} records; those count once if they are sent again")
+            note(f"stopped after sending {sender.sent:,} records")
         raise
-    duplicates = sender.already_stored + intake.repeated
-    summary = {"sent": sender.sent, "duplicates": duplicates, "rejected": intake.rejected}
-    summary_with_totals = summary | intake.totals(sender.workspace)
-    print_rows([summary_with_totals], list(summary_with_totals), output_format)
 
 
 def _noting_disorder(rows: Iterator["Accepted"]) -> Iterator["Accepted"]:
@@ -87,9 +95,7 @@ def _noting_disorder(rows: Iterator["Accepted"]) -> Iterator["Accepted"]:
     for row in rows:
         yield row
         if row.record.occurred_ms < newest_ms - _LATE_MS:
-            note(
-                f"{row.file}:{row.line}: not in time order, so rules see these rows as late; --sort orders them"
-            )
+            note(f"{row.file}:{row.line}: out of time order, so rules see it as late; try --sort")
             break
         newest_ms = max(newest_ms, row.record.occurred_ms)
     yield from rows

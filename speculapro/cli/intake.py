@@ -7,12 +7,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
-import msgspec
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from speculapro.cli.output import note, print_rows
-from speculapro.cli.rejects import RejectsFile
+from speculapro.cli.rejects import rejects_file
 from speculapro.errors import UsageError, UserError
 from speculapro.ingest.identities import SeenIds
 from speculapro.ingest.mapping import load_mapping
@@ -20,7 +19,6 @@ from speculapro.ingest.reader import Accepted, Reject, Watcher, read_records
 from speculapro.records.model import Workspace
 from speculapro.records.money import to_major
 from speculapro.records.rates import Rates
-from speculapro.records.wire import quoted
 
 REJECTS_SHOWN = 20
 ROWS_SHOWN = 10
@@ -66,9 +64,7 @@ class Intake(Watcher):
         total = sum(path.stat().st_size for path in self._paths) if sized else None
         self._task = self._progress.add_task("reading", total=total)
         self._stack = ExitStack()
-        self._rejects = None
-        if self._rejects_path:
-            self._rejects = self._stack.enter_context(closing(RejectsFile(self._rejects_path)))
+        self._keep_reject = self._rejects_path and self._stack.enter_context(rejects_file(self._rejects_path))
         self._stack.callback(self._progress.stop)
         return self
 
@@ -82,11 +78,15 @@ class Intake(Watcher):
         with closing(SeenIds()) as seen, self._progress:
             for path in self._paths:
                 for row in read_records(
-                    path, workspace, self._mapping, rates, hash_key, watcher=self, **options
+                    path, workspace, self._mapping, rates, hash_key, watcher=self, seen=seen, **options
                 ):
                     if isinstance(row, Reject):
                         self._reject(row)
-                    elif self._is_first(row, seen):
+                    elif row.is_repeat:
+                        self.repeated += 1
+                    else:
+                        self.records += 1
+                        self.minor_by_direction[row.record.direction] += row.record.amount_minor
                         yield row
 
     def counted(self, rows: Iterable[Accepted], verb: str) -> Iterator[Accepted]:
@@ -115,9 +115,8 @@ class Intake(Watcher):
         for file, columns in self._unread.items():
             note(f"{file}: columns not read: {', '.join(columns)}")
         sums = ", ".join(f"{name} {value}" for name, value in self.totals(workspace).items())
-        note(
-            f"dry run: {self.records:,} records, {self.repeated:,} repeated, {self.rejected:,} rejected; {sums}"
-        )
+        counts = f"{self.records:,} records, {self.repeated:,} repeated, {self.rejected:,} rejected"
+        note(f"dry run: {counts}; {sums}")
 
     def raise_if_rejected(self) -> None:
         if self.rejected:
@@ -137,27 +136,14 @@ class Intake(Watcher):
         if columns:
             self._unread[file] = columns
 
-    def _is_first(self, row: Accepted, seen: SeenIds) -> bool:
-        record = row.record
-        earlier = seen.earlier(record, row.file, row.line)
-        if earlier and not earlier.is_same_payment:
-            reason = f"external_id: {quoted(record.external_id)} is another payment's, at {earlier.place}"
-            self._reject(Reject(row.file, row.line, reason, msgspec.to_builtins(row.wire)))
-        elif earlier:
-            self.repeated += 1
-        else:
-            self.records += 1
-            self.minor_by_direction[record.direction] += record.amount_minor
-        return earlier is None
-
     def _reject(self, reject: Reject) -> None:
         self.rejected += 1
         if self.rejected <= REJECTS_SHOWN:
             note(str(reject))
         elif self.rejected == REJECTS_SHOWN + 1:
             note("further bad rows are counted, but not shown")
-        if self._rejects:
-            self._rejects.add(reject)
+        if self._keep_reject:
+            self._keep_reject(reject)
 
 
 def _preview(row: Accepted, workspace: Workspace) -> dict[str, object]:

@@ -2,8 +2,11 @@
 
 import csv
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
+from typing import IO
 
 import msgspec
 
@@ -11,49 +14,45 @@ from speculapro.cli.output import json_line, safe_text
 from speculapro.errors import UserError
 from speculapro.ingest.reader import Reject
 
+_WHY = ("reject_file", "reject_line", "reject_reason")
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 _decode = msgspec.json.Decoder(dict[str, object], float_hook=str).decode
 
 
-class RejectsFile:
-    """CSV if the name ends in .csv, otherwise JSON Lines."""
+@contextmanager
+def rejects_file(path: Path) -> Iterator[Callable[[Reject], object]]:
+    """Gives a function that writes one reject: to CSV if the name ends in .csv, otherwise to JSON Lines."""
+    try:
+        file = path.open("w", encoding="utf-8", newline="")
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from None
+    with file:
+        if path.suffix.lower() != ".csv":
+            yield lambda reject: file.write(_line(reject).decode())
+            return
+        with tempfile.TemporaryFile() as lines:  # the header is known only after the last row
+            try:
+                yield lambda reject: lines.write(_line(reject))
+            finally:
+                _write_csv(lines, file)
 
-    def __init__(self, path: Path) -> None:
-        self._stack = ExitStack()
-        try:
-            self._file = self._stack.enter_context(path.open("w", encoding="utf-8", newline=""))
-        except OSError as error:
-            raise UserError(f"{path}: {error.strerror}") from None
-        self._lines = self._file
-        self._columns = dict.fromkeys(("reject_file", "reject_line", "reject_reason"))
-        if path.suffix.lower() == ".csv":  # its header is known only after the last row
-            self._lines = self._stack.enter_context(
-                tempfile.TemporaryFile("w+", encoding="utf-8", newline="")
-            )
 
-    def add(self, reject: Reject) -> None:
-        why = {
-            "reject_file": safe_text(reject.file),
-            "reject_line": reject.line,
-            "reject_reason": reject.reason,
-        }
-        row = why | reject.values | why
-        try:
-            line = _encode(row)
-        except RecursionError:
-            line = _encode(why)
-        if self._lines is not self._file:
-            self._columns.update(dict.fromkeys(row))
-        self._lines.write(line.decode() + "\n")
+def _line(reject: Reject) -> bytes:
+    why = dict(zip(_WHY, (safe_text(reject.file), reject.line, reject.reason), strict=True))
+    try:
+        return _encode(why | reject.values | why) + b"\n"
+    except RecursionError:
+        return _encode(why) + b"\n"
 
-    def close(self) -> None:
-        with self._stack:
-            if self._lines is not self._file:
-                self._lines.seek(0)
-                writer = csv.writer(self._file, lineterminator="\n")
-                writer.writerow(map(_cell, self._columns))
-                for row in map(_decode, self._lines):
-                    writer.writerow(_cell(row.get(column, "")) for column in self._columns)
+
+def _write_csv(lines: IO[bytes], file: IO[str]) -> None:
+    lines.seek(0)
+    columns = dict.fromkeys(chain(_WHY, chain.from_iterable(map(_decode, lines))))
+    lines.seek(0)
+    writer = csv.writer(file)
+    writer.writerow(map(_cell, columns))
+    for row in map(_decode, lines):
+        writer.writerow(_cell(row.get(column, "")) for column in columns)
 
 
 def _cell(value: object) -> str:

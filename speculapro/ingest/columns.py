@@ -42,7 +42,13 @@ class Columns:
             for key, name in own.items()
             if name not in implied and (table.is_json or key in table.columns)
         }
-        self._pickers = [(name, _picker(name, source)) for name, source in sources.items()]
+        renamed = {
+            name: column_key(source.headers[0]) for name, source in sources.items() if _only_renames(source)
+        }
+        self._copied = [*self._own.items(), *((key, name) for name, key in renamed.items())]
+        self._pickers = [
+            (name, _picker(name, source)) for name, source in sources.items() if name not in renamed
+        ]
         self._check(implied)
 
     def has(self, name: str) -> bool:
@@ -52,9 +58,8 @@ class Columns:
 
     def pick(self, values: Values) -> Values:
         """The fields that this row has a value for."""
-        own = self._own
-        fields = {own[key]: value for key, value in values.items() if key in own}
-        if self._table.is_json and len(fields) < len(values):
+        fields = {name: values[key] for key, name in self._copied if key in values}
+        if self._table.is_json:
             self._add_unforeseen(values, fields)
         for name, picker in self._pickers:
             if (value := picker(values)) is not None and value != "":
@@ -97,6 +102,10 @@ class Columns:
             needed += [name for name in ("direction", "type") if name not in implied]
         table.require(needed, "; say where each comes from in a mapping (--mapping)")
         table.refuse_repeated(self._own)
+
+
+def _only_renames(source: Source) -> bool:
+    return source.column is not None and not source.values and source.default is None
 
 
 def _picker(name: str, source: Source) -> Callable[[Values], Any]:

@@ -4,10 +4,11 @@ import sqlite3
 from hashlib import blake2b
 
 import msgspec
-from xxhash import xxh3_64_digest, xxh3_128_digest
+from xxhash import xxh3_64_digest
 
 from speculapro.records.model import Record
 from speculapro.records.money import EXACT
+from speculapro.records.wire import Unreadable, quoted
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
 
@@ -58,29 +59,37 @@ class DerivedIds:
         self._seen.close()
 
 
-class Earlier(msgspec.Struct):
-    place: str
-    is_same_payment: bool
-
-
 class SeenIds:
+    """An ID column that is not unique would silently drop payments, as the first record with an ID wins."""
+
     def __init__(self) -> None:
         self._seen = _scratch_database(
             "CREATE TABLE seen (identity BLOB PRIMARY KEY, payment BLOB, file INT, line INT) WITHOUT ROWID"
         )
         self._files: dict[str, int] = {}
 
-    def earlier(self, record: Record, file: str, line: int) -> Earlier | None:
-        """The row that first had this record's identity; None if this is the first."""
-        identity = xxh3_128_digest(f"{record.direction}\0{record.external_id}".encode())
-        # A pending payment and its completion may carry different times.
-        payment = xxh3_64_digest(_encode(_payment(record)[1:]))
-        row = (identity, payment, self._files.setdefault(file, len(self._files)), line)
-        if self._seen.execute("INSERT OR IGNORE INTO seen VALUES (?, ?, ?, ?)", row).rowcount:
-            return None
-        first = self._seen.execute("SELECT payment, file, line FROM seen WHERE identity = ?", (identity,))
-        first_payment, first_file, first_line = first.fetchone()
-        return Earlier(f"{list(self._files)[first_file]}:{first_line}", first_payment == payment)
+    def repeats(self, records: list[Record], file: str, line: int) -> list[bool]:
+        """For each record of a row, whether it came before. Raises `Unreadable` if its ID is another's."""
+        place = (self._files.setdefault(file, len(self._files)), line)
+        found = []
+        for record in records:
+            # In ID order, which files mostly follow, the index only grows at its end.
+            identity = f"{record.external_id}\0{record.direction}".encode()
+            # Not the time: a pending payment and its completion may carry different ones.
+            payment = xxh3_64_digest(_encode(_payment(record)[1:]))
+            row = (identity, payment, *place)
+            is_new = self._seen.execute("INSERT OR IGNORE INTO seen VALUES (?, ?, ?, ?)", row).rowcount
+            if not is_new:
+                self._require_same(identity, payment, record)
+            found.append(not is_new)
+        return found
 
     def close(self) -> None:
         self._seen.close()
+
+    def _require_same(self, identity: bytes, payment: bytes, record: Record) -> None:
+        query = "SELECT payment, file, line FROM seen WHERE identity = ?"
+        first_payment, file, line = self._seen.execute(query, (identity,)).fetchone()
+        if first_payment != payment:
+            place = f"{list(self._files)[file]}:{line}"
+            raise Unreadable(f"{quoted(record.external_id)} is another payment's, at {place}", "external_id")

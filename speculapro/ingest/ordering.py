@@ -3,6 +3,7 @@
 import heapq
 import os
 import tempfile
+import zlib
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from operator import attrgetter
@@ -13,7 +14,7 @@ import msgspec
 from speculapro.ingest.reader import Accepted
 
 RUN_ROWS = 50_000  # sorted in memory at once
-BLOCK_ROWS = 100  # of each run, held in memory while runs are merged
+BLOCK_ROWS = 50  # of each run, held in memory while runs are merged
 
 _time = attrgetter("record.occurred_ms")
 _encode = msgspec.json.Encoder().encode
@@ -38,10 +39,11 @@ def in_time_order(rows: Iterable[Accepted], run_rows: int = RUN_ROWS) -> Iterato
 
 
 def _write(spill: IO[bytes], run: list[Accepted]) -> list[int]:
-    return [spill.write(_encode(run[at : at + BLOCK_ROWS])) for at in range(0, len(run), BLOCK_ROWS)]
+    blocks = (_encode(run[at : at + BLOCK_ROWS]) for at in range(0, len(run), BLOCK_ROWS))
+    return [spill.write(zlib.compress(block, 1)) for block in blocks]  # /tmp is often small, or in memory
 
 
 def _read_back(spill: IO[bytes], offset: int, sizes: list[int]) -> Iterator[Accepted]:
     for size in sizes:
-        yield from _decode(os.pread(spill.fileno(), size, offset))
+        yield from _decode(zlib.decompress(os.pread(spill.fileno(), size, offset)))
         offset += size

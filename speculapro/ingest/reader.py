@@ -11,7 +11,7 @@ import msgspec
 from speculapro.errors import UserError
 from speculapro.ingest.columns import Columns, Values, expected_columns
 from speculapro.ingest.convert import Converter
-from speculapro.ingest.identities import DerivedIds
+from speculapro.ingest.identities import DerivedIds, SeenIds
 from speculapro.ingest.mapping import Mapping
 from speculapro.records.cells.convention import Ambiguous
 from speculapro.records.cells.text import as_text
@@ -22,6 +22,7 @@ from speculapro.records.tables import Row, Table, column_key, open_table
 from speculapro.records.wire import Unreadable, Wire, encode, quoted
 
 SAMPLE_ROWS = 10_000  # these show how the file writes dates and numbers
+_STAND_IN_ID = "?" * 40  # no shorter than the derived ID that replaces it
 
 
 class Accepted(msgspec.Struct, gc=False, array_like=True):
@@ -32,6 +33,7 @@ class Accepted(msgspec.Struct, gc=False, array_like=True):
     wire: Wire
     record: Record
     label: str = ""
+    is_repeat: bool = False  # the same payment under the same ID came earlier
 
 
 class Reject(msgspec.Struct):
@@ -67,10 +69,12 @@ def read_records(
     label: str = "",
     any_tenant: bool = False,
     watcher: Watcher | None = None,
+    seen: SeenIds | None = None,
 ) -> Iterator[Accepted | Reject]:
     """Every row, in file order. A fault of the whole file, or an ambiguity, raises `UserError`.
 
     `label` names a column to pass along. Without `any_tenant`, another workspace's rows are rejected.
+    With `seen`, an ID that comes again is marked as a repeat, or rejected if it is another payment's.
     """
     mapping, watcher, label = mapping or Mapping(), watcher or Watcher(), column_key(label)
     with (
@@ -89,8 +93,11 @@ def read_records(
         def read(row: Row) -> list[Accepted]:
             wires = converter.wires(columns.pick(row.values))
             text = as_text(row.values.get(label, ""), label) if label else ""
+            records = finish(wires)
+            repeats = seen.repeats(records, table.name, row.line) if seen else [False] * len(records)
             return [
-                Accepted(table.name, row.line, *pair, text) for pair in zip(wires, finish(wires), strict=True)
+                Accepted(table.name, row.line, wire, record, text, is_repeat)
+                for wire, record, is_repeat in zip(wires, records, repeats, strict=True)
             ]
 
         # The sample is read whole first, so that an ambiguous file is refused before any of it is used.
@@ -143,11 +150,11 @@ def _finisher(
                 raise Unreadable(f"{quoted(wire.tenant)} is not the workspace, {workspace.name}", "tenant")
             wire.tenant = workspace.name
             if needs_id:
-                wire.external_id = "?"
+                wire.external_id = _STAND_IN_ID
             rates.fill(wire, workspace)
             records.append(normalise(wire, now_ms))
             if wire.attributes:
-                encode(wire)  # nothing else can make a record too large for the topic
+                encode(msgspec.structs.replace(wire, backfill=True))  # refuses one too large for the topic
         if ids is not None and needs_id:
             derived = ids.next_id(records[0])
             for wire, record in zip(wires, records, strict=True):

@@ -17,17 +17,16 @@ BATCH_ROWS = 2000
 
 @dataclass
 class Sender:
-    conn: Connection
     settings: Settings
     workspace: Workspace
     history: bool = False
     sent: int = 0  # that Kafka has confirmed
     already_stored: int = 0
 
-    async def send(self, rows: Iterable[Accepted]) -> None:
+    async def send(self, conn: Connection, rows: Iterable[Accepted]) -> None:
         publisher = Publisher(self.settings)
         for batch in _batches(iter(rows)):
-            stored = await stored_ids(self.conn, self.workspace, [row.record for row in batch])
+            stored = await stored_ids(conn, self.workspace, [row.record for row in batch])
             fresh = [row for row in batch if (row.record.external_id, row.record.direction) not in stored]
             self.already_stored += len(batch) - len(fresh)
             for row in fresh:

@@ -4,6 +4,7 @@ Only calling codes, trunk prefixes and lengths are consulted. Which ranges are i
 every release of the numbering data, and a fingerprint must not change with it.
 """
 
+import re
 from functools import cache
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ import phonenumbers
 class _Numbering(NamedTuple):
     calling_code: str
     trunk_prefix: str
+    trunk_prefixes: re.Pattern[str]  # some countries have several
     exit_prefix: str
     lengths: frozenset[int]  # of mobile and fixed numbers, without the trunk prefix
     mobile_lengths: frozenset[int]
@@ -35,9 +37,10 @@ def international(digits: str, has_plus: bool, country: str) -> str:
 
 
 def _national(digits: str, home: _Numbering) -> str | None:
-    number = digits.removeprefix(home.trunk_prefix)
-    if number != digits and len(number) in home.lengths and not number.startswith("0"):
-        return home.calling_code + number
+    if trunk := home.trunk_prefixes.match(digits):
+        number = digits[trunk.end() :]
+        if len(number) in home.lengths and not number.startswith("0"):
+            return home.calling_code + number
     return None
 
 
@@ -89,6 +92,7 @@ def _numbering(country: str) -> _Numbering | None:
     return _Numbering(
         calling_code=str(metadata.country_code),
         trunk_prefix=metadata.national_prefix or "",
+        trunk_prefixes=re.compile(metadata.national_prefix_for_parsing or "(?!)"),
         exit_prefix=exit_prefix if exit_prefix.isdigit() else "00",
         lengths=mobile | frozenset(metadata.fixed_line.possible_length),
         mobile_lengths=mobile,

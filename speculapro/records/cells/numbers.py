@@ -92,6 +92,8 @@ def _parsed(text: str) -> tuple[dict[str, Decimal], str]:
     if len(text) > MAX_LENGTH:
         return {}, ""
     if not text.isascii():
+        if any(unicodedata.category(each) == "No" for each in text):
+            return {}, ""  # a footnote mark or a fraction, which normalising would turn into digits
         text = unicodedata.normalize("NFKC", text).translate(_MINUS)
     written = _WRITTEN.fullmatch(text)
     if not written:

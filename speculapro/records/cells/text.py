@@ -34,6 +34,8 @@ def as_text(value: Any, field: str = "") -> str:
 
 def as_reference(value: Any, field: str) -> str:
     """An ID. One that a spreadsheet has rounded would silently merge different parties."""
+    if type(value) is str and value.isdigit():
+        return value
     text = as_text(value, field)
     if _MANGLED.fullmatch(text):
         raise Unreadable(f"{quoted(text)} was damaged by a spreadsheet; export the column as text", field)

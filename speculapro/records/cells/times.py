@@ -19,7 +19,16 @@ ORDERS = {
 }
 MAX_LENGTH = 80
 
-_IN_ANY_ORDER = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
+_IN_ANY_ORDER = (
+    "%Y %m %d",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%b %d %Y",
+    "%B %d %Y",
+    "%Y %b %d",
+    "%d %b %y",
+    "%b %d %y",
+)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?|(?:19|20)\d{6}(?:T\d{6}.*)?")
 _DIGITS_ONLY = re.compile(r"(?P<seconds>1\d{9}(?:\.\d+)?)|(?P<ms>1\d{12})|(?P<compact>(?:19|20)\d{12})")
 _CLOCK = re.compile(
@@ -28,8 +37,9 @@ _CLOCK = re.compile(
         \s*(?P<utc>Z|UTC|GMT)? \s*(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?$""",
     re.VERBOSE | re.IGNORECASE,
 )
-_FILLER = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bof\b", re.IGNORECASE)
-_MONTH = re.compile(r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", re.IGNORECASE)
+_FILLER = re.compile(
+    r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bof\b|(?<=sep)t\b", re.IGNORECASE
+)
 _COUNTED = re.compile(r"(days|hours|minutes|seconds|milliseconds|microseconds) since (.+)")
 
 
@@ -149,7 +159,7 @@ def _strptime(text: str, pattern: str) -> datetime:
 @lru_cache(4096)
 def _dates(text: str) -> dict[str, date]:
     """The date in each order that can explain the text."""
-    parts = re.findall(r"\d+|[^\W\d_]+", _MONTH.sub(r"\1", _FILLER.sub("", text)))
+    parts = re.findall(r"\d+|[^\W\d_]+", _FILLER.sub("", text))
     words = " ".join(parts)
     if day := _first_fit(words, _IN_ANY_ORDER):
         return dict.fromkeys(ORDERS, day)

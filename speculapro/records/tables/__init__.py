@@ -6,7 +6,7 @@ from pathlib import Path
 
 from speculapro.errors import UserError
 from speculapro.records.tables.delimited import delimited_table
-from speculapro.records.tables.json_lines import json_table
+from speculapro.records.tables.json_lines import is_json, json_table
 from speculapro.records.tables.model import Layout, Row, Table, column_key
 from speculapro.records.tables.source import Lines, open_source
 
@@ -36,7 +36,7 @@ def open_table(
             raise UserError(f"{name}: an .xls or password-protected workbook; save it as plain .xlsx or CSV")
         else:
             lines = Lines(name, stream, start, layout.encoding)
-            table = json_table(lines) if lines.look_like_json() else delimited_table(lines, expected, layout)
+            table = json_table(lines) if is_json(lines) else delimited_table(lines, expected, layout)
             table.rows = lines.with_damage(table.rows)
             yield table
 

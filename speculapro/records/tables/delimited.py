@@ -14,6 +14,8 @@ from speculapro.records.tables.source import Lines
 SEPARATORS = ",;\t|"
 MAX_LINES_IN_A_ROW = 100
 
+_CENTS = re.compile(r"\d[.,]\d\d$")
+
 Split = tuple[int, list[str] | None, str]  # line, cells (None if the quotes do not close), text
 
 
@@ -35,49 +37,57 @@ def delimited_table(lines: Lines, expected: Collection[str], layout: Layout) -> 
 
 def _rows(lines: Lines, header: Header, separator: str, notes: list[str]) -> Iterator[Row]:
     keys = header.keys
-    width = _usual_width(lines, header, separator)
-    unnamed = "" in keys
-    for line, cells, text in _Splitter(_after(header, lines, separator), separator, width):
-        problem = lines.problem(text)
-        if cells is None:
-            problem = problem or "a quote is never closed; the row may be cut off"
-        elif not problem:
-            values = {k: v for k, cell in zip(keys, cells, strict=False) if (v := cell.strip()) not in ABSENT}
-            if not values and not any(cell.strip() for cell in cells[len(keys) :]):
-                continue
-            ended = text.endswith(("\n", "\r"))
-            if len(cells) != len(keys) or (unnamed and "" in values):
-                problem = _misshapen(cells, keys, width, ended, separator)
-            if not problem:
-                if not ended and not text.endswith(('"', separator)):
-                    notes.append(f"{lines.name}:{line}: no line ending; check that the file is not cut off")
-                if not repeats_header(values):
-                    yield Row(line, values)
-                continue
-        yield bad_row(line, text, problem)
+    head = [split for split in _Splitter(lines.head, separator) if split[0] > header.line]
+    shape = _Shape(keys, separator, [cells for _, cells, text in head if cells and _is_ended(text)])
+    body = islice(lines, head[0][0] - lines.head[0][0] if head else len(lines.head), None)
+    for line, cells, text in _Splitter(body, separator, len(keys)):
+        if (problem := lines.problem(text)) or cells is None:
+            yield bad_row(line, text, problem or "a quote is never closed; the row may be cut off")
+            continue
+        values = {k: v for k, cell in zip(keys, cells, strict=False) if (v := cell.strip()) not in ABSENT}
+        if not values and not "".join(cells[len(keys) :]).strip():
+            continue
+        ended = _is_ended(text)
+        if (len(cells) != len(keys) or "" in values or not ended) and (
+            problem := shape.problem(cells, ended)
+        ):
+            yield bad_row(line, text, problem)
+        elif not repeats_header(values):
+            if not ended and not text.endswith('"'):
+                notes.append(f"{lines.name}:{line}: no line ending; check that the file is not cut off")
+            yield Row(line, values)
 
 
-def _after(header: Header, lines: Lines, separator: str) -> Iterator[tuple[int, str]]:
-    starts = (line for line, _, _ in _Splitter(lines.head, separator) if line > header.line)
-    first = next(starts, lines.head[-1][0] + 1)
-    return islice(lines, first - lines.head[0][0], None)
+def _is_ended(text: str) -> bool:
+    return text.endswith(("\n", "\r"))
 
 
-def _usual_width(lines: Lines, header: Header, separator: str) -> int:
-    """Some programs end every row but the header with a separator."""
-    rows = _Splitter(lines.head, separator)
-    widths = (len(cells) for line, cells, _ in rows if line > header.line and cells and len(cells) > 1)
-    return max(len(header.keys), min(widths, default=0))
+class _Shape:
+    """What the first rows say that a whole row looks like."""
 
+    def __init__(self, keys: list[str], separator: str, first_rows: list[list[str]]) -> None:
+        self._separator = separator
+        self._named = max(at for at, key in enumerate(keys) if key) + 1
+        rows = [cells for cells in first_rows if len(cells) > 1 and "".join(cells).strip()]
+        # Some programs end every row but the header with a separator.
+        self._widest = max(len(keys), min(map(len, rows), default=0))
+        last_cells = [cells[self._named - 1].strip() for cells in rows if len(cells) >= self._named]
+        # Others leave out empty cells at the end of a row. One that writes them never makes a short row.
+        self._writes_empty_cells = "" in last_cells
+        self._ends_in_cents = len(last_cells) > 1 and all(map(_CENTS.search, last_cells))
 
-def _misshapen(cells: list[str], keys: list[str], width: int, ended: bool, separator: str) -> str:
-    if len(cells) < len(keys) and not ended:
-        return f"the file is cut off: its last row has {len(cells)} of {len(keys)} columns"
-    named = max(at for at, key in enumerate(keys) if key) + 1
-    # An unquoted 1,234.50 moves the later cells right, even if only an empty one falls off the end.
-    if len(cells) > width or any(cell.strip() for cell in cells[named:]):
-        return f"{len(cells)} cells for {named} columns; put quotes around a value that holds {separator!r}"
-    return ""  # spreadsheets leave out empty cells at the end of a row
+    def problem(self, cells: list[str], ended: bool) -> str:
+        count = f"{len(cells)} cells for {self._named} columns"
+        if len(cells) < self._named and not ended:
+            return f"the file is cut off: its last row has {count}"
+        if len(cells) < self._named:
+            return f"{count}; add those that are missing" if self._writes_empty_cells else ""
+        # An unquoted 1,234.50 moves the later cells right, even if only an empty one falls off the end.
+        if len(cells) > self._widest or "".join(cells[self._named :]).strip():
+            return f"{count}; put quotes around a value that holds {self._separator!r}"
+        if not ended and self._ends_in_cents and not _CENTS.search(cells[self._named - 1].strip()):
+            return "the file seems cut off inside its last number; if it is whole, end it with a line break"
+        return ""
 
 
 class _Splitter:

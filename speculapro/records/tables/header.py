@@ -36,10 +36,11 @@ def keys_of(cells: Sequence[Any]) -> list[str]:
 
 def repeats_header(values: dict[str, Any]) -> bool:
     """Joined exports and printed pages say the header again."""
+    # The first loop dismisses nearly every row at its first cell.
     for key, value in values.items():
-        if key and not (isinstance(value, str) and len(value) < 300 and column_key(value) == key):
+        if key and (type(value) is not str or not len(key) <= len(value) < 300):
             return False
-    return len(values) > 1
+    return len(values) > 1 and all(column_key(value) == key for key, value in values.items() if key)
 
 
 def skipped_note(name: str, header: Header, first_line: int) -> list[str]:

@@ -1,5 +1,6 @@
 """One JSON object a line. Nested members become columns: counterparty.name is counterparty_name."""
 
+import re
 from collections.abc import Iterator
 from decimal import Decimal
 from itertools import chain, islice
@@ -7,15 +8,26 @@ from typing import Any
 
 import msgspec
 
+from speculapro.errors import UserError
 from speculapro.records.tables.model import ATTRIBUTE, Row, Table, bad_row, column_key
 from speculapro.records.tables.source import Lines
 
 ROWS_THAT_NAME_COLUMNS = 1000
 
+_OPENING = re.compile(r'(\[\s*)?\{\s*"')
 _decode = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal).decode
 
 
+def is_json(lines: Lines) -> bool:
+    starts = [line.lstrip()[:20] for _, line in lines.head if line.strip()]
+    return bool(_OPENING.match("".join(starts[:3]))) or sum(s[0] == "{" for s in starts) * 2 > len(starts)
+
+
 def json_table(lines: Lines) -> Table:
+    opening = lines.head[0][1].strip()
+    if opening == "{" or opening.startswith("["):
+        query = "." if opening == "{" else ".[]"
+        raise UserError(f"{lines.name}: JSON, but not one object a line; convert it with jq -c '{query}'")
     rows = _rows(lines)
     first = list(islice(rows, ROWS_THAT_NAME_COLUMNS))
     columns = dict.fromkeys(key for row in first if not row.problem for key in row.values)

@@ -8,7 +8,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -83,14 +83,6 @@ class Lines:
     def __iter__(self) -> Iterator[tuple[int, str]]:
         return chain(self.head, self._rest)
 
-    def look_like_json(self) -> bool:
-        starts = "".join(line.lstrip()[:12] for _, line in islice(self.head, 3))
-        if re.match(r'\[\s*\{|\{\s*"', starts) and not self.head[0][1].lstrip().startswith('{"'):
-            return self._refuse_other_json()
-        return sum(line.lstrip().startswith("{") for _, line in self.head) * 2 > len(self.head) or (
-            starts.startswith('{"')
-        )
-
     def problem(self, text: str) -> str:
         if len(text) >= MAX_LINE:
             return f"the line is longer than {MAX_LINE:,} characters"
@@ -106,13 +98,6 @@ class Lines:
         yield from rows
         if self._damage:
             yield self._damage
-
-    def _refuse_other_json(self) -> bool:
-        first = self.head[0][1].strip()
-        if first.startswith("[") or first == "{":
-            query = ".[]" if first.startswith("[") else "."
-            raise UserError(f"{self.name}: JSON, but not one object a line; convert it with jq -c '{query}'")
-        return True
 
     def _read_head(self) -> list[tuple[int, str]]:
         head: list[tuple[int, str]] = []
