@@ -1,0 +1,144 @@
+# docs/monitoring.md says what to do about each alert. Tune the thresholds to your traffic.
+#
+# increase() cannot see what a counter gained before its first scrape, so the rules on rare events
+# also look for a series that is new and not zero: `X > 0 unless X offset ...`.
+groups:
+  - name: speculapro
+    rules:
+      - alert: SpeculaProDown
+        expr: up{job="speculapro"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.role }} supervisor at {{ $labels.instance }} does not answer."
+
+      - alert: SpeculaProNotEvaluating
+        expr: absent(speculapro_consumer_partitions{role="stream"} > 0)
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: No stream worker owns a partition, so no transaction is being checked.
+
+      - alert: SpeculaProWorkerNotReady
+        expr: count by (role, instance) (speculapro_worker_ready == 0)
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} {{ $labels.role }} workers at {{ $labels.instance }} cannot work."
+
+      - alert: SpeculaProWorkersRestarting
+        expr: sum by (role, instance) (increase(speculapro_worker_restarts_total{reason!="reload"}[15m])) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.role }} workers at {{ $labels.instance }} keep dying or hanging."
+
+      - alert: SpeculaProBatchStuck
+        expr: max by (role, instance) (speculapro_batch_age_seconds) > 60
+        labels: {severity: critical}
+        annotations:
+          summary: "A {{ $labels.role }} batch at {{ $labels.instance }} has been failing for {{ $value | humanizeDuration }}."
+
+      - alert: SpeculaProKafkaUnreachable
+        expr: min by (role, instance) (speculapro_kafka_up) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.role }} workers at {{ $labels.instance }} cannot reach Kafka."
+
+      - alert: SpeculaProFallingBehind
+        # More than a minute's work is waiting.
+        expr: |
+          sum by (role) (speculapro_consumer_lag) > 1000
+            and sum by (role) (speculapro_consumer_lag) > 60 * sum by (role) (rate(speculapro_records_total[5m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.role }} role is {{ $value | humanize }} records behind."
+
+      - alert: SpeculaProNoTraffic
+        expr: sum(increase(speculapro_records_total{role="stream"}[30m])) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: No record has been checked for an hour.
+
+      - alert: SpeculaProRecordsLost
+        expr: |
+          sum by (role) (
+            increase(speculapro_records_lost_total[1h]) > 0
+              or (speculapro_records_lost_total > 0 unless speculapro_records_lost_total offset 1h)
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "Kafka deleted records before the {{ $labels.role }} role read them."
+
+      - alert: SpeculaProFeatureStoreEmptied
+        expr: max by (workspace) (speculapro_feature_store_emptied) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "Redis lost the tallies of {{ $labels.workspace }}, so its rules under-count."
+
+      - alert: SpeculaProUnreadableRecords
+        expr: |
+          sum by (reason) (
+            increase(speculapro_records_unreadable_total{role="stream"}[15m]) > 0
+              or (speculapro_records_unreadable_total{role="stream"} unless speculapro_records_unreadable_total offset 15m)
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Records could not be read ({{ $labels.reason }}), so no rule saw them."
+
+      - alert: SpeculaProManyUnreadableRecords
+        expr: |
+          sum(rate(speculapro_records_unreadable_total{role="stream"}[5m]))
+            / sum(rate(speculapro_records_total{role="stream"}[5m])) > 0.05
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of records cannot be read."
+
+      - alert: SpeculaProRuleErrors
+        expr: |
+          sum by (workspace, rule) (
+            increase(speculapro_rule_errors_total[15m]) > 0
+              or (speculapro_rule_errors_total unless speculapro_rule_errors_total offset 15m)
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.rule }} in {{ $labels.workspace }} fails on some transactions, and skips them."
+
+      - alert: SpeculaProDeadLetters
+        expr: |
+          sum by (reason) (
+            increase(speculapro_dead_letters_total[15m]) > 0
+              or (speculapro_dead_letters_total unless speculapro_dead_letters_total offset 15m)
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Records went to the dead-letter topic ({{ $labels.reason }})."
+
+      - alert: SpeculaProDecisionsDegraded
+        expr: sum by (reason) (rate(speculapro_api_degraded_total[2m])) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "The API is giving degraded answers ({{ $labels.reason }})."
+
+      - alert: SpeculaProApiErrors
+        expr: |
+          sum(rate(speculapro_api_requests_total{status=~"5.."}[5m]))
+            / sum(rate(speculapro_api_requests_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of API requests fail."
+
+      - alert: SpeculaProDecisionsSlow
+        expr: |
+          histogram_quantile(0.99,
+            sum by (le) (rate(speculapro_api_request_seconds_bucket{route="/v1/decisions"}[5m]))
+          ) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "One decision in a hundred takes over {{ $value | humanizeDuration }}."
