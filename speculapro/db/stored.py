@@ -1,6 +1,6 @@
 """Reads the records that the persister has stored."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -73,7 +73,7 @@ async def stored_records(
 
 async def select(
     conn: Connection, workspace: Workspace, query: str, params: Mapping[str, Any]
-) -> AsyncIterator[list[Stored]]:
+) -> AsyncGenerator[list[Stored], None]:
     """Pages of a query that selects `{columns}` from the records of `%(workspace)s`."""
     async with workspace_transaction(conn, workspace.id), conn.cursor(uuid4().hex, binary=True) as cursor:
         await conn.execute("SET LOCAL cursor_tuple_fraction = 1")  # every row will be read

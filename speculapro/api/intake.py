@@ -1,0 +1,64 @@
+"""Takes transactions and account events to the topic."""
+
+from speculapro.api import waiting
+from speculapro.api.answers import Duplicate, Receipt
+from speculapro.api.backend import OUTAGES, Backend, cause_of, unavailable
+from speculapro.api.bodies import Checked
+from speculapro.db.stored import Identity, content_digest, find_ids
+from speculapro.errors import UserError
+from speculapro.records.model import Record
+from speculapro.workspaces.keys import Caller
+
+STEP_LIMIT_S = 5.0
+
+
+async def accept(backend: Backend, caller: Caller, sent: list[Checked]) -> Receipt:
+    # Without PostgreSQL a stored record could be counted again, so its failure refuses the request.
+    stored = await waiting.finish_by(_stored_contents(backend, caller, sent), waiting.now() + STEP_LIMIT_S)
+    new, duplicates = _sift(sent, stored)
+    messages = [each.message for each in new]
+    try:
+        await backend.outbox.make_room(messages)
+        await backend.outbox.send(messages)
+    except UserError as error:
+        backend.warn(("kafka", ""), "api: records were refused", caller, err=str(error))
+        raise unavailable("Kafka did not confirm the records") from None
+    events = [each.record for each in new if each.record.direction == "event" and not each.record.backfill]
+    applied = not events or await _try_to_apply(backend, caller, events)
+    return Receipt(len(new), len(duplicates), duplicates, degraded=not applied)
+
+
+async def _stored_contents(backend: Backend, caller: Caller, sent: list[Checked]) -> dict[Identity, int]:
+    async with backend.session(caller) as conn:
+        prepared = await backend.confirm(conn, caller)
+        known = await find_ids(conn, prepared.workspace, (each.record for each in sent))
+    return {identity: first.content for identity, first in known.items()}
+
+
+def _sift(sent: list[Checked], contents: dict[Identity, int]) -> tuple[list[Checked], list[Duplicate]]:
+    new, duplicates = [], []
+    for index, each in enumerate(sent):
+        identity, content = (each.record.external_id, each.record.direction), content_digest(each.record)
+        if identity in contents:
+            duplicates.append(Duplicate(index, *identity, differs=content != contents[identity]))
+        else:
+            contents[identity] = content
+            new.append(each)
+    return new, duplicates
+
+
+async def _try_to_apply(backend: Backend, caller: Caller, events: list[Record]) -> bool:
+    """Kafka has them already, so the stream applies any that this does not."""
+    try:
+        await waiting.finish_by(_apply(backend, caller, events), waiting.now() + STEP_LIMIT_S)
+    except OUTAGES as error:
+        backend.note_degraded(caller, cause_of(error), error)
+        return False
+    return True
+
+
+async def _apply(backend: Backend, caller: Caller, events: list[Record]) -> None:
+    # The stream may have counted them by now, but remembers that for longer than this can take.
+    lease = await backend.lease()
+    async with backend.session(caller) as conn:
+        await backend.count(conn, await backend.confirm(conn, caller), events, lease)

@@ -1,0 +1,81 @@
+"""The API role. Its workers share one port."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+from aiohttp import web
+
+from speculapro.api import waiting
+from speculapro.api.app import Api
+from speculapro.api.backend import OUTAGES, Backend, cause_of
+from speculapro.api.outbox import Outbox
+from speculapro.db.connect import open_pool
+from speculapro.db.migrate import check_hash_key, require_current
+from speculapro.errors import UserError
+from speculapro.features.connection import connect
+from speculapro.settings import Settings
+from speculapro.telemetry import log
+from speculapro.telemetry.worker import Worker
+
+_CONNECTIONS = 4
+_REFRESH_EVERY_S = 1.0
+_REFRESH_LIMIT_S = 30.0
+
+
+async def run(settings: Settings, worker: Worker) -> None:
+    async with AsyncExitStack() as stack:
+        try:
+            backend = await _open_backend(settings, worker, stack)
+        except OUTAGES as error:
+            server = "PostgreSQL" if cause_of(error) == "postgres" else "Redis"
+            raise UserError(f"{server}: {log.describe(error)}; run `speculapro doctor`") from None
+        await _listen(settings, backend, stack)
+        log.info("api started", api_worker=worker.index, addr="{}:{}".format(*settings.api_addr))
+        worker.ready()
+        keeping_fresh = asyncio.create_task(_keep_fresh(backend, worker))
+        stack.callback(keeping_fresh.cancel)
+        while not worker.stopping.is_set():
+            await worker.sleep(0.25)
+
+
+async def _open_backend(settings: Settings, worker: Worker, stack: AsyncExitStack) -> Backend:
+    pool = await open_pool(settings.db_url, max_size=_CONNECTIONS)
+    stack.push_async_callback(pool.close, 1.0)
+    await pool.resize(_CONNECTIONS, _CONNECTIONS)  # a decision has no time to wait for a new one
+    async with pool.connection() as conn:
+        await require_current(conn)
+        await check_hash_key(conn, settings.hash_key)
+    redis = await connect(settings.redis)
+    stack.push_async_callback(redis.close)
+    outbox = Outbox(settings)
+    stack.callback(outbox.close)
+    backend = Backend(settings, worker.metrics, pool, redis, outbox)
+    await backend.refresh()
+    return backend
+
+
+async def _listen(settings: Settings, backend: Backend, stack: AsyncExitStack) -> None:
+    runner = web.AppRunner(
+        Api(backend).application(), access_log=None, shutdown_timeout=settings.stop_timeout_s / 2
+    )
+    await runner.setup()
+    stack.push_async_callback(runner.cleanup)
+    host, port = settings.api_addr
+    try:
+        await web.TCPSite(runner, host or None, port, reuse_port=True, backlog=1024).start()
+    except OSError as error:
+        raise UserError(f"cannot listen on {host}:{port}: {error.strerror}; change SP_API_ADDR") from None
+
+
+async def _keep_fresh(backend: Backend, worker: Worker) -> None:
+    throttle = log.Throttle(30)
+    while True:
+        await asyncio.sleep(_REFRESH_EVERY_S)
+        try:
+            await waiting.finish_by(backend.refresh(), waiting.now() + _REFRESH_LIMIT_S)
+        except Exception as error:
+            worker.ready(False)
+            if throttle.allows("trouble"):
+                log.warn("api: a service is unavailable", err=error)
+        else:
+            worker.ready()

@@ -1,0 +1,99 @@
+"""`speculapro hits explain`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+from msgspec.structs import asdict
+
+from speculapro.alerts.hits import StoredHit
+from speculapro.cli import options
+from speculapro.cli.output import display, note, print_fields, print_rows
+from speculapro.db.connect import Connection
+from speculapro.operations.explain import Explanation, Transaction, explain, find_hits
+from speculapro.records.model import Workspace
+from speculapro.rules.definition import Rule
+from speculapro.workspaces.rule_versions import load_version
+
+_FEATURE_COLUMNS = ("hit", "rule", "version", "feature", "window_start", "window_end", "value", "recount")
+CSV = (*_FEATURE_COLUMNS, "reconciled", "in_recount", *Transaction.__struct_fields__)
+TABLE = ("occurred_at", "external_id", "direction", "type", "amount", "customer", "account", "counterparty")
+
+
+@click.command("explain")
+@click.argument("references", metavar="ID...", nargs=-1, required=True, type=options.TEXT)
+@options.format_option
+@options.in_workspace
+async def command(
+    conn: Connection, workspace: Workspace, references: tuple[str, ...], output_format: str
+) -> None:
+    """List each feature's window and the stored transactions that make up its value.
+
+    An ID is a hit's, or a transaction's to explain all of its hits.
+    """
+    explanations = []
+    for hit in [hit for each in references for hit in await find_hits(conn, workspace, each)]:
+        rule = await load_version(conn, workspace, hit.rule, hit.version)
+        explained = await explain(conn, workspace, hit, rule)
+        explanations += explained
+        if output_format == "table":
+            _tell(workspace, hit, rule, explained)
+    if output_format == "jsonl":
+        print_rows(explanations, Explanation.__struct_fields__, output_format)
+    elif output_format == "csv":
+        print_rows((row for each in explanations for row in _flattened(each)), CSV, output_format)
+    for each in explanations:
+        if not each.reconciled:
+            note(
+                f"warning: {each.rule} read {display(each.value)} for {each.feature}, but the stored"
+                f" transactions give {display(each.recount)}; docs/explain.md lists the causes"
+            )
+
+
+def _flattened(explanation: Explanation) -> Iterator[dict[str, Any]]:
+    feature = asdict(explanation)
+    if not explanation.transactions:
+        yield feature
+    for in_recount, listed in ((True, explanation.transactions), (False, explanation.later_transactions)):
+        for transaction in listed:
+            yield feature | {"in_recount": in_recount} | asdict(transaction)
+
+
+def _tell(workspace: Workspace, hit: StoredHit, rule: Rule, explanations: list[Explanation]) -> None:
+    print_fields(
+        {
+            "Hit": hit.id,
+            "Rule": f"{hit.rule} version {hit.version}",
+            "Description": rule.description,
+            "When": " ".join(rule.when.split()),
+            "Subject": f"{hit.subject_type} {hit.subject_name}",
+            "Transaction": f"{hit.external_id}, {hit.direction}, {hit.amount:f} {workspace.currency}",
+            "Occurred": hit.occurred_at,
+            "Inputs": hit.inputs,
+        }
+    )
+    for each in explanations:
+        click.echo()
+        verdict = "" if each.reconciled else ", which is NOT the value that the rule read"
+        print_fields(
+            {
+                "Feature": f"{each.feature} = {display(each.value)}",
+                "Definition": each.definition,
+                "Window": f"from {display(each.window_start)} until {display(each.window_end)}",
+                "Recount": f"{display(each.recount)} from {len(each.transactions):,} stored{verdict}",
+            }
+        )
+        _print_transactions(each.transactions)
+        if each.later_transactions:
+            click.echo("Received later on other partitions, and possibly counted first:")
+            _print_transactions(each.later_transactions)
+    click.echo()
+
+
+def _print_transactions(transactions: list[Transaction]) -> None:
+    if transactions:
+        rows = (
+            asdict(each) | {"counterparty": each.counterparty_identifier or each.counterparty_name}
+            for each in transactions
+        )
+        print_rows(rows, TABLE, "table")

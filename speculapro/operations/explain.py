@@ -1,0 +1,153 @@
+"""Lists the stored transactions behind each feature of a hit."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from speculapro.alerts.hits import StoredHit, list_hits
+from speculapro.db import stored
+from speculapro.db.connect import Connection
+from speculapro.db.sql import load_queries
+from speculapro.db.stored import Stored
+from speculapro.errors import UserError
+from speculapro.features.definitions import Feature
+from speculapro.features.windows import bounds
+from speculapro.operations.explain_feature import break_down, entity_of, reconciles
+from speculapro.records.model import Counterparty, Record, Workspace
+from speculapro.records.money import to_major
+from speculapro.rules.definition import Rule
+
+SQL = load_queries(__file__)
+_ANY_ENTITY = dict.fromkeys(("customer", "account", "counterparty", "device"))
+
+
+class Transaction(msgspec.Struct):
+    occurred_at: datetime
+    external_id: str
+    direction: str
+    type: str
+    channel: str
+    status: str
+    amount: Decimal  # in the base currency
+    original_amount: Decimal
+    currency: str
+    customer: str
+    account: str
+    counterparty_identifier: str
+    counterparty_provider: str
+    counterparty_name: str
+    device: str
+    received_at: datetime
+
+
+class Explanation(msgspec.Struct):
+    hit: UUID
+    rule: str
+    version: int
+    feature: str
+    definition: dict[str, Any]
+    window_start: datetime
+    window_end: datetime
+    value: int | float  # as the rule read it
+    recount: int | float  # from `transactions`
+    reconciled: bool
+    transactions: list[Transaction]
+    later_transactions: list[Transaction]  # candidates for the difference, if there is one
+
+
+async def find_hits(conn: Connection, workspace: Workspace, reference: str) -> list[StoredHit]:
+    """The hit with this ID, or else the hits of the transaction with this external ID."""
+    searches: list[dict[str, object]] = [{"external_id": reference}]
+    with suppress(ValueError):
+        searches.insert(0, {"id": UUID(reference)})
+    for search in searches:
+        if hits := [hit async for hit in list_hits(conn, workspace, **search)]:
+            return hits
+    raise UserError(f"{workspace.name} has no hit {reference!r}; see `speculapro hits list`")
+
+
+async def explain(conn: Connection, workspace: Workspace, hit: StoredHit, rule: Rule) -> list[Explanation]:
+    """`rule` is the hit's version."""
+    features = rule.features_in(workspace)
+    if not features:
+        return []
+    own = await _own_record(conn, workspace, hit)
+    explanations = []
+    for name, feature in features.items():
+        parts = break_down(workspace, feature, own, await _entity(conn, workspace, hit, feature, own))
+        reconciled = reconciles(feature, hit.features[name], parts.recount)
+        explanations.append(
+            Explanation(
+                hit=hit.id,
+                rule=hit.rule,
+                version=hit.version,
+                feature=name,
+                definition=rule.document["features"][name],
+                window_start=datetime.fromtimestamp(parts.start_s, UTC),
+                window_end=datetime.fromtimestamp(parts.end_s, UTC),
+                value=hit.features[name],
+                recount=parts.recount,
+                reconciled=reconciled,
+                transactions=[_shown(workspace, record) for record in parts.records],
+                later_transactions=[] if reconciled else [_shown(workspace, each) for each in parts.later],
+            )
+        )
+    return explanations
+
+
+async def _select(conn: Connection, workspace: Workspace, query: str, params: dict[str, Any]) -> list[Stored]:
+    return [each async for page in stored.select(conn, workspace, SQL[query], params) for each in page]
+
+
+async def _own_record(conn: Connection, workspace: Workspace, hit: StoredHit) -> Stored:
+    params = {"external_id": hit.external_id, "direction": hit.direction, "occurred_at": hit.occurred_at}
+    if found := await _select(conn, workspace, "record", params | {"customer": hit.transaction["customer"]}):
+        return found[0]
+    raise UserError(
+        f"transaction {hit.external_id!r} is not stored; run `speculapro-supervisor --role persist`."
+        " If its month was dropped, `speculapro hits list` still has the values"
+    )
+
+
+async def _entity(
+    conn: Connection, workspace: Workspace, hit: StoredHit, feature: Feature, own: Stored
+) -> list[Stored]:
+    if (columns := entity_of(feature, own.record)) is None:
+        return []
+    start_s, _ = bounds(feature, workspace.timezone, own.record.occurred_ms // 1000)
+    # The broker's clock may be ahead of the worker's.
+    evaluated_at = max(hit.evaluated_at, _received_at(own.record))
+    params = {"start": datetime.fromtimestamp(start_s, UTC), "evaluated_at": evaluated_at}
+    return await _select(conn, workspace, "entity", _ANY_ENTITY | columns | params | own.place._asdict())
+
+
+def _received_at(record: Record) -> datetime:
+    return stored.EPOCH + record.received_ms * stored.MILLISECOND
+
+
+def _shown(workspace: Workspace, record: Record) -> Transaction:
+    other = record.counterparty or Counterparty("")
+    return Transaction(
+        *(
+            record.occurred_at,
+            record.external_id,
+            record.direction,
+            record.type,
+            record.channel,
+            record.status,
+        ),
+        amount=to_major(record.amount_minor, workspace.exponent),
+        original_amount=record.original_amount,
+        currency=record.currency,
+        customer=record.customer,
+        account=record.account,
+        counterparty_identifier=other.identifier,
+        counterparty_provider=other.provider,
+        counterparty_name=other.name,
+        device=record.device,
+        received_at=_received_at(record),
+    )
