@@ -58,7 +58,7 @@ class Connection:
             options["ssl_ca_certs"] = settings.tls_ca_file or None
             options["ssl_certfile"] = settings.tls_cert_file or None
             options["ssl_keyfile"] = settings.tls_key_file or None
-        login = {
+        login: dict[str, Any] = {
             "username": settings.username or from_url.get("username"),
             "password": settings.password or from_url.get("password"),
         }

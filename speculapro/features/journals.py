@@ -64,7 +64,7 @@ class Journals:
         await self._fetch_pages(keys, paged)
 
     async def _fetch_pages(self, keys: Keys, journals: list[Journal]) -> None:
-        """Another writer may roll up meanwhile, so pages come with a new copy of the journal that lists them."""
+        """Another writer may roll up meanwhile, so pages come with a new copy of their journal."""
         wanted = {journal: missing for journal in journals if (missing := self._fill(journal, {}))}
         while wanted:
             replies = await self._connection.run(
@@ -116,7 +116,10 @@ class Journals:
                 if not (fold := journal.fold(unread, lease, self._limits, timezone)):
                     continue
                 place = (fold.last_marker, fold.last_offset, fold.tail_bytes)
-                arguments += _FOLD_HEADER.pack(fold.digest, fold.old_version, *place, len(fold.pages)), fold.base
+                arguments += (
+                    _FOLD_HEADER.pack(fold.digest, fold.old_version, *place, len(fold.pages)),
+                    fold.base,
+                )
                 for page_id, page in fold.pages.items():
                     arguments += page_id, page
                     self._cache.put(page)

@@ -57,7 +57,9 @@ def extended_entry(plan: Plan, entry: bytes, reading: Reading) -> bytes:
     return entry[:CONTENT_BYTES] + _encode(snapshot)
 
 
-def storing(plan: Plan, lease: int, entries: dict[bytes, bytes], replaced: dict[bytes, bytes]) -> list[Command]:
+def storing(
+    plan: Plan, lease: int, entries: dict[bytes, bytes], replaced: dict[bytes, bytes]
+) -> list[Command]:
     """Store `entries` by identity, each only if what is there is no snapshot or the one in `replaced`."""
     commands = []
     for prefix, identities in by_tag(plan.keys.prefixes, entries):
@@ -75,7 +77,9 @@ class Recall:
         self._plan = plan
         self._feature_keys = {plan.id: plan.feature_keys}
 
-    async def reading(self, identity: bytes, entry: bytes, fresh: Reading | None) -> tuple[Reading | None, bool]:
+    async def reading(
+        self, identity: bytes, entry: bytes, fresh: Reading | None
+    ) -> tuple[Reading | None, bool]:
         """The stored reading, with any gaps filled from `fresh`, and whether it had none."""
         snapshot = _decode(entry[CONTENT_BYTES:])
         if snapshot.signals is None:

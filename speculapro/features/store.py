@@ -115,7 +115,7 @@ class FeatureStore:
         return is_complete
 
     async def _save_snapshots(self, work: _Work, passengers: list[Command]) -> list[list[int]]:
-        """The first snapshot stored wins. `passengers` share the round trip, and their replies are returned."""
+        """The first snapshot stored wins. Returns the replies to `passengers`, which share the trip."""
         plan, readings = work.plan, work.readings
         entries = {each: first_entry(plan, work.contents[each], readings[each]) for each in work.unsaved}
         passenger_replies: list[list[int]] = []
@@ -145,7 +145,9 @@ class FeatureStore:
     async def conflicts(self, workspace: Workspace, records: Sequence[Record]) -> list[bool]:
         """For each record, whether its identity is remembered with any other content, status included."""
         keys = Keys(workspace)
-        commands = [script("peek", prefix, b"".join(run)) for prefix, run in _identities_by_tag(keys, records)]
+        commands = [
+            script("peek", prefix, b"".join(run)) for prefix, run in _identities_by_tag(keys, records)
+        ]
         known = pairs(await self._connection.run(commands))
         return [
             identity in known and known[identity] != content_of(record)
@@ -157,7 +159,9 @@ class FeatureStore:
         await self._connection.run([("SET", key, 1, "EX", KEY_TTL_S) for key in _presence_keys(workspace)])
 
     async def is_present(self, workspace: Workspace) -> bool:
-        return all(await self._connection.run([("EXPIRE", key, KEY_TTL_S) for key in _presence_keys(workspace)]))
+        return all(
+            await self._connection.run([("EXPIRE", key, KEY_TTL_S) for key in _presence_keys(workspace)])
+        )
 
     async def drop(self, workspace: Workspace) -> None:
         """Delete every key of the workspace's generation."""

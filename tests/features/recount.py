@@ -46,7 +46,11 @@ def recount(feature, history, workspace):
         directions.add("event")
 
     def counts(each):
-        bucket, local, t = each.occurred_ms // 1000 // width, each.occurred_at.astimezone(zone), now.timestamp()
+        bucket, local, t = (
+            each.occurred_ms // 1000 // width,
+            each.occurred_at.astimezone(zone),
+            now.timestamp(),
+        )
         if days_back is None:
             inside = (t - span) // width + (feature.rounding == "down") <= bucket <= t // width
         else:

@@ -17,7 +17,14 @@ from tests.features import recount
 from tests.features.harness import EAGER, START, new_workspace, record
 
 DAY = 86400
-ZONES = ["UTC", "Asia/Kolkata", "Asia/Kathmandu", "America/New_York", "Australia/Lord_Howe", "America/Santiago"]
+ZONES = [
+    "UTC",
+    "Asia/Kolkata",
+    "Asia/Kathmandu",
+    "America/New_York",
+    "Australia/Lord_Howe",
+    "America/Santiago",
+]
 WINDOWS = ["1m", "7m", "15m", "16m", "2h", "121m", "24h", "48h", "49h", "7d", "180d", *CALENDAR_WINDOWS]
 EDGES_S = [1, 59, 60, 300, 900, 1200, 1260, 3600, 7200, 7800, DAY, 48 * 3600, 50 * 3600, 51 * 3600]
 LARGE = Where("amount>=5", lambda each: each.amount_minor >= 500)
@@ -89,7 +96,10 @@ def check(plan, history, reading):
         assert reading is None
         return
     for feature in plan.features:
-        expected, found = recount.recount(feature, history, plan.workspace), reading.values[plan.index(feature)]
+        expected, found = (
+            recount.recount(feature, history, plan.workspace),
+            reading.values[plan.index(feature)],
+        )
         rounded = feature.agg in ("avg", "stddev")
         assert found == (pytest.approx(expected, rel=1e-9) if rounded else expected), feature
         assert type(found) is (int if feature.is_count else float)
@@ -117,7 +127,9 @@ def test_writers_taking_turns_crashing_and_repeating_match_a_recount(writers, ra
         numbers = list(range(done, stop))
         for _ in range(random.choice([0, 0, 3])):
             again = random.randrange(stop)
-            numbers.insert(random.randint(numbers.index(again) + 1 if again >= done else 0, len(numbers)), again)
+            numbers.insert(
+                random.randint(numbers.index(again) + 1 if again >= done else 0, len(numbers)), again
+            )
         batch, writer = [records[n] for n in numbers], random.choice(pair)
         for at, (n, reading) in enumerate(zip(numbers, writer.apply(plan, batch), strict=True)):
             if n in numbers[:at]:
@@ -165,5 +177,8 @@ def test_writers_racing_on_one_entity_are_serialised(writers, random):
     in_order = sorted(readings, key=lambda amount: readings[amount][plan.index(count)])
     for position, amount in enumerate(in_order, 1):
         running += amount
-        assert (readings[amount][plan.index(count)], readings[amount][plan.index(total)]) == (position, running)
+        assert (readings[amount][plan.index(count)], readings[amount][plan.index(total)]) == (
+            position,
+            running,
+        )
     assert running == 2**40 - 1

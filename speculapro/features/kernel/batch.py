@@ -2,12 +2,6 @@
 
 import cython
 import msgspec
-from cython.cimports.speculapro.features.kernel.journal import Journal
-from cython.cimports.speculapro.features.kernel.measures import Lens, Visit
-from cython.cimports.speculapro.features.kernel.profile import profile_inputs
-from cython.cimports.speculapro.features.kernel.rows import party_hash, tail_row
-from cython.cimports.speculapro.features.kernel.tally import Tally
-from cython.cimports.speculapro.features.kernel.words import octets, words
 from xxhash import xxh3_64_digest, xxh3_128_digest
 
 from speculapro.features.definitions import ENTITIES
@@ -16,6 +10,14 @@ from speculapro.features.keys import TAGS
 from speculapro.features.readings import Reading
 from speculapro.features.windows import local_minute
 from speculapro.records.model import Record
+
+if not cython.compiled:  # otherwise the .pxd file imports them
+    from speculapro.features.kernel.journal import Journal
+    from speculapro.features.kernel.measures import Lens, Visit
+    from speculapro.features.kernel.profile import profile_inputs
+    from speculapro.features.kernel.rows import party_hash, tail_row
+    from speculapro.features.kernel.tally import Tally
+    from speculapro.features.kernel.words import octets, words
 
 ACCOUNT = cython.declare(cython.Py_ssize_t, ENTITIES.index("account"))
 CUSTOMER = cython.declare(cython.Py_ssize_t, ENTITIES.index("customer"))
@@ -62,7 +64,9 @@ class Batch:
         self.journals = [[] for _ in TAGS]
         self.appends = [[] for _ in TAGS]
 
-    def add(self, record: Record, identity: bytes, reading: Reading | None, append: cython.bint) -> list[bytes]:
+    def add(
+        self, record: Record, identity: bytes, reading: Reading | None, append: cython.bint
+    ) -> list[bytes]:
         """Count the record if `append`, and read it if it has a `reading`. Returns its digests and rows."""
         other = record.counterparty.fingerprint if record.counterparty else ""
         account = record.account
@@ -106,7 +110,7 @@ class Batch:
 
     @cython.cfunc
     def _journal(self, digest: bytes, lens: Lens) -> Journal:
-        journal: Journal = self._by_digest.get(digest)
+        journal = self._by_digest.get(digest)
         if journal is None:
             journal = self._by_digest[digest] = Journal(digest, lens)
             self.journals[octets(digest)[15] & 15].append(journal)

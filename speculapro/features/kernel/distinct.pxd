@@ -1,3 +1,5 @@
+from speculapro.features.kernel.words cimport octets, words
+
 cdef class Distinct:
     cdef bytearray _slots, _registers, _histogram
     cdef unsigned long long* _slot

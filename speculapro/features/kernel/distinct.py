@@ -6,7 +6,9 @@ The answer depends only on the set of parties, never on their order or on how th
 from collections.abc import Iterable
 
 import cython
-from cython.cimports.speculapro.features.kernel.words import octets, words
+
+if not cython.compiled:  # otherwise the .pxd file imports them
+    from speculapro.features.kernel.words import octets, words
 
 EXACT_UP_TO = 2048
 SKETCH_BYTES = 16384

@@ -1,13 +1,15 @@
-from speculapro.features.kernel.measures cimport Lens, Visit
+from speculapro.features.kernel.measures cimport Lens, Measure, Visit
 from speculapro.features.kernel.profile cimport Profile
+from speculapro.features.kernel.rows cimport age_s_at, amount_of, clock_at, length_at, party_of, time_of
 from speculapro.features.kernel.tally cimport Tally
+from speculapro.features.kernel.words cimport words
 
 cdef class Journal:
     cdef readonly bytes digest
     cdef readonly Py_ssize_t tail_rows
     cdef public dict pages
     cdef Lens _lens
-    cdef list _visits
+    cdef list[Visit] _visits
     cdef bytes _base, _tail
     cdef bytearray _index
     cdef Py_ssize_t _base_rows, _listed_pages

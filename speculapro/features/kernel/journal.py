@@ -8,22 +8,17 @@ import struct
 
 import cython
 import msgspec
-from cython.cimports.speculapro.features.kernel.measures import Lens, Measure, Visit
-from cython.cimports.speculapro.features.kernel.profile import Profile
-from cython.cimports.speculapro.features.kernel.rows import (
-    age_s_at,
-    amount_of,
-    clock_at,
-    length_at,
-    party_of,
-    time_of,
-)
-from cython.cimports.speculapro.features.kernel.tally import Tally
-from cython.cimports.speculapro.features.kernel.words import words
 from xxhash import xxh3_64_intdigest
 
 from speculapro.features.kernel.pages import has_expired, roll_up
 from speculapro.features.windows import DAY_S, DAYS, RESOLUTIONS
+
+if not cython.compiled:  # otherwise the .pxd file imports them
+    from speculapro.features.kernel.measures import Lens, Measure, Visit
+    from speculapro.features.kernel.profile import Profile
+    from speculapro.features.kernel.rows import age_s_at, amount_of, clock_at, length_at, party_of, time_of
+    from speculapro.features.kernel.tally import Tally
+    from speculapro.features.kernel.words import words
 
 _HEADER = struct.Struct("<QIIQ")
 _LISTING = struct.Struct("<QQ")
@@ -89,13 +84,15 @@ class Journal:
             count += 1
         index[3 * count] = at
         self.tail_rows = count
-        if 8 * at != len(self._tail) or len(self._base) < 24 * (1 + self._base_rows) + 16 * self._listed_pages:
+        if (
+            8 * at != len(self._tail)
+            or len(self._base) < 24 * (1 + self._base_rows) + 16 * self._listed_pages
+        ):
             raise ValueError("a journal in Redis is damaged; run `speculapro rebuild`")
         return self._listed_pages > 0
 
     def needed_pages(self, limits: Limits) -> dict[int, int]:
         """The content hash of each page that a visit may read or a roll-up may change."""
-        visit: Visit
         times = [visit.time_s for visit in self._visits if visit.reading is not None]
         earliest_s: cython.longlong = min(times, default=1 << 40)
         latest_s: cython.longlong = max(times, default=0) + 2 * DAY_S
@@ -218,12 +215,12 @@ class Journal:
     def foreign_markers(self) -> list[bytes]:
         """Of the tail rows that other batches wrote."""
         index: cython.p_ulonglong = words(self._index)
+        markers = []
         at: cython.Py_ssize_t
-        return [
-            self._tail[8 * index[at] : 8 * index[at] + 8]
-            for at in range(0, 3 * self.tail_rows, 3)
-            if not index[at + 2]
-        ]
+        for at in range(0, 3 * self.tail_rows, 3):
+            if not index[at + 2]:
+                markers.append(self._tail[8 * index[at] : 8 * index[at] + 8])
+        return markers
 
     def fold(self, unread: set[bytes], lease: int, limits: Limits, timezone: str) -> Fold | None:
         """Move the tail into the base, up to the first row whose marker is in `unread`."""

@@ -1,5 +1,7 @@
 """Features and records, reduced to the numbers that the loops need."""
 
+from typing import Any
+
 import cython
 
 from speculapro.features.definitions import AGGS, CALENDAR_WINDOWS, DISTINCT_AGGS, ENTITIES, Feature, Where
@@ -75,7 +77,7 @@ class Visit:
 
     def __init__(self, row: bytes, reading: Reading | None, local: LocalTime, time_s: int) -> None:
         self.row = row
-        self.reading = reading
+        self.reading: Any = reading  # only visits that have one are read
         self.local = local
         self.time_s = time_s
         self.hour = local.hour

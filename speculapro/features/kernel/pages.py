@@ -11,11 +11,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 import cython
-from cython.cimports.speculapro.features.kernel.rows import amount_of, party_of, time_of
-from cython.cimports.speculapro.features.kernel.words import words
 
 from speculapro.features.kernel.distinct import EXACT_UP_TO, SKETCH_BYTES, sketch_of
 from speculapro.features.windows import DAYS, RESOLUTIONS, Resolution, local_minute
+
+if not cython.compiled:  # otherwise the .pxd file imports them
+    from speculapro.features.kernel.rows import amount_of, party_of, time_of
+    from speculapro.features.kernel.words import words
 
 CELL = struct.Struct("<QIIdddd")  # kind, count, start, total, least, most, squared deviations
 GROUP = struct.Struct("<HHI")  # parties listed, direction and status, start

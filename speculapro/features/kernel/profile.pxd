@@ -1,3 +1,6 @@
+from speculapro.features.kernel.rows cimport length_at, party_hash, party_of
+from speculapro.features.kernel.words cimport doubles, words
+
 cdef bytes profile_inputs(object record, bytes device_digest)
 
 cdef class Profile:

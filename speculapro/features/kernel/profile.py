@@ -16,12 +16,14 @@ from math import asin, cos, radians, sin, sqrt
 
 import cython
 import msgspec
-from cython.cimports.speculapro.features.kernel.rows import length_at, party_hash, party_of
-from cython.cimports.speculapro.features.kernel.words import doubles, words
 from xxhash import xxh3_64_digest
 
 from speculapro.features.readings import Signals
 from speculapro.records.model import Record
+
+if not cython.compiled:  # otherwise the .pxd file imports them
+    from speculapro.features.kernel.rows import length_at, party_hash, party_of
+    from speculapro.features.kernel.words import doubles, words
 
 DEVICE = cython.declare(cython.ulonglong, 0)
 COUNTRY = cython.declare(cython.ulonglong, 1)
@@ -134,7 +136,9 @@ class Profile:
         return 0
 
     @cython.cfunc
-    def _see(self, sort: cython.ulonglong, digest: cython.ulonglong, time_ms: cython.ulonglong) -> cython.void:
+    def _see(
+        self, sort: cython.ulonglong, digest: cython.ulonglong, time_ms: cython.ulonglong
+    ) -> cython.void:
         if not digest:
             return
         key: cython.ulonglong = sort << 46 | digest
@@ -178,7 +182,9 @@ class Profile:
         return -2.0 if already_noted and first_ms == time_ms else _hours(time_ms, first_ms)
 
     @cython.cfunc
-    def _move(self, time_ms: cython.longlong, latitude: cython.double, longitude: cython.double) -> cython.void:
+    def _move(
+        self, time_ms: cython.longlong, latitude: cython.double, longitude: cython.double
+    ) -> cython.void:
         state: cython.p_ulonglong = words(self._state)
         at: cython.Py_ssize_t = 6
         if time_ms + 1 >= cython.cast(cython.longlong, state[3]):

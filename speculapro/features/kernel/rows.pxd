@@ -1,3 +1,5 @@
+from speculapro.features.kernel.words cimport words
+
 cdef unsigned long long party_hash(bytes digest)
 cdef bytes tail_row(
     unsigned long long marker,

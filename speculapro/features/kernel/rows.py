@@ -13,10 +13,12 @@ A tail row puts two words before those, and may carry a profile's inputs after t
 from functools import lru_cache
 
 import cython
-from cython.cimports.speculapro.features.kernel.words import words
 from xxhash import xxh3_64_intdigest
 
 from speculapro.records.model import DIRECTIONS
+
+if not cython.compiled:  # otherwise the .pxd file imports them
+    from speculapro.features.kernel.words import words
 
 EVENT = DIRECTIONS.index("event")
 STATUS_CODES = {"": 0, "completed": 0, "pending": 0, "failed": 1, "reversal": 2}

@@ -1,5 +1,6 @@
 from speculapro.features.kernel.distinct cimport Distinct
 from speculapro.features.kernel.measures cimport Measure, Visit
+from speculapro.features.kernel.words cimport doubles, words
 
 cdef class Tally:
     cdef Distinct _distinct

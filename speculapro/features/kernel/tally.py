@@ -7,11 +7,13 @@ time up to that row. Rolled-up rows are in `pages`, whose layout pages.py gives.
 from math import sqrt
 
 import cython
-from cython.cimports.speculapro.features.kernel.distinct import Distinct
-from cython.cimports.speculapro.features.kernel.measures import Measure, Visit
-from cython.cimports.speculapro.features.kernel.words import doubles, words
 
 from speculapro.features.definitions import AGGS
+
+if not cython.compiled:  # otherwise the .pxd file imports them
+    from speculapro.features.kernel.distinct import Distinct
+    from speculapro.features.kernel.measures import Measure, Visit
+    from speculapro.features.kernel.words import doubles, words
 
 COUNT = cython.declare(cython.int, AGGS.index("count"))
 SUM = cython.declare(cython.int, AGGS.index("sum"))
@@ -64,7 +66,9 @@ class Tally:
         self._distinct = Distinct()
 
     @cython.cfunc
-    def read(self, measure: Measure, visits: list[Visit], table: bytearray, pages: list[bytes]) -> cython.void:
+    def read(
+        self, measure: Measure, visits: list[Visit], table: bytearray, pages: list[bytes]
+    ) -> cython.void:
         """`visits` are in the journal's order. Those that share a window share one pass over it."""
         self._measure = measure
         rows: cython.p_ulonglong = words(table)
