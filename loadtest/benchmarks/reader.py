@@ -8,7 +8,6 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from multiprocessing import get_context
 from pathlib import Path
@@ -17,12 +16,11 @@ from uuid import uuid4
 import click
 
 from speculapro.cli.output import print_rows
-from speculapro.ingest.identities import SeenIds
 from speculapro.ingest.ordering import in_time_order
 from speculapro.ingest.reader import Accepted, read_records
 from speculapro.records.model import Workspace
 from speculapro.records.normalise import Normaliser
-from speculapro.records.wire import encode, parse
+from speculapro.records.wire import parse
 
 WORKSPACE = Workspace(id=uuid4(), name="bench", currency="GHS", exponent=2, country="GH")
 COLUMNS = (
@@ -46,8 +44,8 @@ def write_csv(path: Path, rows: int) -> None:
             writer.writerow((moment.isoformat(), f"c-{customer}", f"a-{customer}", *payment, *other, *origin))
 
 
-def accepted(path: Path, seen: SeenIds | None = None) -> Iterator[Accepted]:
-    for row in read_records(path, WORKSPACE, seen=seen):
+def accepted(path: Path, messages: bool = False) -> Iterator[Accepted]:
+    for row in read_records(path, WORKSPACE, messages=messages):
         if not isinstance(row, Accepted):
             raise RuntimeError(f"the benchmark's own file has a bad row: {row}")
         yield row
@@ -55,15 +53,14 @@ def accepted(path: Path, seen: SeenIds | None = None) -> Iterator[Accepted]:
 
 def read_file(path: Path, sort: bool) -> dict[str, object]:
     started = time.process_time()
-    with closing(SeenIds()) as seen:
-        rows = accepted(path, seen)
-        count = sum(1 for _ in (in_time_order(rows) if sort else rows))
+    rows = accepted(path)
+    count = sum(1 for _ in (in_time_order(rows) if sort else rows))
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
     return figures(count, started) | {"peak_mb": peak_mb}
 
 
 def make_messages(path: Path) -> list[bytes]:
-    return [encode(row.wire) for row in accepted(path)]
+    return [row.message for row in accepted(path, messages=True)]
 
 
 def decode_messages(messages: list[bytes]) -> dict[str, object]:

@@ -75,7 +75,7 @@ class Intake(Watcher):
         self, workspace: Workspace, rates: Rates | None, hash_key: bytes, **options: Any
     ) -> Iterator[Accepted]:
         """The records of every file, each identity once. `options` are those of `read_records`."""
-        with closing(SeenIds()) as seen, self._progress:
+        with closing(SeenIds(several_files=len(self._paths) > 1)) as seen, self._progress:
             for path in self._paths:
                 for row in read_records(
                     path, workspace, self._mapping, rates, hash_key, watcher=self, seen=seen, **options

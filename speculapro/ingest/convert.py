@@ -7,7 +7,7 @@ import msgspec
 
 from speculapro.ingest.amounts import OPPOSITE, Amounts
 from speculapro.ingest.columns import Values
-from speculapro.ingest.mapping import Mapping
+from speculapro.ingest.mapping import AMOUNT_FIELDS, RECORD_FIELDS, Mapping
 from speculapro.records.cells.numbers import NumberColumn, coordinate
 from speculapro.records.cells.text import as_boolean, as_reference, as_text
 from speculapro.records.cells.times import TimeColumn
@@ -19,10 +19,11 @@ _REFERENCES = frozenset(
     {"external_id", "customer_external_id", "account_external_id", "reverses", "device_fingerprint"}
     | {"counterparty_identifier", "sender", "sender_account", "receiver", "receiver_account"}
 )
-_WORDS = frozenset(
+_TEXTS = _REFERENCES | frozenset(
     {"tenant", "type", "channel", "status", "currency", "ip", "country", "counterparty_provider"}
     | {"counterparty_name", "sender_provider", "sender_name", "receiver_provider", "receiver_name"}
 )
+_READ_LATER = frozenset(RECORD_FIELDS + AMOUNT_FIELDS) - _TEXTS
 _encode_numbers = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -44,11 +45,12 @@ class Converter:
         text: dict[str, str] = {}
         attributes = {}
         for name, value in fields.items():
-            if name in _WORDS:
-                text[name] = as_text(value, name)
-            elif name in _REFERENCES:
-                text[name] = as_reference(value, name)
-            elif name.startswith(ATTRIBUTE):
+            if name in _TEXTS:
+                if type(value) is str and (value[:1].isalpha() or value.isdigit()):
+                    text[name] = value  # most cells, and nothing that a spreadsheet guards or damages
+                else:
+                    text[name] = as_reference(value, name) if name in _REFERENCES else as_text(value, name)
+            elif name not in _READ_LATER:
                 attributes[name[len(ATTRIBUTE) :]] = self._attribute(name, value)
         wire = self._wire(fields, text)
         wire.attributes = attributes or None

@@ -1,28 +1,23 @@
-"""IDs for rows that have none, and notice of IDs that come twice. Both remember on disk, not in memory."""
+"""IDs for rows that have none, and notice of IDs that come twice."""
 
-import sqlite3
+import struct
 from hashlib import blake2b
 
 import msgspec
-from xxhash import xxh3_64_digest
+from xxhash import xxh3_64_intdigest
 
+from speculapro.ingest.ledger import Ledger
 from speculapro.records.model import Record
 from speculapro.records.money import EXACT
 from speculapro.records.wire import Unreadable, quoted
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
+_FIRST_SEEN = struct.Struct("QIQ")  # the payment's digest, its file and its line
 
 
-def _scratch_database(schema: str) -> sqlite3.Connection:
-    database = sqlite3.connect("")  # a private temporary file, gone once it is closed
-    database.executescript(f"PRAGMA journal_mode = OFF; PRAGMA cache_size = -16384; {schema}")
-    return database
-
-
-def _payment(record: Record) -> list[object]:
+def _payment(record: Record) -> tuple[str, ...]:
     """What makes a payment the one it is, however the file spells it. Its status and rate may change."""
-    return [
-        record.occurred_ms,
+    return (
         record.customer,
         record.account,
         record.direction,
@@ -31,7 +26,7 @@ def _payment(record: Record) -> list[object]:
         f"{record.original_amount.normalize(EXACT):f}",
         record.currency,
         record.counterparty.fingerprint if record.counterparty else "",
-    ]
+    )
 
 
 class DerivedIds:
@@ -41,55 +36,44 @@ class DerivedIds:
     """
 
     def __init__(self) -> None:
-        # Keyed by time first: most files are in time order, and then the index only grows at its end.
-        self._seen = _scratch_database(
-            "CREATE TABLE seen (ms INTEGER, digest BLOB, n INTEGER, PRIMARY KEY (ms, digest)) WITHOUT ROWID"
-        )
+        self._counts = Ledger()
 
     def next_id(self, record: Record) -> str:
-        digest = blake2b(_encode([*_payment(record), record.attributes]), digest_size=12).digest()
-        key = (record.occurred_ms, digest)
-        if self._seen.execute("INSERT OR IGNORE INTO seen VALUES (?, ?, 1)", key).rowcount:
-            return digest.hex()
-        self._seen.execute("UPDATE seen SET n = n + 1 WHERE ms = ? AND digest = ?", key)
-        (count,) = self._seen.execute("SELECT n FROM seen WHERE ms = ? AND digest = ?", key).fetchone()
-        return f"{digest.hex()}-{count}"
+        content = _encode((record.occurred_ms, *_payment(record), record.attributes))
+        digest = blake2b(content, digest_size=12).digest()
+        # Time first: most files are in time order, and then the ledger only grows at its end.
+        key = record.occurred_ms.to_bytes(6) + digest
+        count = int(self._counts.get(key) or 0) + 1
+        self._counts.put(key, b"%d" % count)
+        return digest.hex() if count == 1 else f"{digest.hex()}-{count}"
 
     def close(self) -> None:
-        self._seen.close()
+        self._counts.close()
 
 
 class SeenIds:
     """An ID column that is not unique would silently drop payments, as the first record with an ID wins."""
 
-    def __init__(self) -> None:
-        self._seen = _scratch_database(
-            "CREATE TABLE seen (identity BLOB PRIMARY KEY, payment BLOB, file INT, line INT) WITHOUT ROWID"
-        )
+    def __init__(self, several_files: bool = True) -> None:
+        self.several_files = several_files  # within one file, derived IDs cannot repeat
+        self._first = Ledger()
         self._files: dict[str, int] = {}
 
-    def repeats(self, records: list[Record], file: str, line: int) -> list[bool]:
-        """For each record of a row, whether it came before. Raises `Unreadable` if its ID is another's."""
-        place = (self._files.setdefault(file, len(self._files)), line)
-        found = []
-        for record in records:
-            # In ID order, which files mostly follow, the index only grows at its end.
-            identity = f"{record.external_id}\0{record.direction}".encode()
-            # Not the time: a pending payment and its completion may carry different ones.
-            payment = xxh3_64_digest(_encode(_payment(record)[1:]))
-            row = (identity, payment, *place)
-            is_new = self._seen.execute("INSERT OR IGNORE INTO seen VALUES (?, ?, ?, ?)", row).rowcount
-            if not is_new:
-                self._require_same(identity, payment, record)
-            found.append(not is_new)
-        return found
+    def is_repeat(self, record: Record, file: str, line: int) -> bool:
+        """Raises `Unreadable` if the ID came before on another payment."""
+        identity = f"{record.external_id}\0{record.direction}".encode()
+        # Not the time: a pending payment and its completion may carry different ones.
+        payment = xxh3_64_intdigest(_encode(_payment(record)))
+        first = self._first.get(identity)
+        if first is None:
+            file_number = self._files.setdefault(file, len(self._files))
+            self._first.put(identity, _FIRST_SEEN.pack(payment, file_number, line))
+            return False
+        first_payment, file_number, first_line = _FIRST_SEEN.unpack(first)
+        if first_payment != payment:
+            place = f"{list(self._files)[file_number]}:{first_line}"
+            raise Unreadable(f"{quoted(record.external_id)} is another payment's, at {place}", "external_id")
+        return True
 
     def close(self) -> None:
-        self._seen.close()
-
-    def _require_same(self, identity: bytes, payment: bytes, record: Record) -> None:
-        query = "SELECT payment, file, line FROM seen WHERE identity = ?"
-        first_payment, file, line = self._seen.execute(query, (identity,)).fetchone()
-        if first_payment != payment:
-            place = f"{list(self._files)[file]}:{line}"
-            raise Unreadable(f"{quoted(record.external_id)} is another payment's, at {place}", "external_id")
+        self._first.close()

@@ -1,9 +1,10 @@
 """Reads a file into records, for `ingest` and `backtest` alike."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from itertools import chain, islice
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -18,11 +19,10 @@ from speculapro.records.cells.text import as_text
 from speculapro.records.model import Record, Workspace
 from speculapro.records.normalise import Normaliser
 from speculapro.records.rates import Rates
-from speculapro.records.tables import Row, Table, column_key, open_table
+from speculapro.records.tables import Row, column_key, open_table
 from speculapro.records.wire import Unreadable, Wire, encode, quoted
 
 SAMPLE_ROWS = 10_000  # these show how the file writes dates and numbers
-_STAND_IN_ID = "?" * 40  # no shorter than the derived ID that replaces it
 
 
 class Accepted(msgspec.Struct, gc=False, array_like=True):
@@ -30,9 +30,9 @@ class Accepted(msgspec.Struct, gc=False, array_like=True):
 
     file: str
     line: int
-    wire: Wire
     record: Record
     label: str = ""
+    message: bytes = b""  # for the topic
     is_repeat: bool = False  # the same payment under the same ID came earlier
 
 
@@ -68,6 +68,8 @@ def read_records(
     *,
     label: str = "",
     any_tenant: bool = False,
+    messages: bool = False,
+    history: bool = False,
     watcher: Watcher | None = None,
     seen: SeenIds | None = None,
 ) -> Iterator[Accepted | Reject]:
@@ -86,31 +88,27 @@ def read_records(
             table.require([label])
         watcher.unread_columns(table.name, [key for key in columns.unread() if key != label])
         sample = list(islice(table.rows, SAMPLE_ROWS))
-        converter = Converter(mapping, workspace, table.is_json, list(_picked(columns, sample)))
-        ids = None if columns.has("external_id") else derived_ids
-        finish = _finisher(workspace, rates or Rates(), hash_key, any_tenant, ids)
-
-        def read(row: Row) -> list[Accepted]:
-            wires = converter.wires(columns.pick(row.values))
-            text = as_text(row.values.get(label, ""), label) if label else ""
-            records = finish(wires)
-            repeats = seen.repeats(records, table.name, row.line) if seen else [False] * len(records)
-            return [
-                Accepted(table.name, row.line, wire, record, text, is_repeat)
-                for wire, record, is_repeat in zip(wires, records, repeats, strict=True)
-            ]
-
+        reader = _RowReader(
+            file=table.name,
+            columns=columns,
+            converter=Converter(mapping, workspace, table.is_json, list(_picked(columns, sample))),
+            normaliser=Normaliser(workspace, hash_key),
+            rates=rates or Rates(),
+            derived_ids=None if columns.has("external_id") else derived_ids,
+            seen=seen,
+            label=label,
+            any_tenant=any_tenant,
+            messages=messages,
+            history=history,
+        )
         # The sample is read whole first, so that an ambiguous file is refused before any of it is used.
-        first = list(_results(table, sample, read))
+        first = list(reader.results(sample))
         del sample
-        yield from chain(_drained(first), _results(table, table.rows, read))
+        yield from first
+        del first
+        yield from reader.results(table.rows)
         for note in (*table.notes, *columns.likely_typos()):
             watcher.note(note)
-
-
-def _drained(results: list[Accepted | Reject]) -> Iterator[Accepted | Reject]:
-    yield from results
-    results.clear()
 
 
 def _picked(columns: Columns, rows: list[Row]) -> Iterator[Values]:
@@ -120,45 +118,61 @@ def _picked(columns: Columns, rows: list[Row]) -> Iterator[Values]:
                 yield columns.pick(row.values)
 
 
-def _results(
-    table: Table, rows: Iterable[Row], read: Callable[[Row], list[Accepted]]
-) -> Iterator[Accepted | Reject]:
-    for row in rows:
-        if row.problem:
-            yield Reject(table.name, row.line, row.problem, row.values)
-            continue
-        try:
-            yield from read(row)
-        except Unreadable as error:
-            yield Reject(table.name, row.line, str(error), row.values)
-        except Ambiguous as error:
-            raise UserError(f"{table.name}:{row.line}: {error}; set {error.setting} in a mapping") from None
+@dataclass(slots=True)
+class _RowReader:
+    file: str
+    columns: Columns
+    converter: Converter
+    normaliser: Normaliser
+    rates: Rates
+    derived_ids: DerivedIds | None
+    seen: SeenIds | None
+    label: str
+    any_tenant: bool
+    messages: bool
+    history: bool
 
+    def results(self, rows: Iterable[Row]) -> Iterator[Accepted | Reject]:
+        for row in rows:
+            if row.problem:
+                yield Reject(self.file, row.line, row.problem, row.values)
+                continue
+            try:
+                yield from self._read(row)
+            except Unreadable as error:
+                yield Reject(self.file, row.line, str(error), row.values)
+            except Ambiguous as error:
+                raise UserError(
+                    f"{self.file}:{row.line}: {error}; set {error.setting} in a mapping"
+                ) from None
 
-def _finisher(
-    workspace: Workspace, rates: Rates, hash_key: bytes, any_tenant: bool, ids: DerivedIds | None
-) -> Callable[[list[Wire]], list[Record]]:
-    """Completes the wires of one row in place, and gives their records: all of them or none."""
-    normalise = Normaliser(workspace, hash_key).record
+    def _read(self, row: Row) -> list[Accepted]:
+        """All of a row's records, or none."""
+        wires = self.converter.wires(self.columns.pick(row.values))
+        label = as_text(row.values.get(self.label, ""), self.label) if self.label else ""
+        derived_ids = None if wires[0].external_id else self.derived_ids
+        accepted = [Accepted(self.file, row.line, self._record(wire), label) for wire in wires]
+        derived_id = derived_ids.next_id(accepted[0].record) if derived_ids else ""
+        for wire, each in zip(wires, accepted, strict=True):
+            if derived_id:
+                wire.external_id = each.record.external_id = derived_id
+            if self.messages:
+                each.message = encode(wire)
+            elif wire.attributes:
+                encode(wire)  # a backtest, too, refuses what is too large for the topic
+            if self.seen and (self.seen.several_files or not derived_id):
+                each.is_repeat = self.seen.is_repeat(each.record, self.file, row.line)
+        return accepted
 
-    def finish(wires: list[Wire]) -> list[Record]:
-        now_ms = time.time_ns() // 1_000_000
-        needs_id = ids is not None and not wires[0].external_id
-        records = []
-        for wire in wires:
-            if wire.tenant and wire.tenant != workspace.name and not any_tenant:
-                raise Unreadable(f"{quoted(wire.tenant)} is not the workspace, {workspace.name}", "tenant")
-            wire.tenant = workspace.name
-            if needs_id:
-                wire.external_id = _STAND_IN_ID
-            rates.fill(wire, workspace)
-            records.append(normalise(wire, now_ms))
-            if wire.attributes:
-                encode(msgspec.structs.replace(wire, backfill=True))  # refuses one too large for the topic
-        if ids is not None and needs_id:
-            derived = ids.next_id(records[0])
-            for wire, record in zip(wires, records, strict=True):
-                wire.external_id = record.external_id = derived
-        return records
-
-    return finish
+    def _record(self, wire: Wire) -> Record:
+        workspace = self.normaliser.workspace
+        if wire.tenant and wire.tenant != workspace.name and not self.any_tenant:
+            raise Unreadable(f"{quoted(wire.tenant)} is not the workspace, {workspace.name}", "tenant")
+        wire.tenant = workspace.name
+        if self.derived_ids and not wire.external_id:
+            wire.external_id = "to be derived"
+        if self.history:
+            wire.backfill = True
+        if wire.currency:
+            self.rates.fill(wire, workspace)
+        return self.normaliser.record(wire, time.time_ns() // 1_000_000)

@@ -8,8 +8,7 @@ from speculapro.db.connect import Connection
 from speculapro.db.stored import stored_ids
 from speculapro.ingest.reader import Accepted
 from speculapro.kafka.producer import Publisher, message_key
-from speculapro.records.model import Workspace
-from speculapro.records.wire import encode
+from speculapro.records.model import Record, Workspace
 from speculapro.settings import Settings
 
 BATCH_ROWS = 2000
@@ -19,7 +18,6 @@ BATCH_ROWS = 2000
 class Sender:
     settings: Settings
     workspace: Workspace
-    history: bool = False
     sent: int = 0  # that Kafka has confirmed
     already_stored: int = 0
 
@@ -30,16 +28,12 @@ class Sender:
             fresh = [row for row in batch if (row.record.external_id, row.record.direction) not in stored]
             self.already_stored += len(batch) - len(fresh)
             for row in fresh:
-                publisher.publish(*self._message(row))
+                publisher.publish(self._key(row.record), row.message)
             publisher.flush()
             self.sent += len(fresh)
 
-    def _message(self, row: Accepted) -> tuple[bytes, bytes]:
-        record = row.record
-        if self.history:
-            row.wire.backfill = True
-        key = message_key(self.workspace.name, record.customer, record.account, self.settings.partition_by)
-        return key, encode(row.wire)
+    def _key(self, record: Record) -> bytes:
+        return message_key(self.workspace.name, record.customer, record.account, self.settings.partition_by)
 
 
 def _batches(rows: Iterator[Accepted]) -> Iterator[list[Accepted]]:

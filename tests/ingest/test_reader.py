@@ -8,10 +8,11 @@ import pytest
 
 from speculapro.errors import UserError
 from speculapro.ingest.identities import SeenIds
+from speculapro.ingest.ledger import Ledger
 from speculapro.ingest.ordering import in_time_order
 from speculapro.ingest.reader import SAMPLE_ROWS, Accepted, Reject, Watcher
 from speculapro.records.rates import Rate, Rates
-from speculapro.records.wire import encode
+from speculapro.records.wire import parse
 from tests.records.samples import decode, payload, workspace
 
 HEADER = "occurred_at,customer_external_id,direction,type,amount"
@@ -47,9 +48,9 @@ def ids(rows):
 
 def test_a_line_of_json_means_what_it_means_on_the_topic(read):
     messages = [payload()] * 1000 + [payload(**EVERYTHING), payload(direction="event", amount=...)]
-    rows = read(b"\n".join(messages).decode())
+    rows = read(b"\n".join(messages).decode(), messages=True)
     for row, message in zip(rows[-3:], messages[-3:], strict=True):
-        assert timeless(row.record) == timeless(decode(message)) == timeless(decode(encode(row.wire)))
+        assert timeless(row.record) == timeless(decode(message)) == timeless(decode(row.message))
 
 
 def test_csv_columns_are_the_records_fields_flattened(read):
@@ -114,11 +115,11 @@ def test_debit_and_credit_columns_give_the_direction(read):
 def test_a_transfer_is_an_out_and_an_in_with_one_id(read):
     mapping = CONSTANTS + "  sender: from\n  receiver: to\n  receiver_account: iban\n  sender_name: name\n"
     text = "from,to,iban,name,amount,ip\na,b,b-1,Shop,5,10.0.0.1\na,a,,,6,\n,b,,Shop,7,\n,,,,8,\n"
-    rows = read(text, mapping)
+    rows = read(text, mapping, messages=True)
     assert money(rows)[:4] == [("out", 500), ("in", 500), ("internal", 600), ("in", 700)]
     assert "neither a sender nor a receiver" in rows[4].reason
     sent, received = rows[0].record, rows[1].record
-    assert sent.external_id == received.external_id == rows[1].wire.external_id
+    assert sent.external_id == received.external_id == parse(rows[1].message).external_id
     assert (sent.customer, sent.account, sent.counterparty.identifier, sent.ip) == (
         "a",
         "",
@@ -206,8 +207,10 @@ def test_a_bad_row_is_rejected_with_its_line_and_the_rest_go_on(read, changes, r
 
 
 def test_a_backtest_takes_any_tenant_and_a_label(read):
-    (row,) = read(payload(tenant="other", isFraud=1).decode(), any_tenant=True, label="IsFraud")
-    assert (row.wire.tenant, row.label) == ("acme", "1")
+    (row,) = read(
+        payload(tenant="other", isFraud=1).decode(), any_tenant=True, label="IsFraud", messages=True
+    )
+    assert (parse(row.message).tenant, row.label) == ("acme", "1")
 
 
 def test_a_misspelt_optional_column_is_pointed_out(read):
@@ -266,5 +269,15 @@ def test_sorting_through_disk_equals_a_stable_sort_in_memory(read, run_rows):
     lines = [
         payload(**EVERYTHING, external_id=at, occurred_at=f"2026-02-0{day}") for at, day in enumerate(days)
     ]
-    rows = read(b"\n".join(lines).decode())
+    rows = read(b"\n".join(lines).decode(), messages=True)
     assert list(in_time_order(rows, run_rows)) == sorted(rows, key=lambda row: row.record.occurred_ms)
+
+
+def test_a_ledger_that_spills_to_disk_equals_a_dict():
+    draw, model = random.Random(1), {}
+    with closing(Ledger(recent_keys=7)) as ledger:
+        for step in range(2000):
+            key = b"%d" % draw.randrange(300)
+            assert ledger.get(key) == model.get(key)
+            model[key] = b"%d" % step
+            ledger.put(key, model[key])

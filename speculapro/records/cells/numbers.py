@@ -13,7 +13,9 @@ from speculapro.records.wire import Unreadable, quoted
 
 MAX_LENGTH = 80
 
-_PLAIN = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
+_DOT = {"."}
+_WHOLE = re.compile(r"-?[0-9]+")
+_DECIMAL = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _WRITTEN = re.compile(
     r"""(?P<before>(?:[^\d.,]|(?<=[^\W\d])\.)*)
         (?P<digits>[\d.,](?:[\d.,' ]*\d)?\.?)
@@ -48,7 +50,8 @@ class NumberColumn:
         """Learn the decimal mark from values that are yet to be read."""
         if not self._mark:
             for text in {value for value in values if type(value) is str}:
-                self._convention.observe(_parsed(as_text(text))[0])
+                if not self._is_plain(text):
+                    self._convention.observe(_parsed(as_text(text))[0])
 
     def read(self, value: Any, field: str, currency: str = "") -> Decimal:
         """With `currency`, a symbol or code in the cell must stand for it."""
@@ -56,8 +59,7 @@ class NumberColumn:
             if type(value) in (int, Decimal):
                 return Decimal(value)
             raise Unreadable(f"{quoted(value)} is not a number", field)
-        possible = self._convention.possible
-        if "." in possible and "," not in possible and _PLAIN.fullmatch(value):
+        if self._is_plain(value):
             return Decimal(value)
         readings, symbol = _parsed(as_text(value))
         if not readings:
@@ -66,6 +68,10 @@ class NumberColumn:
             reason = f"{quoted(value)} is not in {currency}; give the row's `currency` in a column or mapping"
             raise Unreadable(reason, field)
         return self._settled(value, readings, field)
+
+    def _is_plain(self, text: str) -> bool:
+        """Whether `Decimal` reads it as it is meant, and it tells nothing new of the column."""
+        return bool((_DECIMAL if self._convention.possible == _DOT else _WHOLE).fullmatch(text))
 
     def _settled(self, text: str, readings: dict[str, Decimal], field: str) -> Decimal:
         choices = self._convention.choices(readings, "." if self._likely_dot and "," not in text else "")
