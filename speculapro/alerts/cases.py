@@ -130,7 +130,7 @@ async def close_case(
 
 async def sla_hours(conn: Connection, workspace: Workspace) -> dict[str, int]:
     """How long a case of each priority may take."""
-    [row] = await rows.fetch_all(conn, workspace.id, dict, SQL["sla_hours"])
+    [row] = await rows.fetch_all(conn, workspace.id, rows.untyped, SQL["sla_hours"])
     return dict(row["sla_hours"])
 
 

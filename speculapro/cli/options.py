@@ -110,12 +110,12 @@ def run(work: Coroutine[Any, Any, Result]) -> Result:
     try:
         return asyncio.run(work)
     except Exception as error:
-        if message := _describe_failure(error):
+        if message := describe_failure(error):
             raise UserError(message) from error
         raise
 
 
-def _describe_failure(error: Exception) -> str | None:
+def describe_failure(error: Exception) -> str | None:
     cause = safe_text(str(error).strip().partition("\n")[0])
     # A library that was never imported cannot have raised.
     if psycopg := sys.modules.get("psycopg"):

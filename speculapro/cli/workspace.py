@@ -1,5 +1,6 @@
 """`speculapro workspace`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,7 @@ def list_workspaces(output_format: str, env_file: Path | None) -> None:
     print_rows(options.run(work()), COLUMNS, output_format)
 
 
-def _hours_option(priority: str) -> Any:
+def _hours_option(priority: str) -> Callable[[options.Body], options.Body]:
     return click.option(f"--{priority}", type=click.IntRange(1, 87_600), metavar="HOURS")
 
 

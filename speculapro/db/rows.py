@@ -13,6 +13,11 @@ Row = TypeVar("Row")
 _PAGE_ROWS = 2000
 
 
+def untyped(**columns: Any) -> dict[str, Any]:
+    """The shape of a row that is not worth a class."""
+    return columns
+
+
 async def execute(conn: Connection, workspace_id: UUID, query: str, /, **params: Any) -> int:
     """Run inside a workspace transaction. Returns the number of rows touched."""
     return (await conn.execute(query, {"workspace": workspace_id, **params})).rowcount

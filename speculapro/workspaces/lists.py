@@ -144,12 +144,12 @@ async def require(conn: Connection, workspace: Workspace, name: str) -> None:
 
 async def revisions(conn: Connection, workspace: Workspace) -> dict[str, int]:
     """A list's revision moves only when its items change."""
-    found = await rows.fetch_all(conn, workspace.id, dict, SQL["revisions"])
+    found = await rows.fetch_all(conn, workspace.id, rows.untyped, SQL["revisions"])
     return {row["name"]: row["revision"] for row in found}
 
 
 async def load_items(conn: Connection, workspace: Workspace, name: str) -> frozenset[str]:
-    [row] = await rows.fetch_all(conn, workspace.id, dict, SQL["items"], name=name)
+    [row] = await rows.fetch_all(conn, workspace.id, rows.untyped, SQL["items"], name=name)
     return msgspec.json.decode(row["items"] or "[]", type=frozenset[str])
 
 

@@ -130,7 +130,7 @@ async def read_stored(
 async def load_party_book(conn: Connection, workspace: Workspace) -> PartyBook:
     """All of a workspace's parties, for a backtest, which must not create any."""
     book = PartyBook(workspace)
-    async for row in rows.stream(conn, workspace.id, dict, SQL["all"]):
+    async for row in rows.stream(conn, workspace.id, rows.untyped, SQL["all"]):
         details = msgspec.convert(row["details"], Details | None)
         book.add_stored(row["kind"], row["ref"], row["first_seen_at"], details)
     return book

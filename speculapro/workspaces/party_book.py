@@ -82,7 +82,7 @@ def sightings(records: Sequence[Record]) -> tuple[dict[str, datetime], ...]:
 
 
 def broader_refs(workspace: Workspace, counterparty: Counterparty) -> list[str]:
-    """A counterparty imported without a name, or without a provider either, stands for all that share the rest."""
+    """A counterparty imported without a name or provider stands for all that share what it does give."""
     if not counterparty.identifier:
         return []
     shapes = ((counterparty.provider, ""), ("", counterparty.name), ("", ""))

@@ -1,7 +1,9 @@
 """Reads a table of what is known about customers, accounts and counterparties."""
 
 from collections.abc import Callable
+from datetime import datetime
 from decimal import Decimal
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +47,7 @@ def read_party_file(
         try:
             update = reader.read(row.values)
         except Unreadable as error:
-            raise UserError(f"{table.name}:{row.line}: {str(error).split('; correct it, or')[0]}") from None
+            raise UserError(f"{table.name}:{row.line}: {error}") from None
         except Ambiguous as error:
             remedy = "write dates as 2026-03-04 and numbers as 1234.50"
             raise UserError(f"{table.name}:{row.line}: {error}; {remedy}") from None
@@ -62,10 +64,19 @@ def _check_columns(table: Table) -> None:
     if table.columns and not set(table.columns).intersection(_NAMING):
         table.require(["external_id"], "; call the column of references external_id")
     table.refuse_repeated(key for key in table.columns if key in _COLUMNS or key.startswith(ATTRIBUTE))
+    # Passing over a column called "designation" would leave every party without one.
+    absent = [key for key in _FACTS if key not in table.columns]
+    for key in _unknown_columns(table):
+        if nearest := get_close_matches(key, absent, n=1, cutoff=0.8):
+            raise UserError(f"{table.name}: column {quoted(key)} is not read; did you mean {nearest[0]}?")
+
+
+def _unknown_columns(table: Table) -> list[str]:
+    return [key for key in table.columns if key and key not in _COLUMNS and not key.startswith(ATTRIBUTE)]
 
 
 def _ignored(table: Table) -> list[str]:
-    unknown = [key for key in table.columns if key and key not in _COLUMNS and not key.startswith(ATTRIBUTE)]
+    unknown = _unknown_columns(table)
     known = f"{', '.join(_FACTS)} and {ATTRIBUTE}NAME"
     return [f"{table.name}: ignored {', '.join(unknown)}; the columns read are {known}"] if unknown else []
 
@@ -115,8 +126,15 @@ class _Reader:
         if key == "designations":
             return [] if value is None else read_designations(value, self._workspace.timezone)
         if key == "opened_at":
-            return None if value is None else self._dates.read(value, key)
+            return None if value is None else self._date(value, key)
         return "" if value is None else _text({key: value}, key, MAX_WORD_LENGTH).lower()
+
+    def _date(self, value: Any, key: str) -> datetime:
+        try:
+            return self._dates.read(value, key)
+        except Unreadable:
+            # Its own remedy is a mapping, which a party file does not have.
+            raise Unreadable(f"{quoted(value)} is not a date; write it as 2026-03-04", key) from None
 
     def _attribute(self, key: str, value: Any) -> tuple[str, Any]:
         name, _, declared = key.removeprefix(ATTRIBUTE).partition(":")

@@ -106,7 +106,7 @@ def changed_keys(before: Version | None, after: Version) -> list[str]:
 
 
 def _flattened(document: dict[str, Any]) -> dict[str, bytes]:
-    flat = {}
+    flat: dict[str, bytes] = {}
     for key, value in document.items():
         named = (
             {f"{key}.{name}": item for name, item in value.items()}

@@ -39,7 +39,7 @@ async def warming_up(
     conn: Connection, workspace: Workspace, running: Iterable[RunningRule]
 ) -> dict[tuple[str, int], dict[str, datetime]]:
     """For each rule version that has any, its incomplete features and when each will be complete."""
-    found = await rows.fetch_all(conn, workspace.id, dict, SQL["started_empty"])
+    found = await rows.fetch_all(conn, workspace.id, rows.untyped, SQL["started_empty"])
     empty_at = {row["digest"]: row["empty_at"] for row in found}
     now = datetime.now(UTC)
     warming: dict[tuple[str, int], dict[str, datetime]] = {}

@@ -1,0 +1,188 @@
+"""A fresh workspace in a migrated database, with commands and batches pointed at it."""
+
+import asyncio
+import json
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from pathlib import Path
+from uuid import NAMESPACE_OID, uuid5
+
+import psycopg
+import pytest
+from click.testing import CliRunner
+from psycopg.conninfo import make_conninfo
+
+from speculapro.alerts.record import record_hits
+from speculapro.cli.main import cli
+from speculapro.db.connect import connect
+from speculapro.db.migrate import migrate
+from speculapro.errors import UserError
+from speculapro.evaluation.evaluator import Evaluator
+from speculapro.features.readings import Reading, Signals
+from speculapro.records.fingerprint import fingerprint
+from speculapro.records.hit import Hit
+from speculapro.records.model import Counterparty, Record
+from speculapro.workspaces import registry
+from speculapro.workspaces.activity import record_activity
+from speculapro.workspaces.audit import Actor
+from speculapro.workspaces.parties import PartyCache, look_up
+from speculapro.workspaces.setup import SetupCache
+from tests.support.stack import fresh_name
+
+START = datetime(2026, 3, 3, 14, 0, tzinfo=UTC)
+
+
+def empty_database(postgres_url: str, options: str = "") -> str:
+    name = fresh_name()
+    with psycopg.connect(postgres_url, autocommit=True) as conn:
+        conn.execute(f"CREATE DATABASE {name} {options}")
+    return make_conninfo(postgres_url, dbname=name)
+
+
+@cache
+def migrated_database(postgres_url: str) -> str:
+    """With the logins alice and bob, who are members of the application role."""
+
+    async def prepare(url: str) -> str:
+        async with await connect(url) as conn:
+            await migrate(conn)
+            await conn.execute("CREATE ROLE alice LOGIN IN ROLE speculapro_app")
+            await conn.execute("CREATE ROLE bob LOGIN IN ROLE speculapro_app")
+        return url
+
+    return asyncio.run(prepare(empty_database(postgres_url)))
+
+
+def payment(external_id="t-1", amount_minor=100_00, *, minutes=0, customer="c-1", **fields) -> Record:
+    at = START + timedelta(minutes=minutes)
+    ms = int(at.timestamp() * 1000)
+    return Record(
+        external_id=external_id,
+        amount_minor=amount_minor,
+        customer=customer,
+        occurred_at=at,
+        occurred_ms=ms,
+        received_ms=ms,
+        **{"direction": "in", "type": "cash_in", "currency": "GHS"} | fields,
+    )
+
+
+def hit_on(record: Record, rule="r", severity="medium", **fields) -> Hit:
+    defaults = {"action": "alert", "shadow": False, "subject_type": "customer", "subject": record.customer}
+    return Hit(
+        id=uuid5(NAMESPACE_OID, f"{record.external_id} {record.direction} {rule}"),
+        record=record,
+        rule=rule,
+        version=1,
+        severity=severity,
+        score=0,
+        **defaults | {"features": {}, "inputs": {}} | fields,
+    )
+
+
+class Book:
+    def __init__(self, admin_url: str, directory: Path, runner: asyncio.Runner, **facts) -> None:
+        self.admin_url, self.directory, self.run = admin_url, directory, runner.run
+        self._connections = []
+        self.system = self.connect("speculapro_system")
+        self.workspace = self.run(
+            registry.create(self.system, Actor("setup"), fresh_name(), **{"currency": "GHS"} | facts)
+        )
+        self.parties = PartyCache()
+        self.setups = SetupCache()
+
+    def url(self, login: str) -> str:
+        return make_conninfo(self.admin_url, user=login)
+
+    def connect(self, login: str):
+        self._connections.append(self.run(connect(self.url(login))))
+        return self._connections[-1]
+
+    def close(self) -> None:
+        for conn in self._connections:
+            self.run(conn.close())
+
+    def invoke(self, *args, login="speculapro_app", scoped=True):
+        env = {"SP_DB_URL": self.url(login), "SP_DB_SYSTEM_URL": self.url("speculapro_system")}
+        words = [*map(str, args), *(["-w", self.workspace.name] if scoped else [])]
+        return CliRunner().invoke(cli, words, env=env)
+
+    def cli(self, *args, **options):
+        result = self.invoke(*args, **options)
+        assert result.exit_code == 0, f"{result.output}{result.exception!r}"
+        return result
+
+    def refused(self, *args, **options) -> str:
+        """The message of a command that must fail without a traceback."""
+        result = self.invoke(*args, **options)
+        assert result.exit_code != 0, result.output
+        if isinstance(result.exception, SystemExit):
+            return result.stderr
+        assert isinstance(result.exception, UserError), repr(result.exception)
+        return str(result.exception)
+
+    def rows(self, *args, **options) -> list[dict]:
+        lines = self.cli(*args, "--format", "jsonl", **options).stdout.splitlines()
+        return [json.loads(line) for line in lines]
+
+    def file(self, name: str, text: str) -> Path:
+        (self.directory / name).write_text(text)
+        return self.directory / name
+
+    def deploy(self, text: str, flag: str = "--deploy"):
+        return self.cli("rules", "apply", self.file("rules.yaml", text), flag)
+
+    def setup(self):
+        self.setups.forget(self.workspace.name)
+        return self.run(self.setups.get(self.system, self.workspace.name))
+
+    def counterparty(self, identifier: str, provider: str = "", name: str = "") -> Counterparty:
+        return Counterparty(
+            fingerprint(self.workspace, identifier, provider, name), identifier, provider, name
+        )
+
+    def look_up(self, *records: Record, **options):
+        return self.run(look_up(self.system, self.workspace, records, self.parties, **options))
+
+    async def commit(self, conn, hits, errors=()):
+        async with conn.transaction():
+            recorded = await record_hits(conn, self.workspace, hits)
+            await record_activity(conn, self.workspace, errors)
+        return recorded
+
+    def record(self, *hits: Hit):
+        return self.run(self.commit(self.system, hits))
+
+    def evaluate(self, *records: Record, value: float = 0):
+        """A batch through the deployed rules, with `value` for every feature."""
+        evaluator = Evaluator(self.setup())
+        readings = [Reading([value] * len(evaluator.plan.features), Signals()) for _ in records]
+        outcome = evaluator.evaluate(records, readings, self.look_up(*records))
+        return self.run(self.commit(self.system, outcome.hits, outcome.errors))
+
+    async def until_blocked(self, conn) -> None:
+        """Return once that connection waits for a lock."""
+        async with asyncio.timeout(60):
+            query = "SELECT cardinality(pg_blocking_pids(%s)) > 0"
+            while await (await self.system.execute(query, [conn.info.backend_pid])).fetchone() != (True,):
+                await asyncio.sleep(0.01)
+
+
+@pytest.fixture
+def new_book(postgres_url, tmp_path) -> Iterator:
+    url, books = migrated_database(postgres_url), []
+    with asyncio.Runner() as runner:
+
+        def create(**facts) -> Book:
+            books.append(Book(url, tmp_path, runner, **facts))
+            return books[-1]
+
+        yield create
+        for each in books:
+            each.close()
+
+
+@pytest.fixture
+def book(new_book) -> Book:
+    return new_book(country="GH")
