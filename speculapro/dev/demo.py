@@ -32,7 +32,7 @@ from speculapro.workspaces.audit import Actor
 WORKERS = {"stream": 2, "persist": 1, "api": 1}
 _ACTOR = Actor("demo", "demo")
 _PATIENCE_S = 60
-_LOOK_EVERY_S = 0.1
+_LOOK_EVERY_S = 0.25  # as often as workers report
 
 Progress = Callable[[str, int, int | None], None]  # what is happening, how much is done, out of how much
 
