@@ -1,6 +1,7 @@
 """The stream's steps on a private Redis, with the results kept in memory."""
 
-from collections.abc import AsyncGenerator, AsyncIterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from datetime import datetime
 
 import msgspec
@@ -8,8 +9,8 @@ import msgspec
 from speculapro.backtest.distributions import Distributions
 from speculapro.backtest.findings import Findings
 from speculapro.backtest.labels import Labels
-from speculapro.backtest.private_store import private_store, tally
 from speculapro.backtest.sweep import Sweep
+from speculapro.backtest.tallier import Tallier
 from speculapro.evaluation.evaluator import Evaluator
 from speculapro.features.readings import Reading
 from speculapro.records.hit import Hit
@@ -17,38 +18,45 @@ from speculapro.records.model import Record
 from speculapro.workspaces.party_book import PartyBook
 from speculapro.workspaces.setup import Setup
 
+# Takes a batch and gives the hits of the batch before it, so the last one must be empty.
+Feed = Callable[[list[Record]], list[Hit]]
+
 
 class Backtest:
+    findings: Findings
+    distributions: Distributions
+    span: tuple[datetime, datetime] | None  # of the transactions that rules ran on
+
     def __init__(
         self,
         setup: Setup,
-        parties: PartyBook | None = None,
-        *,
-        sweeps: Sequence[Sweep] = (),
-        labels: Labels | None = None,
-        for_report: bool = False,
+        parties: PartyBook,
+        sweeps: Sequence[Sweep],
+        labels: Labels | None,
+        for_report: bool,
     ) -> None:
         self.setup = setup
         self.sweeps = sweeps
         self.labels = labels
-        self.span: tuple[datetime, datetime] | None = None  # of the transactions that rules ran on
+        self.saw_imported_party = False
+        self._parties = parties
+        self._for_report = for_report
         self._variants = {running.rule.id: running for sweep in sweeps for _, running in sweep.variants}
-        rules = [*setup.rules, *self._variants.values()]
-        self._parties = parties or PartyBook(setup.workspace)
-        self._evaluator = Evaluator(msgspec.structs.replace(setup, rules=rules))
-        self.findings = Findings(rules, setup.workspace.timezone, labels)
-        self.distributions = Distributions(self._evaluator.plan, setup.rules if for_report else [])
+        self._evaluator = Evaluator(
+            msgspec.structs.replace(setup, rules=[*setup.rules, *self._variants.values()])
+        )
 
-    @property
-    def saw_imported_party(self) -> bool:
-        kinds = msgspec.structs.astuple(self._parties.look_up([]))  # the book gives all that it has met
-        return any(not party.is_placeholder for parties in kinds for party in parties.values())
-
-    async def run(self, batches: AsyncIterable[list[Record]]) -> AsyncGenerator[list[Hit], None]:
-        """Gives each batch's hits. No two records may have the same identity."""
-        async with private_store() as store:
-            async for records in batches:
-                yield self._evaluate(records, await tally(store, self._evaluator.plan, records))
+    @contextmanager
+    def started(self) -> Iterator[Feed]:
+        """From empty tallies and no findings. No two records may have the same identity."""
+        plan = self._evaluator.plan
+        self.findings = Findings(self._evaluator.setup.rules, self.setup.workspace.timezone, self.labels)
+        self.distributions = Distributions(plan, self.setup.rules if self._for_report else [])
+        self.span = None
+        with closing(Tallier(plan)) as tallier:
+            yield lambda records: self._evaluate(*tallier.exchange(records))
+        met = msgspec.structs.astuple(self._parties.look_up([]))  # the book gives every party so far
+        self.saw_imported_party = any(not party.is_placeholder for kind in met for party in kind.values())
 
     def _evaluate(self, records: list[Record], readings: list[Reading | None]) -> list[Hit]:
         outcome = self._evaluator.evaluate(records, readings, self._parties.look_up(records))

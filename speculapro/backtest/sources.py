@@ -1,20 +1,23 @@
-"""Batches of records to run on, from files or from a workspace."""
+"""Feeds a backtest with the records of files, or of a workspace."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncGenerator, Generator, Iterable, Iterator
+from contextlib import aclosing, closing
 from datetime import datetime, timedelta
 from itertools import chain, islice
 
 from speculapro.backtest.labels import Labels
+from speculapro.backtest.run import Backtest, Feed
 from speculapro.db.connect import Connection
 from speculapro.db.stored import stored_records
+from speculapro.ingest.ordering import in_time_order
 from speculapro.ingest.reader import Accepted
-from speculapro.records.model import Record, Workspace
+from speculapro.records.hit import Hit
 
 BATCH_RECORDS = 5_000
 WARM_UP = timedelta(days=192)  # longer than any tally or profile is kept
 
 
-def prepared(rows: Iterable[Accepted], since: datetime | None, labels: Labels | None) -> Iterator[Accepted]:
+def marked(rows: Iterable[Accepted], since: datetime | None, labels: Labels | None) -> Iterator[Accepted]:
     """Rows before `since` become history, and the labels of the others are noted."""
     for row in rows:
         if since and row.record.occurred_at < since:
@@ -24,24 +27,50 @@ def prepared(rows: Iterable[Accepted], since: datetime | None, labels: Labels | 
         yield row
 
 
-def file_batches(rows: Iterator[Accepted]) -> AsyncIterator[list[Record]]:
-    """Takes the first row at once: sorting reads the whole file, and an event loop would delay Ctrl-C."""
-    records = (row.record for row in chain(list(islice(rows, 1)), rows))
-
-    async def batches() -> AsyncIterator[list[Record]]:
-        while batch := list(islice(records, BATCH_RECORDS)):
-            yield batch
-
-    return batches()
+def replay(feed: Feed, rows: Iterator[Accepted]) -> Iterator[Hit]:
+    while records := [row.record for row in islice(rows, BATCH_RECORDS)]:
+        yield from feed(records)
+    yield from feed([])
 
 
-async def stored_batches(
-    conn: Connection, workspace: Workspace, since: datetime | None, labels: Labels | None
-) -> AsyncGenerator[list[Record], None]:
+def replay_while_sorting(backtest: Backtest, rows: Iterator[Accepted]) -> Iterator[Accepted] | None:
+    """Sorting must read every row first, but most files are in time order already: run on them meanwhile.
+
+    Gives None if that run stands. If not, gives the rows in time order, to start again with.
+    """
+    is_in_order = True
+
+    def passing_on(feed: Feed) -> Generator[Accepted, None, None]:
+        nonlocal is_in_order
+        times = [0]
+        while is_in_order and (batch := list(islice(rows, BATCH_RECORDS))):
+            times = [times[-1], *(row.record.occurred_ms for row in batch)]
+            if is_in_order := times == sorted(times):
+                feed([row.record for row in batch])
+            yield from batch
+        yield from rows
+
+    with backtest.started() as feed, closing(passing_on(feed)) as read:
+        ordered = in_time_order(read)
+        first = list(islice(ordered, 1))
+        if is_in_order:
+            feed([])
+            return None
+    return chain(first, ordered)
+
+
+async def replay_stored(
+    conn: Connection, backtest: Backtest, feed: Feed, since: datetime | None
+) -> AsyncGenerator[Hit, None]:
     """Rules run on everything from `since` on, imported history too. What came before fills the tallies."""
-    async for records in stored_records(conn, workspace, since - WARM_UP if since else None):
-        for record in records:
-            record.backfill = since is not None and record.occurred_at < since
-            if labels:
-                labels.see(record)
-        yield records
+    stored = stored_records(conn, backtest.setup.workspace, since - WARM_UP if since else None)
+    async with aclosing(stored):
+        async for records in stored:
+            for record in records:
+                record.backfill = since is not None and record.occurred_at < since
+                if backtest.labels:
+                    backtest.labels.see(record)
+            for hit in feed(records):
+                yield hit
+    for hit in feed([]):
+        yield hit

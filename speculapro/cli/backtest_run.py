@@ -1,7 +1,9 @@
 """Runs a backtest and prints what it found. Apart from its options, so that --help stays quick."""
 
+import gc
 import sys
-from collections.abc import AsyncIterable, AsyncIterator
+from collections import deque
+from collections.abc import Iterator
 from contextlib import aclosing, redirect_stdout
 from datetime import UTC, datetime
 from uuid import uuid5
@@ -12,14 +14,14 @@ from rich.console import Console
 from speculapro import settings
 from speculapro.backtest import sources, summary
 from speculapro.backtest.request import Base, Request, empty_base, prepare, rates_for, stored_base
-from speculapro.backtest.run import Backtest
+from speculapro.backtest.run import Backtest, Feed
 from speculapro.cli.intake import Intake
 from speculapro.cli.options import database, run
 from speculapro.cli.output import note, print_rows, print_stream, safe_text
 from speculapro.errors import UserError
 from speculapro.ingest.ordering import in_time_order
+from speculapro.ingest.reader import Accepted
 from speculapro.records.hit import Hit
-from speculapro.records.model import Record
 from speculapro.workspaces.times import parse_since
 
 HIT_COLUMNS = (
@@ -32,6 +34,7 @@ _HASH_KEY = b"backtest"
 
 def backtest(request: Request) -> None:
     request.check()
+    gc.set_threshold(50_000, 20, 100)  # rows are many objects and hardly any cycles
     base = (
         run(_stored_base(request, request.workspace_name)) if request.workspace_name else empty_base(request)
     )
@@ -40,7 +43,8 @@ def backtest(request: Request) -> None:
         _on_files(request, base, since)
     else:
         prepared = prepare(request, base)
-        run(_on_stored(request, prepared, since))
+        with prepared.started() as feed:
+            run(_on_stored(request, prepared, feed, since))
         _conclude(request, prepared, f"workspace {request.workspace_name}", [])
 
 
@@ -59,10 +63,7 @@ def _on_files(request: Request, base: Base, since: datetime | None) -> None:
             intake.dry_run(rows, workspace, request.output_format)
             return intake.raise_if_rejected()
         prepared = prepare(request, base)
-        rows = sources.prepared(rows, since, prepared.labels)
-        if not request.keep_order:
-            rows = intake.counted(in_time_order(rows), "evaluating")
-        run(_evaluate(prepared, sources.file_batches(rows), request.output_format))
+        _run_on_rows(request, prepared, sources.marked(rows, since, prepared.labels), intake)
     left_out = (
         (intake.rejected, "Rows left out because they could not be read"),
         (intake.repeated, "Records counted once because they came again"),
@@ -72,29 +73,43 @@ def _on_files(request: Request, base: Base, since: datetime | None) -> None:
     intake.raise_if_rejected()
 
 
-async def _on_stored(request: Request, prepared: Backtest, since: datetime | None) -> None:
-    async def announced(batches: AsyncIterable[list[Record]]) -> AsyncIterator[list[Record]]:
-        with Console(stderr=True).status("reading") as status:
-            async for records in batches:
-                status.update(f"evaluating {records[0].occurred_at:%Y-%m-%d}")
-                yield records
-
-    async with database(settings.load(request.env_file).db_url) as conn:
-        stored = sources.stored_batches(conn, prepared.setup.workspace, since, prepared.labels)
-        async with aclosing(stored):
-            # A spinner takes over standard output, where hits are listed.
-            is_quiet = request.output_format != "table"
-            await _evaluate(prepared, stored if is_quiet else announced(stored), request.output_format)
-
-
-async def _evaluate(prepared: Backtest, batches: AsyncIterable[list[Record]], output_format: str) -> None:
-    async with aclosing(prepared.run(batches)) as found:
-        if output_format == "table":
-            async for _ in found:
-                pass
+def _run_on_rows(request: Request, prepared: Backtest, rows: Iterator[Accepted], intake: Intake) -> None:
+    is_listing = request.output_format != "table"
+    if not request.keep_order:
+        # A hit that has been listed cannot be taken back if the file turns out to need sorting.
+        ordered = in_time_order(rows) if is_listing else sources.replay_while_sorting(prepared, rows)
+        if ordered is None:
+            return
+        rows = intake.counted(ordered, "evaluating")
+    with prepared.started() as feed:
+        hits = sources.replay(feed, rows)
+        if is_listing:
+            print_rows((_hit_row(prepared, hit) for hit in hits), HIT_COLUMNS, request.output_format)
         else:
-            rows = (_hit_row(prepared, hit) async for hits in found for hit in hits)
-            await print_stream(rows, HIT_COLUMNS, output_format)
+            deque(hits, maxlen=0)
+
+
+async def _on_stored(request: Request, prepared: Backtest, feed: Feed, since: datetime | None) -> None:
+    async with (
+        database(settings.load(request.env_file).db_url) as conn,
+        aclosing(sources.replay_stored(conn, prepared, feed, since)) as hits,
+    ):
+        if request.output_format != "table":
+            await print_stream(
+                (_hit_row(prepared, hit) async for hit in hits), HIT_COLUMNS, request.output_format
+            )
+            return
+        with Console(stderr=True).status(_Progress(prepared)):
+            async for _ in hits:
+                pass
+
+
+class _Progress:
+    def __init__(self, prepared: Backtest) -> None:
+        self._prepared = prepared
+
+    def __rich__(self) -> str:
+        return f"evaluated {self._prepared.findings.transactions:,} transactions"
 
 
 def _hit_row(prepared: Backtest, hit: Hit) -> dict[str, object]:

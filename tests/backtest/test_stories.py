@@ -54,7 +54,8 @@ def test_a_story_sets_its_zone_parties_lists_and_events(backtest):
 id: r
 when: >
   txn.hour == 14 && customer.kyc_level == "tier1" && account.age_days == 3.125 && counterparty.is_placeholder
-  && txn.country in lists.watched && has(customer.hours_since.sim_swap) && customer.hours_since.sim_swap == 1.5
+  && txn.country in lists.watched && has(customer.hours_since.sim_swap)
+  && customer.hours_since.sim_swap == 1.5
 tests:
 - name: a
   timezone: Asia/Kolkata

@@ -83,6 +83,7 @@ def _definition(feature: WrittenFeature) -> str:
     keys = msgspec.to_builtins(feature)
     start = f"{keys.pop('agg')} per {keys.pop('entity')}, {keys.pop('window')}"
     rest = (
-        f"{key} {' or '.join(value) if isinstance(value, list) else value}" for key, value in keys.items()
+        key if value is True else f"{key} {' or '.join(value) if isinstance(value, list) else value}"
+        for key, value in keys.items()
     )
     return ", ".join((start, *rest))

@@ -1,0 +1,79 @@
+"""`speculapro backtest` with all the packs on the standard workload, start-up included.
+
+    python -m loadtest.benchmarks.backtest [--rows 1000000] [--workers 1 --workers 2]
+
+Each --workers also drains the same records from Apache Kafka with the same rules, and compares the time.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from loadtest.messages import payloads
+from loadtest.workload import COUNTRY, CURRENCY, Workload
+from speculapro.dev.stack import Stack
+from speculapro.dev.supervised import Supervised, child_environment
+
+SPECULAPRO = str(Path(sys.executable).with_name("speculapro"))
+WORKSPACE = ("--currency", CURRENCY, "--country", COUNTRY)
+
+
+def time_backtest(records: Path) -> tuple[float, str]:
+    arguments = [SPECULAPRO, "backtest", str(records), "--pack", "all", *WORKSPACE]
+    started = time.perf_counter()
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+        elapsed_s = time.perf_counter() - started
+        summary, _ = process.communicate()
+    if status:
+        raise click.ClickException("the backtest failed")
+    hits = summary.splitlines()[-1].split()[-3]
+    cpu_s = usage.ru_utime + usage.ru_stime
+    return (
+        elapsed_s,
+        f"{hits} alerting hits, {cpu_s:.0f} s of CPU, largest process {usage.ru_maxrss // 1024} MB",
+    )
+
+
+def time_stream(records: Path, workers: int) -> float:
+    """From ready workers to no lag. The records are on the topic beforehand."""
+    directory = records.with_name(f"stack-{workers}")
+    with Stack(directory).up(kafka="apache") as stack:
+
+        def run(*arguments: str) -> None:
+            environment = child_environment(stack.env)
+            subprocess.run([SPECULAPRO, *arguments], env=environment, check=True, stdout=subprocess.DEVNULL)
+
+        run("workspace", "create", "loadtest", *WORKSPACE)
+        run("rules", "install", "all", "-w", "loadtest", "--deploy")
+        run("ingest", str(records), "-w", "loadtest")
+        with Supervised(directory, stack.env, "stream", workers):
+            started = time.perf_counter()
+            run("status", "--wait", "3600")
+            return time.perf_counter() - started
+
+
+@click.command(help=__doc__)
+@click.option("--rows", type=click.IntRange(1), default=200_000, show_default=True)
+@click.option("--workers", type=click.IntRange(1), multiple=True, help="Time the stream with this many too.")
+def main(rows: int, workers: tuple[int, ...]) -> None:
+    def show(name: str, elapsed_s: float, remark: str = "") -> None:
+        click.echo(f"{name:<18}{elapsed_s:>8.1f} s{rows / elapsed_s:>10,.0f} rows/s  {remark}".rstrip())
+
+    with TemporaryDirectory() as directory:
+        Path(directory).chmod(0o755)  # under root, PostgreSQL runs as another user
+        records = Path(directory, "records.jsonl")
+        with records.open("wb") as file:
+            file.writelines(payload + b"\n" for payload in payloads(Workload(history_days=0), 0, rows))
+        show("backtest", *time_backtest(records))
+        for count in workers:
+            show(f"stream, {count} worker{'s' * (count > 1)}", time_stream(records, count))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""The feature store's work in a second process, so that reading and evaluating go on meanwhile."""
+
+import asyncio
+import multiprocessing
+import signal
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+import msgspec
+
+from speculapro.backtest.private_store import private_store, tally
+from speculapro.errors import UserError
+from speculapro.features.plan import Plan
+from speculapro.features.readings import Reading
+from speculapro.records.model import Record
+
+_encode_records = msgspec.json.Encoder().encode
+_decode_records = msgspec.json.Decoder(list[Record]).decode
+_encode_reply = msgspec.msgpack.Encoder().encode
+_decode_reply = msgspec.msgpack.Decoder(list[Reading | None] | str).decode  # text says why it failed
+_HUNG_UP = (EOFError, OSError)
+
+
+class Tallier:
+    """Forks, so make it while no other thread is running. The child ends when the parent does."""
+
+    def __init__(self, plan: Plan) -> None:
+        context = multiprocessing.get_context("fork")
+        self._pipe, theirs = context.Pipe()
+        self._child = context.Process(target=_in_child, args=(plan, theirs, self._pipe))
+        self._child.start()
+        self._pending: list[Record] = []
+        theirs.close()
+
+    def exchange(self, records: list[Record]) -> tuple[list[Record], list[Reading | None]]:
+        """Hand over a batch, and get the one before it back with its readings."""
+        message = _encode_records(records)
+        previous, self._pending = self._pending, records
+        readings = self._receive() if previous else []
+        if records:
+            with suppress(*_HUNG_UP):  # the next receive says why
+                self._pipe.send_bytes(message)
+        return previous, readings
+
+    def close(self) -> None:
+        self._pipe.close()
+        self._child.join()
+
+    def _receive(self) -> list[Reading | None]:
+        try:
+            reply: list[Reading | None] | str = _decode_reply(self._pipe.recv_bytes())
+        except _HUNG_UP:
+            reply = "the process that keeps the tallies ended early; check that there is memory free"
+        if isinstance(reply, str):
+            raise UserError(reply)
+        return reply
+
+
+def _in_child(plan: Plan, pipe: Connection, parents_end: Connection) -> None:
+    parents_end.close()
+    # These reach the whole process group. The parent's end closing is the sign to clear up.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    try:
+        asyncio.run(_serve(plan, pipe))
+    except UserError as error:
+        with suppress(*_HUNG_UP):
+            pipe.send_bytes(_encode_reply(str(error)))
+
+
+async def _serve(plan: Plan, pipe: Connection) -> None:
+    async with private_store() as store:
+        while message := _next_message(pipe):
+            reply = _encode_reply(await tally(store, plan, _decode_records(message)))
+            with suppress(*_HUNG_UP):
+                pipe.send_bytes(reply)
+
+
+def _next_message(pipe: Connection) -> bytes:
+    try:
+        return pipe.recv_bytes()
+    except _HUNG_UP:
+        return b""
