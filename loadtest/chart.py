@@ -38,7 +38,12 @@ def draw(results: Results, path: Path) -> None:
 
 
 def _labels(results: Results) -> list[str]:
-    return [name if result.correct else f"{name} (FAILED)" for name, result in results.items()]
+    """Results gather over runs, so one that is wrong, or not comparable with the first, says so."""
+    basis = next(iter(results.values())).basis
+    return [
+        name + " (FAILED)" * (not result.correct) + " (other setup)" * (result.basis != basis)
+        for name, result in results.items()
+    ]
 
 
 def _speed(axes: Axes, results: Results) -> None:

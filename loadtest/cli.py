@@ -3,7 +3,7 @@
 import hashlib
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +27,7 @@ from speculapro.settings import KNOWN_NAMES, from_mapping
 POSTGRES_SHARE = 10  # it is timed on a tenth as many records, being that much slower
 
 
-def _number(name: str, default: int, most: int, text: str) -> Any:
+def _number(name: str, default: int, most: int, text: str) -> Callable[[shared.Body], shared.Body]:
     return click.option(
         name, type=click.IntRange(1, most), default=default, show_default=True, metavar="N", help=text
     )
@@ -121,6 +121,8 @@ def _standard_run(rule_paths: Sequence[str], assignments: Sequence[str], **given
     settings = {name: value for name, _, value in (each.partition("=") for each in assignments)}
     if unknown := [name for name in settings if name not in KNOWN_NAMES]:
         raise UsageError(f"--set: {unknown[0]} is not a setting; write, say, SP_STREAM_BATCH_MAX=5000")
+    if any(name.startswith(("SP_DB_", "SP_REDIS_", "SP_KAFKA_BROKERS")) for name in settings):
+        raise UsageError("--set cannot choose servers; put them in a file and pass --env-file")
     from_mapping(settings)
     return Run(
         workload=Workload(**{name: given[name] for name in ("seed", "customers", "history_days")}),
@@ -131,7 +133,8 @@ def _standard_run(rule_paths: Sequence[str], assignments: Sequence[str], **given
 
 
 def _basis(run: Run, env_file: Path | None) -> str:
-    inputs = (run.workload, [rule.canonical for rule in run.rules], run.workers, run.settings, env_file)
+    rules = [rule.canonical for rule in run.rules]
+    inputs = (run.workload, rules, run.records, run.workers, run.settings, env_file)
     return hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]
 
 
@@ -147,7 +150,7 @@ def _one_line_failures() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if message := shared._describe_failure(error):
+        if message := shared.describe_failure(error):
             raise UserError(message) from error
         raise
 

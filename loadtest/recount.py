@@ -1,6 +1,9 @@
 """Features worked out again from the raw records, sharing no arithmetic with the feature store."""
 
 import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +14,13 @@ HOUR_MS = 3_600_000
 EXACT_PARTIES = 100
 DISTINCT_TOLERANCE = 0.05  # five standard errors, so that thousands of comparisons raise no false alarm
 _BUCKETS_S = ((15 * 60, 60), (2 * 3600, 300), (48 * 3600, 3600), (math.inf, 86400))
-_AGGREGATES = {"sum": np.sum, "max": np.max, "min": np.min, "avg": np.mean, "stddev": np.std}
+_AGGREGATES: dict[str, Callable[[Column], Any]] = {
+    "sum": np.sum,
+    "max": np.max,
+    "min": np.min,
+    "avg": np.mean,
+    "stddev": np.std,
+}
 
 
 def can_recount(feature: Feature) -> bool:
@@ -37,7 +46,8 @@ class Recount:
     def __init__(self, table: Table) -> None:
         self.table = table
         self._indexes: dict[str, tuple[Column, Column, Column]] = {}
-        self._filters: dict[str, tuple[Column, Column]] = {}
+        self._filters: dict[Feature, tuple[Column, Column]] = {}
+        self._rows_up_to = lru_cache(maxsize=8)(self._find_rows)  # a record's features share entities
 
     def value(self, feature: Feature, position: int, *, sliding: bool = False) -> int | float:
         """With `sliding`, the window is exactly its length, as in SQL, and not whole buckets."""
@@ -45,7 +55,7 @@ class Recount:
         at_ms = int(table.at_ms[position])
         rows = self._rows_up_to(feature.entity, position)
         start_ms = at_ms - int(feature.window) * 1000 if sliding else _window_start_ms(feature, at_ms)
-        rows = rows[np.searchsorted(rows, np.searchsorted(table.at_ms, start_ms)) :]
+        rows = rows[rows.searchsorted(table.at_ms.searchsorted(start_ms)) :]
         if feature.exclude_current:
             rows = rows[:-1]
         kinds, statuses = self._filter(feature)
@@ -61,7 +71,7 @@ class Recount:
             return 0.0
         return float(_AGGREGATES[feature.agg](table.amount_minor[rows])) / MINOR_UNITS
 
-    def _rows_up_to(self, entity: str, position: int) -> Column:
+    def _find_rows(self, entity: str, position: int) -> Column:
         """The positions of this record's entity, up to and including the record."""
         if entity not in self._indexes:
             keys = self._keys(entity)
@@ -84,15 +94,15 @@ class Recount:
 
     def _filter(self, feature: Feature) -> tuple[Column, Column]:
         """Which of KINDS and which of STATUSES the feature reads."""
-        if (key := feature.key) not in self._filters:
+        if feature not in self._filters:
             kinds = [
                 kind.direction in directions(feature)
                 and (not feature.types or kind.type in feature.types)
                 and (not feature.channels or kind.channel in feature.channels)
                 for kind in KINDS
             ]
-            self._filters[key] = np.array(kinds), np.isin(STATUSES, statuses(feature))
-        return self._filters[key]
+            self._filters[feature] = np.array(kinds), np.isin(STATUSES, statuses(feature))
+        return self._filters[feature]
 
 
 def directions(feature: Feature) -> tuple[str, ...]:

@@ -61,6 +61,8 @@ class StreamTest:
             memory = self._memory(timeline)
             hits, in_alerts = checks.read_hits(self._tenants)
             found = self._check(hits, in_alerts)
+        early = int((committed < due).sum())
+        found[0].expect(not early, f"{early} records were committed before their clock started")
         hit_rows, alert_rows = self._rows(hits), self._rows([hit for hit in hits if hit.alerted])
         seconds = float(committed.max() - due[0])
         waits = {"record": committed - due, "alert": (committed - due)[alert_rows]} if run.paced else {}

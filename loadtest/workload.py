@@ -147,7 +147,7 @@ class Workload:
         habit = self._habits[customer, random.randint(_CONTACTS, size=size)]
         draw = np.where(random.rand(size) < 0.85, habit, random.rand(size))
         pool = _POOL[kind]
-        return np.select(
+        numbers: Column = np.select(
             [pool == "merchant", pool == "agent", pool == "person"],
             [
                 _zipf(draw, merchants),
@@ -156,14 +156,14 @@ class Workload:
             ],
             ABSENT,
         )
+        return numbers
 
     def _devices(self, random: np.random.RandomState, customer: Column) -> Column:
         """On 60% of records: mostly the customer's own, sometimes a shared one or a spare."""
         draw = random.rand(len(customer))
         shared = 2 * self.customers + customer // 100
-        return np.select(
-            [draw < 0.58, draw < 0.595, draw < 0.6], [customer, shared, self.customers + customer], ABSENT
-        )
+        choices = [customer, shared, self.customers + customer]
+        return np.asarray(np.select([draw < 0.58, draw < 0.595, draw < 0.6], choices, ABSENT))
 
     def _amounts(self, random: np.random.RandomState, customer: Column) -> Column:
         size = len(customer)

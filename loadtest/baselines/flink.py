@@ -35,6 +35,7 @@ from speculapro.servers.process import HOST, Launch, log_tail, spawn
 
 WRITE_EVERY = 50  # every feature is computed for every record; only these rows are written
 TRAILING_RECORDS = 20_000  # keep the faster branches busy until the slowest has finished the timed stretch
+JIT_RECORDS = 100_000  # of history that every branch handles, so that its code is compiled
 _CONFIGURATION = {
     "state.backend.type": "hashmap",
     "pipeline.object-reuse": "true",
@@ -99,13 +100,13 @@ def run(
     workload: Workload, features: Sequence[Feature], records: int, directory: Path, python: str, slots: int
 ) -> Result:
     version = find_version(python)
-    start = workload.history + min(records, TRAILING_RECORDS) // 2
+    start = workload.history + max(min(records, TRAILING_RECORDS) // 2, WRITE_EVERY)
     stop = start + records
     end = stop + max(min(records, TRAILING_RECORDS), 40 * WRITE_EVERY)
     with (directory / "records.jsonl").open("wb") as file:
         file.writelines(payload + b"\n" for payload in payloads(workload, 0, end))
     branches = _branches(features)
-    usage = _execute(_job(branches, directory, workload.history, slots), directory, python)
+    usage = _execute(_job(branches, directory, workload, slots), directory, python)
     output = _read_output(directory / "features")
     began, ended = (_time_passed(output, position) for position in (start, stop))
     flink_us, machine_us = (
@@ -135,9 +136,9 @@ def _branches(features: Sequence[Feature]) -> list[list[Feature]]:
     return list(groups.values())
 
 
-def _job(branches: list[list[Feature]], directory: Path, history: int, slots: int) -> dict[str, object]:
+def _job(branches: list[list[Feature]], directory: Path, workload: Workload, slots: int) -> dict[str, object]:
     source, sink = ((directory / name).as_uri() for name in ("records.jsonl", "features"))
-    selects = (_select(number, features, history) for number, features in enumerate(branches))
+    selects = (_select(number, features, workload) for number, features in enumerate(branches))
     return {
         "configuration": {**_CONFIGURATION, "parallelism.default": str(slots)},
         "statements": [
@@ -149,9 +150,11 @@ def _job(branches: list[list[Feature]], directory: Path, history: int, slots: in
     }
 
 
-def _select(branch: int, features: list[Feature], history: int) -> str:
+def _select(branch: int, features: list[Feature], workload: Workload) -> str:
+    """A branch skips the history that its window cannot reach, which saves minutes and changes no value."""
     keys = sql.key_columns(features[0].entity)
     days, minutes = divmod(int(features[0].window) // 60, 1440)
+    first = workload.history - max((days + 1) * workload.records_a_day, JIT_RECORDS)
     columns = []
     for number, feature in enumerate(features):
         argument = f"CASE WHEN {sql.condition(feature)} THEN {sql.measured_column(feature)} END"
@@ -159,10 +162,10 @@ def _select(branch: int, features: list[Feature], history: int) -> str:
     values = ", ".join(f"COALESCE(CAST(f{number} AS DOUBLE), 0)" for number in range(len(features)))
     return f"""
     SELECT {branch}, place, CURRENT_ROW_TIMESTAMP(), ARRAY[{values}] FROM (
-        SELECT place, {", ".join(columns)} FROM records WHERE {keys[-1]} IS NOT NULL
+        SELECT place, {", ".join(columns)} FROM records WHERE {keys[-1]} IS NOT NULL AND place >= {first}
         WINDOW w AS (PARTITION BY {", ".join(keys)} ORDER BY occurred_at RANGE BETWEEN
             INTERVAL '{days} {minutes // 60}:{minutes % 60}' DAY(3) TO MINUTE PRECEDING AND CURRENT ROW)
-    ) WHERE place >= {history} AND MOD(place, {WRITE_EVERY}) = 0"""
+    ) WHERE place >= {workload.history} AND MOD(place, {WRITE_EVERY}) = 0"""
 
 
 def _execute(job: dict[str, object], directory: Path, python: str) -> np.ndarray:

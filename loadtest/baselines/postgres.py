@@ -12,6 +12,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import psutil
 import psycopg
 
 from loadtest.baselines import sql
@@ -24,7 +25,12 @@ from speculapro.servers.postgres import start_postgres
 
 BATCH = 500
 CHECKED_RECORDS = 500
-_TUNING = {"shared_buffers": "2GB", "maintenance_work_mem": "512MB", "max_wal_size": "8GB", "jit": "off"}
+_TUNING = {
+    "shared_buffers": f"{psutil.virtual_memory().total // 4 // 2**20}MB",
+    "maintenance_work_mem": "512MB",
+    "max_wal_size": "8GB",
+    "jit": "off",
+}
 _TABLE = """
 CREATE TABLE records (
     position bigint NOT NULL, at_ms bigint NOT NULL, amount_minor bigint NOT NULL,
