@@ -29,7 +29,7 @@ class Batch:
 
     def __init__(self, role: str, topic: Topic, held: Held, worker: Worker, idle_limit_s: float) -> None:
         self.topic = topic
-        self.fresh: list[Message] = []  # not done yet, in each partition's order
+        self.fresh: list[Message] = []  # not done yet, one partition after another
         self.unfinished: list[Message] = []  # done, by a batch that may have died straight after its commit
         self.progress: dict[int, Progress] = {}  # as read by `sift`
         self.moves: list[Progress] = []

@@ -1,6 +1,7 @@
 """From messages to each workspace's records."""
 
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 from confluent_kafka import Message
 
@@ -22,6 +23,7 @@ class Decoded:
 
 
 async def decode(conn: Connection, setups: Setups, messages: list[Message]) -> Decoded:
+    """The messages come one partition after another."""
     decoded = Decoded()
     by_tenant: dict[str, list[tuple[Message, Wire]]] = {}
     for message in messages:
@@ -42,10 +44,19 @@ async def decode(conn: Connection, setups: Setups, messages: list[Message]) -> D
 
 
 def _normalise(normaliser: Normaliser, wires: list[tuple[Message, Wire]], decoded: Decoded) -> list[Record]:
-    records = []
+    """Partitions are merged by time, for entities that several of them feed. Each keeps its own order."""
+    timed: list[tuple[int, Record]] = []
+    partition, clock_ms = None, 0
     for message, wire in wires:
         try:
-            records.append(normaliser.record(wire, received_ms(message)))
+            record = normaliser.record(wire, received_ms(message))
         except Unreadable as error:
             decoded.unreadable.append((message, error))
-    return records
+            continue
+        if message.partition() != partition:
+            partition, clock_ms = message.partition(), 0
+        if record.occurred_ms > clock_ms:
+            clock_ms = record.occurred_ms
+        timed.append((clock_ms, record))
+    timed.sort(key=itemgetter(0))
+    return [record for _, record in timed]

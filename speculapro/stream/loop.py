@@ -135,10 +135,12 @@ class _Loop:
                     quiet_attempts -= 1
                     continue
                 self._note_failure(error, backoff_s)
+            rebalances = self._subscription.rebalances
             await self._back_off(backoff_s)
             if self._worker.stopping.is_set():
                 return
-            backoff_s = min(_MAX_BACKOFF_S, backoff_s * 2)
+            same_batch = rebalances == self._subscription.rebalances
+            backoff_s = min(_MAX_BACKOFF_S, backoff_s * 2) if same_batch else _FIRST_BACKOFF_S
         if self._failing_since:
             log.info(f"{self._job.role}: moving again", after=f"{self._batch_age_s():.1f}s")
             self._failing_since, self._error, self._tend_at = 0.0, "", 0.0

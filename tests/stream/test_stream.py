@@ -32,6 +32,30 @@ id: test.count
 features: {seen: {entity: customer, agg: count, window: 30d}}
 when: features.seen > 0
 """
+READS_EVERYTHING = """
+id: test.everything
+scope: counterparty
+features:
+  spread: {entity: customer, agg: stddev, window: 180d}
+  total: {entity: account, agg: sum, window: this_week}
+when: >-
+  features.spread + features.total + txn.original_amount + txn.kmh_from_last >= 0.0
+  && size(txn.attributes) + size(counterparty.name) + size(txn.type) + txn.hour >= 0
+"""
+LONG = "".join(chr(0x1F300 + number * 7 % 700) for number in range(256))
+EDGES = [
+    {"occurred_at": "1970-01-01T00:00:00Z"},
+    {"amount": "0"},
+    {"amount": "1e-9"},
+    {"amount": "10000000000000"},
+    {"amount": "0.00000001", "currency": "BTC", "base_amount": 1},
+    {"external_id": LONG, "customer_external_id": LONG, "account_external_id": LONG, "type": LONG[:128]},
+    {"counterparty": {"identifier": LONG, "provider": LONG, "name": LONG * 4}},
+    {"counterparty": {"name": "'); DROP TABLE hits; -- \\u0000 %s {a} \x1b[2J"}},
+    {"attributes": {"big": 2**63 - 1, "huge": 1e308, "": None, "nested": {"a": [1, "\\u0000", {}]}}},
+    {"location": {"lat": 90, "lon": -180}},
+    {"location": {"lat": -90, "lon": 180}, "ip": "not an address"},
+]
 
 
 def counts(stack, name: str) -> dict[str, int]:
@@ -118,8 +142,16 @@ class TestRunning:
         assert f"speculapro rebuild -w {name}" in stream.log()
         assert f"speculapro rebuild -w {name}" in invoke(stack, "doctor").stdout
         with stack.supervisor("persist"):
+            drain(stack, "persist")
             command(stack, "rebuild", "-w", name)
         eventually(lambda: stream.total("speculapro_feature_store_emptied", workspace=name) == 0)
+
+    def test_records_at_the_edge_of_readable_stop_nothing(self, stack, stream):
+        name = create_workspace(stack, READS_EVERYTHING)
+        send(stack, [payment(name, f"t-{number}") | edge for number, edge in enumerate(EDGES)])
+        drain(stack, timeout_s=60)
+        assert len(listing(stack, "hits", "list", "-w", name)) == len(EDGES)
+        assert stream.total("speculapro_batch_retries_total") == 0
 
     @needs_apache
     def test_a_transactional_producer_leaves_no_lag_and_no_aborted_record(self, stack, stream):
