@@ -65,7 +65,7 @@ async def lock_open_alert(conn: Connection, workspace: Workspace, id_text: str |
     await lock_subjects(conn, workspace, [(alert.subject_type, alert.subject)])
     alert = await find_alert(conn, workspace, alert.id)
     if alert.status == "closed":
-        raise UserError(f"alert {alert.id} was already closed by {alert.closed_by} as {alert.disposition}")
+        raise UserError(f"alert {alert.id} was already closed by {alert.closed_by!r} as {alert.disposition}")
     return alert
 
 

@@ -139,9 +139,21 @@ def print_fields(fields: Mapping[str, object], indent: str = "") -> None:
 
 def print_yaml(document: object) -> None:
     from ruamel.yaml import YAML
+    from ruamel.yaml.representer import RoundTripRepresenter
 
+    def represent_text(representer: Any, text: str) -> Any:
+        # A block keeps a condition's lines, but only double quotes can spell out a control character.
+        style = '"' if _UNSAFE.search(text.replace("\n", "")) else "|" if "\n" in text else None
+        return representer.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+    class Representer(RoundTripRepresenter):
+        """A subclass, because representers are registered on the class."""
+
+    Representer.add_representer(str, represent_text)
     yaml = YAML()
+    yaml.Representer = Representer
     yaml.width = 10**6  # folding a condition makes it harder to edit
     text = io.StringIO()
     yaml.dump(document, text)
-    click.echo(text.getvalue(), nl=False)
+    for line in text.getvalue().split("\n")[:-1]:
+        click.echo(safe_text(line))

@@ -22,6 +22,14 @@ def read_designations(value: Any, timezone: str) -> list[Designation]:
     return list(dict.fromkeys(found))
 
 
+def spelled(designation: Designation) -> str:
+    """As `read_designations` takes it."""
+    name = designation.name
+    ends = designation.starts_at, designation.ends_at
+    period = "..".join(f"{end:%Y-%m-%dT%H:%M:%S}Z" if end else "" for end in ends)
+    return f"{name} {period}" if any(ends) else name
+
+
 def _designation(entry: Any, timezone: str) -> Designation:
     parts = entry if isinstance(entry, dict) else _split(as_text(entry, _FIELD).strip())
     if parts.keys() - {"name", "from", "until"} or not isinstance(parts.get("name"), str):

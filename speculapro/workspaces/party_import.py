@@ -13,6 +13,7 @@ from speculapro.db.sql import as_json, load_queries
 from speculapro.records.model import Workspace
 from speculapro.workspaces import audit
 from speculapro.workspaces.audit import Actor
+from speculapro.workspaces.designations import spelled
 from speculapro.workspaces.parties import read_stored
 from speculapro.workspaces.party_book import Details, Update
 
@@ -78,10 +79,7 @@ def list_parties(conn: Connection, workspace: Workspace, kind: str | None) -> As
             "name": known.label or ref,
             "is_placeholder": details is None,
             "first_seen_at": first_seen_at,
-            "designations": [
-                {"name": each.name, "starts_at": each.starts_at, "ends_at": each.ends_at}
-                for each in known.designations
-            ],
+            "designations": list(map(spelled, known.designations)),
         }
 
     return rows.stream(conn, workspace.id, party, SQL["list"], kind=kind)

@@ -109,7 +109,7 @@ async def approve(conn: Connection, workspace: Workspace, actor: Actor, id_text:
         if workspace.four_eyes:
             await audit.require_second_login(conn, before.author_login, "created this suppression")
         elif actor.name.casefold() == before.author.casefold():
-            raise UserError(f"{before.author} created this suppression, so someone else must approve it")
+            raise UserError(f"{before.author!r} created this suppression, so someone else must approve it")
         await rows.execute(conn, workspace.id, SQL["approve"], id=before.id, approver=actor.name)
         return await _audited(conn, workspace, actor, "suppression.approve", before)
 

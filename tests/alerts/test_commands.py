@@ -69,7 +69,7 @@ def test_closing_takes_a_disposition_and_a_reason_and_is_audited(book):
     assert "--disposition" in book.refused(*close, *reason)
     assert "now 2, not 1" in book.refused(*close, *disposition, *reason, "--hits", 1)
     book.cli(*close, *disposition, *reason, "--hits", 2, "--as", "Ama", login="alice")
-    assert "already closed by Ama" in book.refused(*close, *disposition, *reason)
+    assert "already closed by 'Ama'" in book.refused(*close, *disposition, *reason)
 
     [entry] = book.rows("audit", "list", "--action", "alert")
     assert (entry["actor"], entry["login"], entry["reason"]) == ("Ama", "alice", "school fees")

@@ -25,6 +25,7 @@ SELECT relname, relrowsecurity AND (relforcerowsecurity OR relname = 'workspaces
        OR has_table_privilege('speculapro_app', oid, 'DELETE, TRUNCATE')
 FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'p', 'v', 'm')
 """
+POLICIES = "SELECT tablename, qual, with_check FROM pg_policies WHERE roles && '{public,speculapro_app}'"
 
 
 def fill(book):
@@ -47,7 +48,7 @@ def reachable_tables(admin):
 def test_every_table_that_the_application_role_can_reach_admits_only_its_workspace(book):
     with session(book, "postgres") as admin:
         tables = reachable_tables(admin)
-        policies = admin.execute("SELECT tablename, qual, with_check FROM pg_policies").fetchall()
+        policies = admin.execute(POLICIES).fetchall()
     assert {name for name, secured in tables.items() if not secured} == SHARED_BY_ALL
     assert {name for name, *_ in policies} >= tables.keys() - SHARED_BY_ALL
     assert {tuple(terms) for _, *terms in policies} == {

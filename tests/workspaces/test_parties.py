@@ -69,6 +69,8 @@ def test_a_cached_designation_starts_and_ends_on_time(new_book):
     times = (start - tick, start, end - tick, end)
     found = [book.look_up(payment(), now=now).customers["c-1"].designations for now in times]
     assert found == [[], ["pep"], ["pep"], []]
+    [listed] = book.rows("parties", "list")[0]["designations"]
+    assert "1 unchanged" in load(book, f"external_id,designations\nc-1,{listed}\n")
 
 
 def test_a_counterparty_imported_by_identifier_covers_every_name_unless_one_is_imported_too(book):

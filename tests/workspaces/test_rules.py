@@ -167,3 +167,14 @@ def test_check_and_test_need_no_workspace_and_fail_on_a_wrong_story(book):
     assert book.cli("rules", "check", good, scoped=False).stdout == "ok  big\n"
     assert "big: large" in book.cli("rules", "test", good, scoped=False).stdout
     assert "1 of 1 stories failed" in book.refused("rules", "test", bad, scoped=False)
+
+
+def test_a_shown_rule_is_safe_to_print_and_applies_as_the_same_version(book):
+    params = r"""{texts: ["007", "NO", "1e3", "null", "2026-01-01", "a\e\u202e\nb", "é"], tiny: 0.00000001}"""
+    book.deploy(
+        f"id: odd\nparams: {params}\nwhen: |\n  txn.reverses in params.texts\n  || txn.amount < params.tiny"
+    )
+    shown = book.cli("rules", "show", "odd").stdout
+    assert shown.replace("\n", "").isprintable()
+    assert "\n  || txn.amount" in shown
+    assert "unchanged" in book.deploy(shown).stderr
