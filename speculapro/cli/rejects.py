@@ -22,19 +22,32 @@ _decode = msgspec.json.Decoder(dict[str, object], float_hook=str).decode
 @contextmanager
 def rejects_file(path: Path) -> Iterator[Callable[[Reject], object]]:
     """Gives a function that writes one reject: to CSV if the name ends in .csv, otherwise to JSON Lines."""
-    try:
+    with _naming(path):
         file = path.open("w", encoding="utf-8", newline="")
+    # The header of a CSV file is known only after the last row.
+    with tempfile.TemporaryFile() as lines:
+
+        def keep(reject: Reject) -> None:
+            with _naming(path):
+                lines.write(_line(reject))
+
+        try:
+            yield keep
+        finally:
+            with _naming(path), file:
+                lines.seek(0)
+                if path.suffix.lower() == ".csv":
+                    _write_csv(lines, file)
+                else:
+                    file.writelines(map(bytes.decode, lines))
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
-    with file:
-        if path.suffix.lower() != ".csv":
-            yield lambda reject: file.write(_line(reject).decode())
-            return
-        with tempfile.TemporaryFile() as lines:  # the header is known only after the last row
-            try:
-                yield lambda reject: lines.write(_line(reject))
-            finally:
-                _write_csv(lines, file)
 
 
 def _line(reject: Reject) -> bytes:
@@ -46,7 +59,6 @@ def _line(reject: Reject) -> bytes:
 
 
 def _write_csv(lines: IO[bytes], file: IO[str]) -> None:
-    lines.seek(0)
     columns = dict.fromkeys(chain(_WHY, chain.from_iterable(map(_decode, lines))))
     lines.seek(0)
     writer = csv.writer(file)

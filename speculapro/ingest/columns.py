@@ -119,6 +119,8 @@ def _picker(name: str, source: Source) -> Callable[[Values], Any]:
             value = source.join.join(as_reference(values[key], name) for key in keys if key in values) or None
         if value is None:
             return replacements.get("") if source.default is None else source.default
+        if type(value) is str and value in source.values:
+            return source.values[value]
         if replacements:
             unlisted = value if source.otherwise is None else source.otherwise
             return replacements.get(as_reference(value, name).casefold(), unlisted)

@@ -20,6 +20,7 @@ from speculapro.records.model import Record, Workspace
 from speculapro.records.normalise import Normaliser
 from speculapro.records.rates import Rates
 from speculapro.records.tables import Row, column_key, open_table
+from speculapro.records.tables.json_lines import MessageRow, values_of
 from speculapro.records.wire import Unreadable, Wire, encode, quoted
 
 SAMPLE_ROWS = 10_000  # these show how the file writes dates and numbers
@@ -79,8 +80,9 @@ def read_records(
     With `seen`, an ID that comes again is marked as a repeat, or rejected if it is another payment's.
     """
     mapping, watcher, label = mapping or Mapping(), watcher or Watcher(), column_key(label)
+    as_messages = not label and mapping == Mapping()
     with (
-        open_table(path, expected_columns(mapping), mapping, watcher.bytes_read) as table,
+        open_table(path, expected_columns(mapping), mapping, watcher.bytes_read, as_messages) as table,
         closing(DerivedIds()) as derived_ids,
     ):
         columns = Columns(table, mapping)
@@ -113,7 +115,7 @@ def read_records(
 
 def _picked(columns: Columns, rows: list[Row]) -> Iterator[Values]:
     for row in rows:
-        if not row.problem:
+        if row.values and not row.problem:
             with suppress(Unreadable):  # rejected when its turn comes
                 yield columns.pick(row.values)
 
@@ -140,7 +142,7 @@ class _RowReader:
             try:
                 yield from self._read(row)
             except Unreadable as error:
-                yield Reject(self.file, row.line, str(error), row.values)
+                yield Reject(self.file, row.line, str(error), values_of(row))
             except Ambiguous as error:
                 raise UserError(
                     f"{self.file}:{row.line}: {error}; set {error.setting} in a mapping"
@@ -148,7 +150,10 @@ class _RowReader:
 
     def _read(self, row: Row) -> list[Accepted]:
         """All of a row's records, or none."""
-        wires = self.converter.wires(self.columns.pick(row.values))
+        if isinstance(row, MessageRow):
+            wires = [row.wire]
+        else:
+            wires = self.converter.wires(self.columns.pick(row.values))
         label = as_text(row.values.get(self.label, ""), self.label) if self.label else ""
         derived_ids = None if wires[0].external_id else self.derived_ids
         accepted = [Accepted(self.file, row.line, self._record(wire), label) for wire in wires]
@@ -166,7 +171,7 @@ class _RowReader:
 
     def _record(self, wire: Wire) -> Record:
         workspace = self.normaliser.workspace
-        if wire.tenant and wire.tenant != workspace.name and not self.any_tenant:
+        if not self.any_tenant and wire.tenant.strip() not in ("", workspace.name):
             raise Unreadable(f"{quoted(wire.tenant)} is not the workspace, {workspace.name}", "tenant")
         wire.tenant = workspace.name
         if self.derived_ids and not wire.external_id:

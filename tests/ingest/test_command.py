@@ -119,6 +119,12 @@ def test_the_rejects_file_never_replaces_an_input(stack, tenant, file):
     assert file.read_text() == NEWEST_FIRST
 
 
+def test_a_full_disk_under_the_rejects_file_is_one_line(stack, tenant, file):
+    file.write_text(HEADER + "d,never,c,in,x,4,\n")
+    result = invoke(stack, "ingest", file, "-w", tenant, "--dry-run", "--rejects", "/dev/full")
+    assert str(result.exception) == "/dev/full: No space left on device"
+
+
 def test_an_ambiguous_file_sends_nothing(stack, tenant, file):
     file.write_text(
         HEADER + "".join(f"{at},2026-03-03,c,in,x,1,\n" for at in range(3000)) + "z,1/2/2026,c,in,x,1,\n"

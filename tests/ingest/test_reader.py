@@ -46,11 +46,24 @@ def ids(rows):
     return [row.record.external_id for row in rows]
 
 
-def test_a_line_of_json_means_what_it_means_on_the_topic(read):
-    messages = [payload()] * 1000 + [payload(**EVERYTHING), payload(direction="event", amount=...)]
-    rows = read(b"\n".join(messages).decode(), messages=True)
-    for row, message in zip(rows[-3:], messages[-3:], strict=True):
+# Past the first rows, a line in the topic's own format is decoded by a shorter way.
+FIRST_OR_LATER = pytest.mark.parametrize("earlier", [[payload()], [payload()] * 1000], ids=["first", "later"])
+
+
+@FIRST_OR_LATER
+def test_a_line_of_json_means_what_it_means_on_the_topic(read, earlier):
+    messages = [payload(**EVERYTHING), payload(direction="event", amount=...), payload(**EVERYTHING, x=1)]
+    rows = read(b"\n".join(earlier + messages).decode(), messages=True)
+    for row, message in zip(rows[-3:], messages, strict=True):
         assert timeless(row.record) == timeless(decode(message)) == timeless(decode(row.message))
+
+
+@FIRST_OR_LATER
+def test_json_may_spell_fields_as_a_table_does_and_its_rejects_keep_their_values(read, earlier):
+    lines = [payload(counterparty_name="A"), payload(counterparty={"Name": "A"}), payload(country="Ghana")]
+    *_, flat, capital, bad = read(b"\n".join(earlier + lines).decode())
+    assert flat.record.counterparty.name == capital.record.counterparty.name == "A"
+    assert (bad.values["country"], bad.values["amount"]) == ("Ghana", "950.00")
 
 
 def test_csv_columns_are_the_records_fields_flattened(read):

@@ -22,8 +22,12 @@ def open_table(
     expected: Collection[str] = (),
     layout: Layout | None = None,
     on_bytes: Callable[[int], None] | None = None,
+    messages: bool = False,
 ) -> Iterator[Table]:
-    """The format is told by content, never by name. `expected` are column keys that mark the header."""
+    """The format is told by content, never by name. `expected` are column keys that mark the header.
+
+    With `messages`, JSON in the topic's own format may come as `MessageRow`, which is much quicker.
+    """
     layout = layout or Layout()
     name = "standard input" if str(path) == "-" else str(path)
     with open_source(path, name, on_bytes) as (stream, start):
@@ -36,7 +40,9 @@ def open_table(
             raise UserError(f"{name}: an .xls or password-protected workbook; save it as plain .xlsx or CSV")
         else:
             lines = Lines(name, stream, start, layout.encoding)
-            table = json_table(lines) if is_json(lines) else delimited_table(lines, expected, layout)
+            table = (
+                json_table(lines, messages) if is_json(lines) else delimited_table(lines, expected, layout)
+            )
             table.rows = lines.with_damage(table.rows)
             yield table
 
