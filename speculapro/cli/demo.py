@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from speculapro.alerts.story import Chapter
     from speculapro.dev.demo import Outcome
 
+_CUSTOMERS, _CUSTOMERS_UNCOMPILED = 2000, 400
 _COLOURS = {"critical": "red", "high": "yellow", "medium": "cyan", "low": "white"}
 
 
@@ -23,16 +24,18 @@ _COLOURS = {"critical": "red", "high": "yellow", "medium": "cyan", "low": "white
 @click.option(
     "--customers",
     type=click.IntRange(50, 20_000),
-    default=2000,
-    show_default=True,
-    help="Each has 25 ordinary records.",
+    metavar="N",
+    help=f"Each has 25 records.  [default: {_CUSTOMERS}, or {_CUSTOMERS_UNCOMPILED} without a C compiler]",
 )
-def command(customers: int) -> None:
+def command(customers: int | None) -> None:
     """Send made-up mobile-money traffic through real workers, and show what they catch.
 
     It starts its own PostgreSQL, Redis and Kafka, ignores your SP_* settings, and leaves nothing running.
     """
+    from speculapro.features.kernel.words import COMPILED
+
     clean_up_on_signals()
+    customers = customers or (_CUSTOMERS if COMPILED else _CUSTOMERS_UNCOMPILED)
     outcome = _run_with_progress(customers)
     unexplained = {alert.subject_name or alert.subject: (alert, story) for alert, story in outcome.alerts}
     missed = []
@@ -45,6 +48,8 @@ def command(customers: int) -> None:
         _print_alerts("Not planted", unexplained)
     _print_decisions(outcome)
     _print_summary(outcome, customers, missed=len(missed), others=len(unexplained))
+    if not COMPILED:
+        click.echo("That was the slow path: install a C compiler and Python's headers, then install again.")
     if missed:
         raise UserError(f"no alert for: {'; '.join(missed)}")
 

@@ -10,21 +10,23 @@ from tests.support.stack import SPECULAPRO, eventually, is_running, speculapro
 
 def test_the_demo_catches_every_scheme_and_explains_it(tmp_path):
     unusable = {"SP_DB_URL": "not a URL", "TMPDIR": str(tmp_path)}
-    printed = " ".join(speculapro("demo", "--customers", "200", env=unusable).stdout.split())
+    printed = " ".join(speculapro("demo", "--customers", "100", env=unusable).stdout.split())
 
-    assert "Caught 7 of 7 planted schemes among 200 customers, with 0 other alerts." in printed
+    assert "Caught 7 of 7 planted schemes among 100 customers, with 0 other alerts." in printed
     assert "rule structuring.split_cash_in: " in printed
     assert "largest_24h=17500.0, against threshold=50000.0" in printed
     assert "sends 900.00 GHS (no rule hit) review the same again, just after a SIM swap" in printed
     assert "(takeover.sim_swap)" in printed
-    assert "5,042 records were checked by 30 rules" in printed
+    assert "2,542 records were checked by 30 rules" in printed
     assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.slow
 def test_an_interrupted_demo_leaves_nothing(tmp_path):
     env = child_environment({"TMPDIR": str(tmp_path)})
-    with subprocess.Popen([SPECULAPRO, "demo"], env=env, stderr=subprocess.PIPE, text=True) as demo:
+    with subprocess.Popen(
+        [SPECULAPRO, "demo", "--customers", "400"], env=env, stderr=subprocess.PIPE, text=True
+    ) as demo:
         assert "Checking records\n" in demo.stderr
         family = psutil.Process(demo.pid).children(recursive=True)
         demo.send_signal(signal.SIGTERM)
