@@ -1,5 +1,6 @@
 """The `speculapro` command. A subcommand's module is imported only when it runs."""
 
+import io
 import sys
 from importlib import import_module
 
@@ -54,8 +55,13 @@ def cli() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # listings are data, whatever the locale
     try:
         cli()
     except UserError as error:
-        click.echo(f"error: {error}", err=True)
+        from speculapro.cli.output import note
+
+        for line in f"error: {error}".split("\n"):
+            note(line)
         sys.exit(error.exit_code)

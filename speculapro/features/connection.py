@@ -1,6 +1,5 @@
 """One way to talk to standalone Redis, Sentinel and Cluster."""
 
-import asyncio
 from collections.abc import AsyncIterator, Sequence
 from hashlib import sha1
 from importlib.resources import files
@@ -137,7 +136,7 @@ class Connection:
         if not isinstance(self._client, RedisCluster):
             return [await self._client.info()]
         await self._client.initialize()
-        return await asyncio.gather(*(node.execute_command("INFO") for node in self._client.get_primaries()))
+        return [await node.execute_command("INFO") for node in self._client.get_primaries()]
 
     async def close(self) -> None:
         await self._client.aclose()
