@@ -1,0 +1,71 @@
+"""What the persister costs, and how fast one worker drains a backlog of the standard workload.
+
+    python -m loadtest.benchmarks.persist
+
+Private servers, with Apache Kafka and fsync. CPU is in microseconds a record.
+"""
+
+import asyncio
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+import psycopg
+
+from loadtest.servers import Servers, ServerSource
+from loadtest.tenants import Tenants
+from loadtest.traffic import Traffic
+from loadtest.usage import CpuMeter
+from loadtest.workload import Workload
+from speculapro.cli.output import print_rows
+from speculapro.dev.supervised import Supervised
+from speculapro.kafka.admin import Admin
+from speculapro.servers.process import wait_until
+
+WARM_UP = 10_000
+_DONE = "SELECT coalesce(sum(next_offset), 0) >= %s FROM progress WHERE role = 'persist'"
+_STORED = """
+SELECT count(*), pg_total_relation_size('record_ids')
+    + (SELECT sum(pg_total_relation_size(relid)) FROM pg_partition_tree('records'))
+FROM records"""
+
+
+def measure(servers: Servers, logs: Path, records: int) -> dict[str, object]:
+    settings, workload, total = servers.settings, Workload(history_days=0), WARM_UP + records
+    table, tenants = workload.table(0, total), Tenants(settings, 1, [], None)
+    asyncio.run(tenants.create(table.take(slice(1))))
+    traffic = Traffic(settings, Admin(settings).topic(settings.topic), workload, table, tenants.names)
+    with (
+        Supervised(logs, servers.env, "persist") as persister,
+        psycopg.connect(settings.db_system_url, autocommit=True) as conn,
+    ):
+
+        def wait_for(count: int) -> None:
+            wait_until(lambda: conn.execute(_DONE, [count]).fetchone() == (True,), "the persister", 600)
+
+        traffic.send(0, WARM_UP)
+        wait_for(WARM_UP)
+        with traffic.backlog(WARM_UP, total):
+            meter, started = CpuMeter({"worker": [persister.pid], **servers.pids}), time.monotonic()
+        wait_for(total)
+        seconds, cpu_us = time.monotonic() - started, meter.microseconds_each(records)
+        [(stored, size)] = conn.execute(_STORED).fetchall()
+    if stored != total:
+        raise click.ClickException(f"{stored:,} of {total:,} records were stored")
+    shown = {name: cpu_us[name] for name in ("worker", "postgres", "kafka", "total", "other")}
+    return {"records": records, "a second": round(records / seconds), **shown, "bytes": round(size / total)}
+
+
+@click.command(help=__doc__)
+@click.option("--records", default=200_000, show_default=True)
+def main(records: int) -> None:
+    with ExitStack() as exits:
+        folder = Path(exits.enter_context(tempfile.TemporaryDirectory()))
+        row = measure(exits.enter_context(ServerSource(folder, None, exits).open({})), folder, records)
+    print_rows([row], list(row), "table")
+
+
+if __name__ == "__main__":
+    main()
