@@ -5,7 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
-from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    ConfigResource,
+    NewTopic,
+    OffsetSpec,
+    ResourceType,
+)
 
 from speculapro.errors import ConfigError, UserError
 from speculapro.kafka.config import client_config
@@ -43,8 +49,10 @@ class Admin:
         self._settings = settings
         self._timeout_s = timeout_s
         self._last_error = ""
+        config = client_config(settings)
+        config["error_cb"] = self._remember
         try:
-            self._client = AdminClient(client_config(settings) | {"error_cb": self._remember})
+            self._client = AdminClient(config)
         except KafkaException as error:
             raise ConfigError(f"config: SP_KAFKA_*: {error.args[0].str()}") from None
 
@@ -61,10 +69,10 @@ class Admin:
         return Topic(name, str(found.topic_id), len(found.partitions), replicas)
 
     def first_offsets(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
-        return self._offsets(topic, partitions, OffsetSpec.earliest())
+        return self._offsets(topic, partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
 
     def end_offsets(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
-        return self._offsets(topic, partitions, OffsetSpec.latest())
+        return self._offsets(topic, partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
 
     def offset_at(self, topic: str, partition: int, timestamp_ms: int) -> int:
         """The first offset with this timestamp or a later one; negative if there is none."""

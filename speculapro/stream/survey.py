@@ -31,9 +31,10 @@ class Survey:
 
     def _run(self) -> None:
         while not self._closed.wait(_INTERVAL_S):
+            topic = self.latest.topic
             try:
-                topic = self._admin.topic(self.latest.topic.name)
+                topic = self._admin.topic(topic.name)
                 existing = [number for number in self.partitions if number < topic.partitions]
                 self.latest = Findings(topic, self._admin.end_offsets(topic.name, existing))
             except UserError as error:
-                self.latest = Findings(self.latest.topic, self.latest.ends, str(error))
+                self.latest = Findings(topic, self.latest.ends, str(error))

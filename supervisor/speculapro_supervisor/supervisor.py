@@ -65,7 +65,7 @@ class Supervisor:
     def _open(self) -> None:
         log.configure(self._settings.log_format)
         self._selector = selectors.PollSelector()  # unlike epoll, it shares no state with forked children
-        pages = {"/metrics": self._metrics, "/healthz": partial(plain, HTTPStatus.OK), "/readyz": self._ready}
+        pages = {"/metrics": self._metrics, "/healthz": lambda: plain(HTTPStatus.OK), "/readyz": self._ready}
         self._endpoint = Endpoint(self._settings.metrics_addr, self._selector, pages)
         self._signal_pipe = os.pipe()
         for end in self._signal_pipe:

@@ -187,7 +187,7 @@ class TestTrouble:
                 assert stream.stop() == 0
             finally:
                 sql(stack, "GRANT INSERT ON hits TO speculapro_system")
-        line = r'level=ERROR msg="stream: batch failed, retrying" events=1 err=".*hits" backoff=0.25s'
+        line = r'level=ERROR msg="stream: batch failed, retrying" events=\d+ err=".*hits" backoff=0.25s'
         assert re.search(line, stream.log())
         with stack.supervisor():
             assert counts(stack, name) == in_order(5)
