@@ -4,7 +4,7 @@ import difflib
 import math
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -30,7 +30,7 @@ _SHAPES: dict[type[Node], tuple[type[inspect.Type], ...]] = {
     MappingNode: (inspect.StructType, inspect.DictType),
     SequenceNode: (inspect.ListType, inspect.VarTupleType),
 }
-_type_info = cache(inspect.type_info)
+_type_info: Callable[[Any], inspect.Type] = cache(inspect.type_info)
 
 
 class YamlError(UserError):
@@ -93,6 +93,9 @@ def parse_documents(text: str, source: str) -> list["Document"]:
         remedy = "check the indentation, and put quotes around text that has YAML's punctuation in it"
         if "'\\t'" in str(error.problem):
             remedy = "indent with spaces, not tabs"
+        elif (at := text.rfind("\xa0", 0, error.problem_mark.index)) >= 0:
+            number = text.count("\n", 0, at) + 1
+            remedy = f"line {number} has a no-break space, as pasted from a web page; type a plain one"
         raise YamlError(f"{source}:{line + 1}: not valid YAML ({error.problem}); {remedy}") from None
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:
         raise YamlError(f"{source}: not valid YAML ({str(error).splitlines()[0]})") from None
@@ -204,7 +207,8 @@ class Document:
                 choices = {str(choice).lower(): choice for choice in kind.values}
                 if text.lower() in choices:
                     return choices[text.lower()]
-        raise self.error(keys, f"{_name(keys)} must be {_describe(kind)}, not {text[:60]!r}")
+        remedy = "; remove the quotes" if node.style and _NUMBER.fullmatch(text) else ""
+        raise self.error(keys, f"{_name(keys)} must be {_describe(kind)}, not {text[:60]!r}{remedy}")
 
     def _storable(self, text: str, keys: Keys) -> str:
         if re.search("[\0\ud800-\udfff]", text):

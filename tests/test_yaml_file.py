@@ -76,6 +76,8 @@ def test_aliases_and_merges_are_expanded():
         ("name: a\nshare: 1,5", "f.yaml:2: share must be a number, not '1,5'"),
         ("name: a\ncolour: green", "f.yaml:2: colour must be one of blue, red"),
         ("name: a\nitems:\n- b\n- [c]", "f.yaml:4: each item of items must be text"),
+        ("name: a\nshare: '40'", "share must be a number, not '40'; remove the quotes"),
+        ("name:\xa0a\nflag: true", "line 1 has a no-break space"),
         ("- name: a", "f.yaml:1: the document must be a map"),
         ("name: a\nfree:\n\tx: 1", "indent with spaces"),
         ("name: a ? b : c", "f.yaml:1: not valid YAML"),

@@ -9,7 +9,7 @@ from speculapro.errors import UserError
 from speculapro.features.connection import REDIS_ERRORS, connect
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
-from speculapro.features.store import FeatureStore
+from speculapro.features.store import LEASE_S, FeatureStore, LeaseExpired
 from speculapro.records.model import Record
 from speculapro.servers.redis import start_redis
 from speculapro.settings import RedisSettings
@@ -27,6 +27,10 @@ async def private_store() -> AsyncIterator[FeatureStore]:
         connection = await connect(RedisSettings(url=server.url))
         try:
             yield FeatureStore(connection, _REPLAY_TTL_S)
+        except LeaseExpired:
+            raise UserError(
+                f"a batch stood still for {LEASE_S} s, as when the machine sleeps; run it again"
+            ) from None
         except REDIS_ERRORS as error:
             raise UserError(f"the private Redis failed ({error}); check that there is memory free") from None
         finally:

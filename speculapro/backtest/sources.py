@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Generator, Iterable, Iterator
 from contextlib import aclosing, closing
 from datetime import datetime, timedelta
 from itertools import chain, islice
+from typing import cast
 
 from speculapro.backtest.labels import Labels
 from speculapro.backtest.run import Backtest, Feed
@@ -12,6 +13,7 @@ from speculapro.db.stored import stored_records
 from speculapro.ingest.ordering import in_time_order
 from speculapro.ingest.reader import Accepted
 from speculapro.records.hit import Hit
+from speculapro.records.model import Record
 
 BATCH_RECORDS = 5_000
 WARM_UP = timedelta(days=192)  # longer than any tally or profile is kept
@@ -64,7 +66,7 @@ async def replay_stored(
 ) -> AsyncGenerator[Hit, None]:
     """Rules run on everything from `since` on, imported history too. What came before fills the tallies."""
     stored = stored_records(conn, backtest.setup.workspace, since - WARM_UP if since else None)
-    async with aclosing(stored):
+    async with aclosing(cast(AsyncGenerator[list[Record], None], stored)):
         async for records in stored:
             for record in records:
                 record.backfill = since is not None and record.occurred_at < since

@@ -99,11 +99,10 @@ def build(written: WrittenRule) -> Rule:
         statuses=tuple(status for status in STATUSES if status in written.statuses),
     )
     reads = check_when(written, features).reads
-    return Rule(
-        **msgspec.structs.asdict(written) | {"features": features},
-        lists=frozenset(path.split(".")[1] for path in reads if path.startswith("lists.")),
-        written=written,
-    )
+    fields = msgspec.structs.asdict(written)
+    fields["features"] = features
+    lists = frozenset(path.split(".")[1] for path in reads if path.startswith("lists."))
+    return Rule(**fields, lists=lists, written=written)
 
 
 def check_when(written: WrittenRule, features: Mapping[str, Feature]) -> Checked:
@@ -169,8 +168,10 @@ def _feature(
     name: str, written: WrittenFeature, params: Mapping[str, Any], workspace: Workspace | None
 ) -> Feature:
     try:
-        where = None if written.where is None else _where(written.where, params, workspace)
-        return define(**msgspec.structs.asdict(written) | {"where": where})
+        keys = msgspec.structs.asdict(written)
+        if written.where is not None:
+            keys["where"] = _where(written.where, params, workspace)
+        return define(**keys)
     except CelError as error:
         raise InvalidRule(("features", name, "where"), f"feature {name}: where: {error}") from None
     except FeatureError as error:

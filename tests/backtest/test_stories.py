@@ -1,4 +1,6 @@
 import asyncio
+import re
+from pathlib import Path
 
 from speculapro.backtest.stories import run_stories
 from speculapro.rules.files import load_rules
@@ -67,3 +69,8 @@ tests:
   records: [{}, {at: 1h30m, direction: event, type: sim_swap}, {at: 3h, hit: true}]
 """
     assert failures(backtest, text) == [[]]
+
+
+def test_the_example_in_the_docs_passes_its_stories(backtest):
+    page = (Path(__file__).parents[2] / "docs" / "rules.md").read_text()
+    assert failures(backtest, re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[0]) == [[], []]
