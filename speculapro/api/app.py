@@ -14,7 +14,7 @@ from speculapro.api import openapi, waiting
 from speculapro.api.answers import MAX_BODY_BYTES, Cause, Refusal, unauthorised
 from speculapro.api.backend import OUTAGES, Backend, unavailable
 from speculapro.api.bodies import Checked, MissingRate, Route, read_body
-from speculapro.api.decisions import decide
+from speculapro.api.decisions import Decisions
 from speculapro.api.intake import STEP_LIMIT_S, accept
 from speculapro.telemetry import log
 from speculapro.telemetry.metrics import DEGRADED, REQUEST_TIME, REQUESTS
@@ -25,8 +25,9 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
 class Api:
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, decisions: Decisions) -> None:
         self._backend = backend
+        self._decisions = decisions
         self._throttle = log.Throttle()
         for reason in get_args(Cause):
             backend.metrics.add(DEGRADED, 0, reason)
@@ -83,7 +84,7 @@ class Api:
         body = await _body(request)
         deadline = waiting.now() + allowed_s
         [payment] = await self._read(caller, "decisions", body, deadline)
-        return _json(await decide(self._backend, caller, payment, deadline))
+        return _json(await self._decisions.decide(caller, payment, deadline))
 
     async def _caller(self, request: web.Request, allowed_s: float) -> Caller:
         scheme, _, key = request.headers.get("Authorization", "").partition(" ")

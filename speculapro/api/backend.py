@@ -17,7 +17,7 @@ from speculapro.features.connection import REDIS_ERRORS
 from speculapro.features.connection import Connection as Redis
 from speculapro.features.readings import Reading
 from speculapro.features.store import FeatureStore, LeaseExpired
-from speculapro.records.model import Record
+from speculapro.records.model import Record, Workspace
 from speculapro.records.rates import Rates
 from speculapro.settings import Settings
 from speculapro.stream.presence import Presence
@@ -32,6 +32,7 @@ from speculapro.workspaces.rates import load_rates
 SQL = load_queries(__file__)
 OUTAGES = (psycopg.Error, TimeoutError, LeaseExpired, *REDIS_ERRORS)
 _RENEW_LEASE_S = 5.0
+_INTACT_FOR_S = 0.25
 
 
 class Backend:
@@ -46,8 +47,8 @@ class Backend:
         self.rates: dict[str, Rates] = {}
         self._pool = pool
         self._redis = redis
-        self._store = FeatureStore(redis, settings.replay_ttl_s)
-        self._presence = Presence(self._store)
+        self.store = FeatureStore(redis, settings.replay_ttl_s)
+        self._presence = Presence(self.store)
         self._setups = Setups(settings.hash_key)
         self._callers: dict[bytes, Caller] = {}
         self._revisions: dict[str, int] = {}
@@ -55,6 +56,7 @@ class Backend:
         self._loading_keys = asyncio.Lock()
         self._keys_loaded_at = 0.0
         self._lease, self._lease_taken_at = 0, float("-inf")
+        self._intact_until: dict[Workspace, float] = {}
         self._throttle = log.Throttle()
 
     async def refresh(self) -> None:
@@ -117,7 +119,7 @@ class Backend:
     async def session(self, caller: Caller) -> AsyncIterator[Connection]:
         """A connection on which row-level security admits only the caller's workspace."""
         async with self._pool.connection() as conn:
-            admitted = self._admitted.pop(conn, None)
+            admitted = self._admitted.pop(conn, None)  # unknown, if what follows is cancelled
             if admitted is None:
                 await conn.execute(SQL["configure"])
             if admitted != caller.workspace_id:
@@ -125,27 +127,30 @@ class Backend:
             self._admitted[conn] = caller.workspace_id
             yield conn
 
-    async def lease(self) -> int:
-        """One serves many requests."""
-        if (now := time.monotonic()) > self._lease_taken_at + _RENEW_LEASE_S:
-            self._lease, self._lease_taken_at = await self._store.lease(), now
-        return self._lease
-
     async def count(
-        self, conn: Connection, prepared: Prepared, records: list[Record], lease: int
+        self, conn: Connection, prepared: Prepared, records: list[Record]
     ) -> tuple[list[Reading | None], bool]:
         """The readings, and whether the tallies were whole. The stream releases the records later."""
-        workspace = prepared.workspace
+        workspace, now = prepared.workspace, time.monotonic()
+        if now > self._lease_taken_at + _RENEW_LEASE_S:
+            self._lease, self._lease_taken_at = await self.store.lease(), now
+        readings = await self.store.apply(prepared.evaluator.plan, records, self._lease)
+        # In an emptied Redis every customer looks new, so a known one needs no check of its own.
+        all_known = all(reading and reading.signals.has_previous_txn for reading in readings)
+        if all_known and now < self._intact_until.get(workspace, 0.0):
+            return readings, True
         intact = await self._presence.is_intact(conn, workspace)
+        self._intact_until[workspace] = now + _INTACT_FOR_S if intact else 0.0
         self.metrics.set(STORE_EMPTIED, not intact, workspace.name)
-        return await self._store.apply(prepared.evaluator.plan, records, lease), intact
+        return readings, intact
 
     def note_degraded(self, caller: Caller, reason: Cause, error: object) -> None:
         self.metrics.add(DEGRADED, 1, reason)
-        self.warn((caller.workspace_name, reason), "api: degraded answer", caller, reason=reason, err=error)
+        self.warn(caller, "api: degraded answer", reason, reason=reason, err=error)
 
-    def warn(self, kind: tuple[str, str], message: str, caller: Caller, **fields: object) -> None:
-        if self._throttle.allows(kind):
+    def warn(self, caller: Caller, message: str, kind: str = "", **fields: object) -> None:
+        """Each kind of each message is logged once in a while."""
+        if self._throttle.allows((caller.workspace_name, message, kind)):
             log.warn(message, tenant=caller.workspace_name, **fields)
 
     async def _load_keys(self) -> None:

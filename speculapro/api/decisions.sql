@@ -1,15 +1,7 @@
--- name: recall
--- No row if the key has been revoked.
-SELECT workspaces.generation, coalesce(decided.content, stored.content), stored.received_ms, decided.answer::text
-FROM api_keys
-JOIN workspaces ON workspaces.id = api_keys.workspace_id
-LEFT JOIN decisions decided ON decided.workspace_id = %(workspace)s
-    AND decided.external_id = %(external_id)s AND decided.direction = %(direction)s
-LEFT JOIN record_ids stored ON stored.workspace_id = %(workspace)s
-    AND stored.external_id = %(external_id)s AND stored.direction = %(direction)s
-WHERE digest = %(digest)s AND revoked_at IS NULL;
-
 -- name: remember
+-- In one order for every worker, so that two cannot deadlock.
 INSERT INTO decisions (workspace_id, external_id, direction, content, answer)
-VALUES (%(workspace)s, %(external_id)s, %(direction)s, %(content)s, %(answer)s)
+SELECT %(workspace)s, external_id, direction, content, answer
+FROM json_to_recordset(%(answers)s::json) AS (external_id text, direction text, content bigint, answer json)
+ORDER BY external_id, direction
 ON CONFLICT DO NOTHING;

@@ -19,10 +19,12 @@ async def accept(backend: Backend, caller: Caller, sent: list[Checked]) -> Recei
     messages = [each.message for each in new]
     try:
         await backend.outbox.make_room(messages)
-        await backend.outbox.send(messages)
+        failure = await backend.outbox.send(messages)
     except UserError as error:
-        backend.warn(("kafka", ""), "api: records were refused", caller, err=str(error))
-        raise unavailable("Kafka did not confirm the records") from None
+        failure = str(error)
+    if failure:
+        backend.warn(caller, "api: Kafka did not confirm", err=failure)
+        raise unavailable("Kafka did not confirm the records")
     events = [each.record for each in new if each.record.direction == "event" and not each.record.backfill]
     applied = not events or await _try_to_apply(backend, caller, events)
     return Receipt(len(new), len(duplicates), duplicates, degraded=not applied)
@@ -59,6 +61,5 @@ async def _try_to_apply(backend: Backend, caller: Caller, events: list[Record]) 
 
 async def _apply(backend: Backend, caller: Caller, events: list[Record]) -> None:
     # The stream may have counted them by now, but remembers that for longer than this can take.
-    lease = await backend.lease()
     async with backend.session(caller) as conn:
-        await backend.count(conn, await backend.confirm(conn, caller), events, lease)
+        await backend.count(conn, await backend.confirm(conn, caller), events)

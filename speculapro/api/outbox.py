@@ -8,7 +8,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from speculapro.kafka.admin import Admin
 from speculapro.kafka.pacing import Pacer
-from speculapro.kafka.producer import DeliveryFailed, producer_config
+from speculapro.kafka.producer import producer_config
 from speculapro.settings import Settings
 
 _DELIVERY_TIMEOUT_S = 10.0
@@ -29,30 +29,29 @@ class Outbox:
         self._reporter = threading.Thread(target=self._report_deliveries, daemon=True)
         self._reporter.start()
 
-    async def send(self, messages: Sequence[Keyed]) -> None:
-        """Returns once Kafka has all of them. Raises DeliveryFailed, and some may then have arrived."""
+    def send(self, messages: Sequence[Keyed]) -> asyncio.Future[str]:
+        """The result is empty once Kafka has all of them, else the failure; some may then have arrived."""
         loop = asyncio.get_running_loop()
-        done: asyncio.Future[None] = loop.create_future()
-        errors: list[KafkaError | None] = []
+        done: asyncio.Future[str] = loop.create_future()
+        errors: list[str] = []
 
-        def settle() -> None:
+        def settle(failure: str) -> None:
             if not done.done():
-                done.set_result(None)
+                done.set_result(failure)
 
         def on_delivery(error: KafkaError | None, message: Message) -> None:
-            errors.append(error)
+            errors.append("" if error is None else error.str() or error.name())
             if len(errors) == len(messages):
-                loop.call_soon_threadsafe(settle)
+                loop.call_soon_threadsafe(settle, max(errors))
 
         try:
             for key, value in messages:
                 self._producer.produce(self._topic, value, key, on_delivery=on_delivery)
         except (BufferError, KafkaException) as error:
-            raise DeliveryFailed(f"Kafka is not taking records: {error}") from None
-        if messages:
-            await done
-        if failure := next((error for error in errors if error is not None), None):
-            raise DeliveryFailed(f"Kafka did not confirm a record: {failure.str()}")
+            settle(repr(error))
+        if not messages:
+            settle("")
+        return done
 
     async def make_room(self, messages: Sequence[Keyed]) -> None:
         """The built-in broker drops what it has no room for, so bulk senders wait for its readers."""

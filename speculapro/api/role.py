@@ -8,6 +8,7 @@ from aiohttp import web
 from speculapro.api import waiting
 from speculapro.api.app import Api
 from speculapro.api.backend import OUTAGES, Backend, cause_of
+from speculapro.api.decisions import Decisions
 from speculapro.api.outbox import Outbox
 from speculapro.db.connect import open_pool
 from speculapro.db.migrate import check_hash_key, require_current
@@ -20,6 +21,8 @@ from speculapro.telemetry.worker import Worker
 _CONNECTIONS = 4
 _REFRESH_EVERY_S = 1.0
 _REFRESH_LIMIT_S = 30.0
+_SAVE_EVERY_S = 0.1
+_SAVE_LIMIT_S = 5.0
 
 
 async def run(settings: Settings, worker: Worker) -> None:
@@ -29,11 +32,13 @@ async def run(settings: Settings, worker: Worker) -> None:
         except OUTAGES as error:
             server = "PostgreSQL" if cause_of(error) == "postgres" else "Redis"
             raise UserError(f"{server}: {log.describe(error)}; run `speculapro doctor`") from None
-        await _listen(settings, backend, stack)
+        decisions = Decisions(backend)
+        stack.push_async_callback(_save, decisions)  # after the last request has been answered
+        await _listen(settings, Api(backend, decisions), stack)
         log.info("api started", api_worker=worker.index, addr="{}:{}".format(*settings.api_addr))
         worker.ready()
-        keeping_fresh = asyncio.create_task(_keep_fresh(backend, worker))
-        stack.callback(keeping_fresh.cancel)
+        for chore in (_keep_fresh(backend, worker), _keep_saving(decisions)):
+            stack.callback(asyncio.create_task(chore).cancel)
         while not worker.stopping.is_set():
             await worker.sleep(0.25)
 
@@ -54,10 +59,8 @@ async def _open_backend(settings: Settings, worker: Worker, stack: AsyncExitStac
     return backend
 
 
-async def _listen(settings: Settings, backend: Backend, stack: AsyncExitStack) -> None:
-    runner = web.AppRunner(
-        Api(backend).application(), access_log=None, shutdown_timeout=settings.stop_timeout_s / 2
-    )
+async def _listen(settings: Settings, api: Api, stack: AsyncExitStack) -> None:
+    runner = web.AppRunner(api.application(), access_log=None, shutdown_timeout=settings.stop_timeout_s / 2)
     await runner.setup()
     stack.push_async_callback(runner.cleanup)
     host, port = settings.api_addr
@@ -79,3 +82,17 @@ async def _keep_fresh(backend: Backend, worker: Worker) -> None:
                 log.warn("api: a service is unavailable", err=error)
         else:
             worker.ready()
+
+
+async def _keep_saving(decisions: Decisions) -> None:
+    while True:
+        await asyncio.sleep(_SAVE_EVERY_S if await _save(decisions) else _SAVE_LIMIT_S)
+
+
+async def _save(decisions: Decisions) -> bool:
+    try:
+        await waiting.finish_by(decisions.save(), waiting.now() + _SAVE_LIMIT_S)
+    except OUTAGES as error:
+        log.warn("api: decisions are not saved yet", err=error)
+        return False
+    return True

@@ -25,21 +25,17 @@ def start(work: Coroutine[Any, Any, Result], deadline: float) -> asyncio.Task[Re
     return task
 
 
-async def is_done_by(task: asyncio.Task[Any], deadline: float) -> bool:
-    if not task.done():
-        await asyncio.wait([task], timeout=max(0.0, deadline - now()))
-    return task.done() and not task.cancelled()
-
-
-async def result_by(task: asyncio.Task[Result], deadline: float) -> Result:
-    """Unlike asyncio.wait_for, this does not wait for the cancellation, which takes psycopg seconds."""
-    if not await is_done_by(task, deadline):
-        raise TimeoutError("no answer in time")
-    return task.result()
+async def is_done_by(future: asyncio.Future[Any], deadline: float) -> bool:
+    if not future.done():
+        await asyncio.wait([future], timeout=max(0.0, deadline - now()))
+    return future.done() and not future.cancelled()
 
 
 async def finish_by(work: Coroutine[Any, Any, Result], deadline: float) -> Result:
-    return await result_by(start(work, deadline), deadline)
+    """Unlike asyncio.wait_for, this does not wait for the cancellation, which takes psycopg seconds."""
+    if not await is_done_by(task := start(work, deadline), deadline):
+        raise TimeoutError("no answer in time")
+    return task.result()
 
 
 def now() -> float:

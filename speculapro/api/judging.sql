@@ -1,0 +1,16 @@
+-- name: recall
+-- A row for each payment, in order, or none if the key has been revoked.
+SELECT generation, coalesce(decided.content, stored.content), stored.received_ms, decided.answer::text
+FROM api_keys
+JOIN workspaces ON workspaces.id = api_keys.workspace_id
+CROSS JOIN json_array_elements(%(identities)s::json) WITH ORDINALITY AS wanted (identity, position)
+LEFT JOIN LATERAL (
+    SELECT * FROM decisions
+    WHERE external_id = identity ->> 0 AND direction = identity ->> 1 AND workspace_id = %(workspace)s LIMIT 1
+) decided ON true
+LEFT JOIN LATERAL (
+    SELECT * FROM record_ids
+    WHERE external_id = identity ->> 0 AND direction = identity ->> 1 AND workspace_id = %(workspace)s LIMIT 1
+) stored ON true
+WHERE digest = %(digest)s AND revoked_at IS NULL
+ORDER BY position;
