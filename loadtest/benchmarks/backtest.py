@@ -41,13 +41,15 @@ def time_backtest(records: Path) -> tuple[float, str]:
 
 
 def time_stream(records: Path, workers: int) -> float:
-    """From ready workers to no lag. The records are on the topic beforehand."""
+    """From ready workers to no lag, so without start-up. The records are on the topic beforehand."""
     directory = records.with_name(f"stack-{workers}")
     with Stack(directory).up(kafka="apache") as stack:
 
         def run(*arguments: str) -> None:
             environment = child_environment(stack.env)
-            subprocess.run([SPECULAPRO, *arguments], env=environment, check=True, stdout=subprocess.DEVNULL)
+            done = subprocess.run([SPECULAPRO, *arguments], env=environment, capture_output=True, text=True)
+            if done.returncode:
+                raise click.ClickException(f"{arguments[0]} failed: {done.stderr}")
 
         run("workspace", "create", "loadtest", *WORKSPACE)
         run("rules", "install", "all", "-w", "loadtest", "--deploy")

@@ -60,6 +60,8 @@ def percent(share: float | None) -> str:
 def cautions(backtest: Backtest) -> Iterator[str]:
     """Reasons why a rule may have found less than it should."""
     setup, labels = backtest.setup, backtest.labels
+    if not backtest.findings.transactions:
+        yield "No rule ran: there are no records, or all are events, history or from before --since."
     for running in setup.rules:
         if (count := backtest.findings.of(running)).errors:
             yield f"{name_of(running)} failed on {count.errors:,} transactions; first: {count.first_error}"

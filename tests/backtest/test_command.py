@@ -238,4 +238,4 @@ def test_the_report_loads_nothing_and_users_text_stays_text(backtest):
 
 
 def test_a_run_without_transactions_still_has_a_report(backtest):
-    assert "No alerts." in report(backtest, "--since", "2026-04-01", "--label", "bad")
+    assert "No rule ran" in report(backtest, "--since", "2026-04-01", "--label", "bad")
