@@ -1,5 +1,8 @@
 from speculapro.features.kernel.words cimport octets, words
 
+cimport cython
+
+@cython.final
 cdef class Distinct:
     cdef bytearray _slots, _registers, _histogram
     cdef unsigned long long* _slot
@@ -10,9 +13,9 @@ cdef class Distinct:
     cdef bint _sketching, _histogram_is_stale
 
     cdef void clear(self)
-    cdef void add(self, unsigned long long party)
+    cdef void add(self, unsigned long long party) noexcept
     cdef void merge(self, bytes page, Py_ssize_t offset)
     cdef long long count(self)
-    cdef void _start_sketching(self)
-    cdef void _raise_register(self, unsigned long long party)
+    cdef void _start_sketching(self) noexcept
+    cdef void _raise_register(self, unsigned long long party) noexcept
     cdef double _estimate(self)

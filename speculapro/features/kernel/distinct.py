@@ -12,13 +12,16 @@ if not cython.compiled:  # otherwise the .pxd file imports them
 
 EXACT_UP_TO = 2048
 SKETCH_BYTES = 16384
+_LAST_RANK = cython.declare(cython.ulonglong, 0x100000000)
+_LOW_46 = cython.declare(cython.ulonglong, 0x3FFFFFFFFFFF)
 
 
 @cython.cfunc
 @cython.inline
+@cython.exceptval(check=False)
 def _rank(party: cython.ulonglong) -> cython.uchar:
     """One more than the run of zero bits above the register number."""
-    rest: cython.ulonglong = party >> 14 | 0x100000000
+    rest: cython.ulonglong = party >> 14 | _LAST_RANK
     rank: cython.uchar = 1
     while not rest & 1:
         rest >>= 1
@@ -35,6 +38,7 @@ def sketch_of(parties: Iterable[int], earlier: bytes = b"") -> bytes:
     return bytes(sketch)
 
 
+@cython.final
 @cython.cclass
 class Distinct:
     def __init__(self) -> None:
@@ -58,6 +62,7 @@ class Distinct:
         self._sketching = False
 
     @cython.cfunc
+    @cython.exceptval(check=False)
     def add(self, party: cython.ulonglong) -> cython.void:
         if self._sketching:
             self._raise_register(party)
@@ -89,6 +94,7 @@ class Distinct:
         return max(2049, round(self._estimate())) if self._sketching else self._size
 
     @cython.cfunc
+    @cython.exceptval(check=False)
     def _start_sketching(self) -> cython.void:
         self._sketching = True
         self._histogram_is_stale = True
@@ -98,9 +104,10 @@ class Distinct:
             register[at] = 0
         for at in range(4096):
             if self._slot[at] >> 46 == self._round:
-                self._raise_register(self._slot[at] & 0x3FFFFFFFFFFF)
+                self._raise_register(self._slot[at] & _LOW_46)
 
     @cython.cfunc
+    @cython.exceptval(check=False)
     def _raise_register(self, party: cython.ulonglong) -> cython.void:
         held: cython.uchar = self._register[party & 16383]
         if party >> 14 & ((cython.cast(cython.ulonglong, 1) << held) - 1):

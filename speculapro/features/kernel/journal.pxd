@@ -1,6 +1,6 @@
 from speculapro.features.kernel.measures cimport Lens, Measure, Visit
 from speculapro.features.kernel.profile cimport Profile
-from speculapro.features.kernel.rows cimport age_s_at, amount_of, clock_at, length_at, party_of, time_of
+from speculapro.features.kernel.rows cimport age_s_at, clock_at, length_at, time_of, unpack
 from speculapro.features.kernel.tally cimport Tally
 from speculapro.features.kernel.words cimport words
 

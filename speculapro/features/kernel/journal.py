@@ -16,7 +16,7 @@ from speculapro.features.windows import DAY_S, DAYS, RESOLUTIONS
 if not cython.compiled:  # otherwise the .pxd file imports them
     from speculapro.features.kernel.measures import Lens, Measure, Visit
     from speculapro.features.kernel.profile import Profile
-    from speculapro.features.kernel.rows import age_s_at, amount_of, clock_at, length_at, party_of, time_of
+    from speculapro.features.kernel.rows import age_s_at, clock_at, length_at, time_of, unpack
     from speculapro.features.kernel.tally import Tally
     from speculapro.features.kernel.words import words
 
@@ -24,6 +24,7 @@ _HEADER = struct.Struct("<QIIQ")
 _LISTING = struct.Struct("<QQ")
 _EMPTY_BASE = _HEADER.pack(0, 0, 0, 0)
 _NO_PAGES: list[bytes] = []
+_LOW_32 = cython.declare(cython.ulonglong, 0xFFFFFFFF)
 
 
 class Limits(msgspec.Struct, frozen=True, kw_only=True):
@@ -66,7 +67,7 @@ class Journal:
         self._base = base or _EMPTY_BASE
         self._tail = tail or b""
         header: cython.p_ulonglong = words(self._base)
-        self._base_rows = header[1] & 0xFFFFFFFF
+        self._base_rows = header[1] & _LOW_32
         self._clock_s = header[1] >> 32
         self._listed_pages = header[2]
         # Three words for each tail row: where it starts, the clock there, and whether it is our own.
@@ -107,7 +108,7 @@ class Journal:
         first: cython.Py_ssize_t = 3 + 3 * self._base_rows
         for at in range(first, first + 2 * self._listed_pages, 2):
             slot: cython.Py_ssize_t = word[at] >> 32
-            start_s: cython.longlong = word[at] & 0xFFFFFFFF
+            start_s: cython.longlong = word[at] & _LOW_32
             end_s: cython.longlong = start_s + cython.cast(cython.longlong, RESOLUTIONS[slot >> 1].page_s)
             reach_s: cython.longlong = self._lens.reach_s[slot]
             if end_s > changing_from_s or (reach_s and end_s > earliest_s - reach_s and start_s < latest_s):
@@ -177,21 +178,11 @@ class Journal:
         buffer = bytearray(40 * (self._base_rows + self.tail_rows))
         table: cython.p_ulonglong = words(buffer)
         index: cython.p_ulonglong = words(self._index)
-        rows: cython.p_ulonglong = words(self._base)
-        newest_s: cython.longlong = 0
+        unpack(words(self._base), 3, table, 0, self._base_rows)
+        tail: cython.p_ulonglong = words(self._tail)
         number: cython.Py_ssize_t
-        for number in range(self._base_rows + self.tail_rows):
-            at: cython.Py_ssize_t = 3 + 3 * number
-            if number >= self._base_rows:
-                rows = words(self._tail)
-                at = index[3 * (number - self._base_rows)] + 2
-            time_s: cython.longlong = time_of(rows, at)
-            newest_s = max(newest_s, time_s)
-            table[5 * number] = time_s
-            table[5 * number + 1] = rows[at]
-            table[5 * number + 2] = amount_of(rows, at)
-            table[5 * number + 3] = party_of(rows, at)
-            table[5 * number + 4] = newest_s
+        for number in range(self.tail_rows):
+            unpack(tail, index[3 * number] + 2, table, self._base_rows + number, self._base_rows + number + 1)
         return buffer
 
     @cython.cfunc

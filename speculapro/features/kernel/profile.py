@@ -60,6 +60,7 @@ def profile_inputs(record: Record, device_digest: bytes) -> bytes:
 
 @cython.cfunc
 @cython.inline
+@cython.exceptval(check=False)
 def _hours(later_ms: cython.longlong, earlier_ms: cython.longlong) -> cython.double:
     return max(0, later_ms - earlier_ms) / 3600000.0
 

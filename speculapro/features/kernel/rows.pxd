@@ -11,9 +11,12 @@ cdef bytes tail_row(
     unsigned long long amount,
     bytes inputs,
 )
-cdef Py_ssize_t length_at(unsigned long long* tail, Py_ssize_t at)
-cdef long long clock_at(unsigned long long* tail, Py_ssize_t at)
-cdef long long age_s_at(unsigned long long* tail, Py_ssize_t at, unsigned long long lease)
-cdef long long time_of(unsigned long long* rows, Py_ssize_t kind_at)
-cdef unsigned long long party_of(unsigned long long* rows, Py_ssize_t kind_at)
-cdef long long amount_of(unsigned long long* rows, Py_ssize_t kind_at)
+cdef Py_ssize_t length_at(unsigned long long* tail, Py_ssize_t at) noexcept
+cdef long long clock_at(unsigned long long* tail, Py_ssize_t at) noexcept
+cdef long long age_s_at(unsigned long long* tail, Py_ssize_t at, unsigned long long lease) noexcept
+cdef long long time_of(unsigned long long* rows, Py_ssize_t kind_at) noexcept
+cdef unsigned long long party_of(unsigned long long* rows, Py_ssize_t kind_at) noexcept
+cdef long long amount_of(unsigned long long* rows, Py_ssize_t kind_at) noexcept
+cdef void unpack(
+    unsigned long long* rows, Py_ssize_t kind_at, unsigned long long* table, Py_ssize_t first, Py_ssize_t stop
+) noexcept

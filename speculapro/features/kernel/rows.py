@@ -26,6 +26,10 @@ STATUS_CODES = {"": 0, "completed": 0, "pending": 0, "failed": 1, "reversal": 2}
 # The status of a row that only holds a record's place in a journal whose condition it does not meet.
 PLACEHOLDER = 3 << 2
 
+# Declared, because Cython does arithmetic on literals this large with Python's integers.
+_LOW_32 = cython.declare(cython.ulonglong, 0xFFFFFFFF)
+_LOW_50 = cython.declare(cython.ulonglong, 0x3FFFFFFFFFFFF)
+
 
 @lru_cache(maxsize=4096)
 def label_hash(label: str) -> int:
@@ -63,22 +67,25 @@ def tail_row(
     row[0] = marker
     row[1] = clock_s << 32 | (lease & 0xFFFFFF) << 8 | length
     row[2] = kind
-    row[3] = time_s << 32 | party & 0xFFFFFFFF
+    row[3] = time_s << 32 | party & _LOW_32
     row[4] = party >> 32 << 50 | amount
     return bytes(buffer) + inputs
 
 
 @cython.cfunc
+@cython.exceptval(check=False)
 def length_at(tail: cython.p_ulonglong, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
     return tail[at + 1] & 0xFF
 
 
 @cython.cfunc
+@cython.exceptval(check=False)
 def clock_at(tail: cython.p_ulonglong, at: cython.Py_ssize_t) -> cython.longlong:
     return tail[at + 1] >> 32
 
 
 @cython.cfunc
+@cython.exceptval(check=False)
 def age_s_at(tail: cython.p_ulonglong, at: cython.Py_ssize_t, lease: cython.ulonglong) -> cython.longlong:
     """How much older than `lease` the row's own is; 0 if it is newer."""
     age: cython.longlong = (lease - (tail[at + 1] >> 8)) & 0xFFFFFF
@@ -86,15 +93,41 @@ def age_s_at(tail: cython.p_ulonglong, at: cython.Py_ssize_t, lease: cython.ulon
 
 
 @cython.cfunc
+@cython.exceptval(check=False)
 def time_of(rows: cython.p_ulonglong, kind_at: cython.Py_ssize_t) -> cython.longlong:
     return rows[kind_at + 1] >> 32
 
 
 @cython.cfunc
+@cython.exceptval(check=False)
 def party_of(rows: cython.p_ulonglong, kind_at: cython.Py_ssize_t) -> cython.ulonglong:
-    return rows[kind_at + 2] >> 50 << 32 | rows[kind_at + 1] & 0xFFFFFFFF
+    return rows[kind_at + 2] >> 50 << 32 | rows[kind_at + 1] & _LOW_32
 
 
 @cython.cfunc
+@cython.exceptval(check=False)
 def amount_of(rows: cython.p_ulonglong, kind_at: cython.Py_ssize_t) -> cython.longlong:
-    return rows[kind_at + 2] & 0x3FFFFFFFFFFFF
+    return rows[kind_at + 2] & _LOW_50
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def unpack(
+    rows: cython.p_ulonglong,
+    kind_at: cython.Py_ssize_t,
+    table: cython.p_ulonglong,
+    first: cython.Py_ssize_t,
+    stop: cython.Py_ssize_t,
+) -> cython.void:
+    """Spread consecutive base rows over these rows of the table that tally.py reads."""
+    newest_s: cython.longlong = table[5 * first - 1] if first else 0
+    at: cython.Py_ssize_t
+    for at in range(5 * first, 5 * stop, 5):
+        time_s: cython.longlong = rows[kind_at + 1] >> 32
+        newest_s = max(newest_s, time_s)
+        table[at] = time_s
+        table[at + 1] = rows[kind_at]
+        table[at + 2] = amount_of(rows, kind_at)
+        table[at + 3] = party_of(rows, kind_at)
+        table[at + 4] = newest_s
+        kind_at += 3

@@ -25,6 +25,7 @@ STDDEV = cython.declare(cython.int, AGGS.index("stddev"))
 
 @cython.cfunc
 @cython.inline
+@cython.exceptval(check=False)
 def _bucket_start(time_s: cython.longlong, width_s: cython.longlong) -> cython.longlong:
     # The offset, a whole number of days, keeps C's remainder right for windows that start before 1970.
     return time_s - (time_s + 86400000) % width_s
@@ -46,6 +47,7 @@ def _frame(measure: Measure, visit: Visit) -> cython.void:
 
 
 @cython.cfunc
+@cython.exceptval(check=False)
 def _first_row_from(
     table: cython.p_ulonglong, stop: cython.Py_ssize_t, start_s: cython.longlong
 ) -> cython.Py_ssize_t:
@@ -112,15 +114,20 @@ class Tally:
                 self._add_cells(page)
 
     @cython.cfunc
+    @cython.inline
     def _accepts(self, kind: cython.ulonglong) -> cython.bint:
         if not self._measure.flows >> (kind & 15) & 1 or kind & self._measure.mask != self._pattern:
             return False
-        if not self._measure.has_lists:
-            return True
+        return not self._measure.has_lists or self._is_listed(kind)
+
+    @cython.cfunc
+    def _is_listed(self, kind: cython.ulonglong) -> cython.bint:
         types, channels = self._measure.types, self._measure.channels
         return (not types or kind >> 10 & 0x7FFFFFF in types) and (not channels or kind >> 37 in channels)
 
     @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
     def _add(
         self,
         count: cython.longlong,
@@ -162,7 +169,7 @@ class Tally:
         for at in range(0, len(page) >> 3, 6):
             time_s: cython.longlong = cell[at + 1] >> 32
             if self._start_s <= time_s < self._end_s and self._accepts(cell[at]):
-                count: cython.longlong = cell[at + 1] & 0xFFFFFFFF
+                count: cython.longlong = cell[at + 1] - (time_s << 32)
                 self._add(count, number[at + 2], number[at + 3], number[at + 4], number[at + 5])
 
     @cython.cfunc
