@@ -5,12 +5,13 @@ from hashlib import sha1
 from importlib.resources import files
 from typing import Any
 
+import hiredis
 from redis.asyncio import Redis, RedisCluster, Sentinel
 from redis.asyncio.cluster import ClusterNode
 from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import ConnectionError, NoScriptError, RedisClusterException, RedisError
+from redis.exceptions import ConnectionError, NoScriptError, RedisClusterException, RedisError, ResponseError
 
 from speculapro.settings import RedisSettings
 
@@ -33,6 +34,13 @@ class LeaseExpired(RedisError):
 
 def script(name: str, prefix: bytes, *arguments: bytes | int) -> Command:
     return ("EVALSHA", _SHAS[name], 1, prefix, *arguments)
+
+
+async def _reply(socket: Any) -> Any:
+    try:
+        return await socket.read_response()
+    except ResponseError as error:
+        return error
 
 
 class Connection:
@@ -89,11 +97,22 @@ class Connection:
         return replies
 
     async def _send(self, commands: Sequence[Command]) -> list[Any]:
-        pipeline = self._client.pipeline(transaction=False)
-        for command in commands:
-            pipeline.execute_command(*command)
-        replies: list[Any] = await pipeline.execute(raise_on_error=False)
-        return replies
+        if isinstance(self._client, RedisCluster):
+            pipeline = self._client.pipeline()
+            for command in commands:
+                pipeline.execute_command(*command)
+            return await pipeline.execute(raise_on_error=False)
+        # On one primary there is nothing to route, and a pipeline object would double a trip's cost.
+        pool = self._client.connection_pool
+        socket = await pool.get_connection()
+        try:
+            await socket.send_packed_command(b"".join(map(hiredis.pack_command, commands)), False)
+            return [await _reply(socket) for _ in commands]
+        except BaseException:
+            await socket.disconnect(nowait=True)  # or the next trip would read this one's replies
+            raise
+        finally:
+            await pool.release(socket)
 
     async def now_s(self) -> int:
         if self._sentinel and self._primary is None:
