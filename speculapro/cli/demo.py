@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from speculapro.alerts.story import Chapter
     from speculapro.dev.demo import Outcome
 
-_CUSTOMERS, _CUSTOMERS_UNCOMPILED = 2000, 400
+_CUSTOMERS, _CUSTOMERS_UNCOMPILED = 1000, 300
 _COLOURS = {"critical": "red", "high": "yellow", "medium": "cyan", "low": "white"}
 
 
