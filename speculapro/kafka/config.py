@@ -8,6 +8,8 @@ from speculapro.settings import Settings
 # Without a logger librdkafka writes to standard error in a form of its own.
 _logger = logging.getLogger("kafka")
 _logger.addHandler(logging.NullHandler())
+# A failed connection reaches its client as an error too, and is reported from there.
+_logger.addFilter(lambda record: not record.getMessage().startswith("FAIL "))
 
 
 def client_config(settings: Settings) -> dict[str, Any]:

@@ -4,11 +4,15 @@ import sys
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from speculapro.errors import UserError
 from speculapro.settings import MAX_WORKERS, Settings, load
+
+if TYPE_CHECKING:
+    from speculapro_supervisor.child import Role
 
 ROLES = ("stream", "persist", "api")
 
@@ -41,9 +45,17 @@ def command(role: str, workers: int | None, env_file: Path | None) -> None:
     count = workers or (None if role == "stream" else 1)
     settings = read_settings()
     count = settings.stream_workers
-    # Imported before the fork, so that workers share the pages. Importing opens nothing.
-    run = import_module(f"speculapro.{role}.role").run
-    sys.exit(Supervisor(role, run, settings, read_settings).run())
+    sys.exit(Supervisor(role, _preload(role), settings, read_settings).run())
+
+
+def _preload(role: str) -> "Role":
+    """Before the fork, so that workers share the pages and start at once. It opens nothing."""
+    if role != "persist":
+        from speculapro.cel.parser import parse
+
+        parse("true")  # builds the grammar
+    run: Role = import_module(f"speculapro.{role}.role").run
+    return run
 
 
 def main() -> None:
