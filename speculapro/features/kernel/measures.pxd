@@ -2,7 +2,7 @@ cdef class Measure:
     cdef Py_ssize_t column, agg, page_slot, calendar
     cdef long long window_s, width_s, kept_s, skipped_buckets
     cdef unsigned long long flows, mask, pattern
-    cdef frozenset types, channels
+    cdef bytes types, channels
     cdef bint is_distinct, has_lists, same_hour, exclude_current
     cdef double scale
 

@@ -1,5 +1,6 @@
 """Features and records, reduced to the numbers that the loops need."""
 
+from array import array
 from typing import Any
 
 import cython
@@ -28,15 +29,19 @@ class Measure:
         self.exclude_current = feature.exclude_current
         self.scale = float(10**exponent)
         self.flows = _flows(feature)
-        self.types = frozenset(map(label_hash, feature.types))
-        self.channels = frozenset(map(label_hash, feature.channels))
-        self.has_lists = len(self.types) > 1 or len(self.channels) > 1
+        types, channels = (
+            array("Q", map(label_hash, feature.types)),
+            array("Q", map(label_hash, feature.channels)),
+        )
+        self.types = types.tobytes()
+        self.channels = channels.tobytes()
+        self.has_lists = len(types) > 1 or len(channels) > 1
         # A single type or channel is one comparison on the row's kind.
         mask, pattern = (31 << 4 if self.same_hour else 0), 0
-        for hashes, shift in ((self.types, 10), (self.channels, 37)):
+        for hashes, shift in ((types, 10), (channels, 37)):
             if len(hashes) == 1:
                 mask |= (2**27 - 1) * 2**shift
-                pattern |= min(hashes) * 2**shift
+                pattern |= hashes[0] * 2**shift
         self.mask = mask
         self.pattern = pattern
 

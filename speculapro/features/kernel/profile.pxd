@@ -11,10 +11,10 @@ cdef class Profile:
     cdef void enter(self, long long clock_s)
     cdef void note(self, bytes rows, Py_ssize_t at)
     cdef object signals(self, bytes row, bint already_noted)
-    cdef Py_ssize_t _find(self, unsigned long long key)
+    cdef Py_ssize_t _find(self, unsigned long long key) noexcept
     cdef void _see(self, unsigned long long sort, unsigned long long digest, unsigned long long time_ms)
     cdef double _hours_known(
         self, unsigned long long sort, unsigned long long digest, long long time_ms, bint already_noted
-    )
+    ) noexcept
     cdef void _move(self, long long time_ms, double latitude, double longitude)
     cdef void _travel(self, object signals, long long time_ms, double latitude, double longitude, bint again)

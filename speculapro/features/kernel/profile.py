@@ -128,6 +128,7 @@ class Profile:
         return signals
 
     @cython.cfunc
+    @cython.exceptval(check=False)
     def _find(self, key: cython.ulonglong) -> cython.Py_ssize_t:
         state: cython.p_ulonglong = words(self._state)
         at: cython.Py_ssize_t
@@ -166,6 +167,7 @@ class Profile:
         state[at + 1] = time_ms
 
     @cython.cfunc
+    @cython.exceptval(check=False)
     def _hours_known(
         self,
         sort: cython.ulonglong,

@@ -14,10 +14,9 @@ cdef class Tally:
 
     cdef void read(self, Measure measure, list[Visit] visits, bytearray table, list[bytes] pages)
     cdef void _begin(self, Visit visit, list[bytes] pages)
-    cdef inline bint _accepts(self, unsigned long long kind)
-    cdef bint _is_listed(self, unsigned long long kind)
+    cdef inline bint _accepts(self, unsigned long long kind) noexcept
     cdef inline void _add(self, long long count, double total, double least, double most, double squares) noexcept
-    cdef void _add_rows(self, unsigned long long* table, Py_ssize_t first, Py_ssize_t stop)
+    cdef void _add_rows(self, unsigned long long* table, Py_ssize_t first, Py_ssize_t stop) noexcept
     cdef void _add_cells(self, bytes page)
     cdef void _add_parties(self, bytes page)
     cdef object _value(self)

@@ -61,6 +61,17 @@ def _first_row_from(
     return low
 
 
+@cython.cfunc
+@cython.exceptval(check=False)
+def _is_listed(label: cython.ulonglong, listed: bytes) -> cython.bint:
+    """An empty list allows every label."""
+    labels: cython.p_ulonglong = words(listed)
+    at: cython.Py_ssize_t = 0
+    while at < len(listed) >> 3 and labels[at] != label:
+        at += 1
+    return at < len(listed) >> 3 or not listed
+
+
 @cython.final
 @cython.cclass
 class Tally:
@@ -115,15 +126,14 @@ class Tally:
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(check=False)
     def _accepts(self, kind: cython.ulonglong) -> cython.bint:
         if not self._measure.flows >> (kind & 15) & 1 or kind & self._measure.mask != self._pattern:
             return False
-        return not self._measure.has_lists or self._is_listed(kind)
-
-    @cython.cfunc
-    def _is_listed(self, kind: cython.ulonglong) -> cython.bint:
-        types, channels = self._measure.types, self._measure.channels
-        return (not types or kind >> 10 & 0x7FFFFFF in types) and (not channels or kind >> 37 in channels)
+        return not self._measure.has_lists or (
+            _is_listed(kind >> 10 & 0x7FFFFFF, self._measure.types)
+            and _is_listed(kind >> 37, self._measure.channels)
+        )
 
     @cython.cfunc
     @cython.inline
@@ -147,6 +157,7 @@ class Tally:
         self._count += count
 
     @cython.cfunc
+    @cython.exceptval(check=False)
     def _add_rows(
         self, table: cython.p_ulonglong, first: cython.Py_ssize_t, stop: cython.Py_ssize_t
     ) -> cython.void:

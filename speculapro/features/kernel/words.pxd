@@ -1,3 +1,3 @@
-cdef unsigned long long* words(object data)
-cdef double* doubles(object data)
-cdef unsigned char* octets(object data)
+cdef unsigned long long* words(object data) noexcept
+cdef double* doubles(object data) noexcept
+cdef unsigned char* octets(object data) noexcept

@@ -11,6 +11,7 @@ COMPILED: bool = cython.compiled
 
 
 @cython.cfunc
+@cython.exceptval(check=False)
 def words(data: Any) -> cython.p_ulonglong:
     if cython.compiled:
         return cython.cast(cython.p_ulonglong, cython.cast(cython.p_char, data))
@@ -19,6 +20,7 @@ def words(data: Any) -> cython.p_ulonglong:
 
 
 @cython.cfunc
+@cython.exceptval(check=False)
 def doubles(data: Any) -> cython.p_double:
     if cython.compiled:
         return cython.cast(cython.p_double, cython.cast(cython.p_char, data))
@@ -27,6 +29,7 @@ def doubles(data: Any) -> cython.p_double:
 
 
 @cython.cfunc
+@cython.exceptval(check=False)
 def octets(data: Any) -> cython.p_uchar:
     if cython.compiled:
         return cython.cast(cython.p_uchar, cython.cast(cython.p_char, data))
