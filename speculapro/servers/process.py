@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import psutil
@@ -64,7 +65,7 @@ def spawn(
     """Start a process in its own session. A tied one gets its stop signal when we end, even by kill -9."""
     prctl = ctypes.CDLL(None).prctl
     with log.open("ab") as output:
-        popen = partial(
+        popen: Callable[[], subprocess.Popen[Any]] = partial(
             subprocess.Popen,
             launch.argv,
             cwd=launch.cwd,

@@ -119,7 +119,7 @@ def _cluster() -> tuple[list[Node], dict[str, str]]:
 
 def _ask(address: str, *command: str | int) -> Any:
     with redis.Redis.from_url(f"redis://{address}", decode_responses=True, protocol=2) as client:
-        return client.execute_command(*command)  # type: ignore[no-untyped-call]
+        return client.execute_command(*command)
 
 
 def _wait(condition: Callable[[], bool], what: str) -> None:

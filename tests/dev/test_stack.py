@@ -66,6 +66,17 @@ def test_a_stack_from_up_to_delete(project):
     assert not data.exists()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["sentinel", "cluster"])
+def test_doctor_passes_on_each_kind_of_redis_and_down_ends_every_node(project, mode):
+    speculapro("dev", "up", "--redis", mode, cwd=project)
+    assert f"{mode}, answering" in speculapro("doctor", cwd=project).stdout
+    nodes = [int(path.read_text()) for path in project.glob(".speculapro/redis*.pid")]
+    assert list(map(is_running, nodes)) == [True] * 3
+    speculapro("dev", "down", cwd=project)
+    assert not any(map(is_running, nodes))
+
+
 @pytest.mark.kafka
 def test_the_stack_is_migrated_and_reached_by_the_ordinary_logins(stack):
     settings = stack.settings
