@@ -8,10 +8,11 @@ place on the topic: everything before it has been counted here, and the stream c
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from datetime import UTC, datetime, timedelta
 
 import msgspec
+import psycopg
 
 from speculapro.db import stored
 from speculapro.db.connect import Connection
@@ -65,7 +66,7 @@ async def rebuild(
         plan = Plan(_generation(workspace, +1), features)
         return await _Rebuild(conn, redis, settings, plan, days, on_progress).run(actor)
     finally:
-        if not conn.closed:
+        with suppress(psycopg.Error):  # the lock goes with a broken connection anyway
             await conn.execute(SQL["unlock"], lock)
 
 

@@ -142,6 +142,7 @@ def test_the_strongest_action_decides_unless_a_rule_allows(stack):
     assert 'msg="api: rule error"' in client.api.log()
 
 
+@pytest.mark.slow
 def test_shadow_and_suppressed_hits_have_no_say(stack, tmp_path):
     client = Client(stack, "{id: test.review, action: review, realtime: true, when: txn.amount > 0.0}")
     shadow = tmp_path / "shadow.yaml"
@@ -155,6 +156,7 @@ def test_shadow_and_suppressed_hits_have_no_say(stack, tmp_path):
     assert [hit["rule"] for hit in client.decide(payment("", "other"))["hits"]] == ["test.review"]
 
 
+@pytest.mark.slow
 def test_the_stream_sees_a_decisions_values_and_counts_nothing_again(stack):
     client, twin = Client(stack, EVERY_VALUE), Client(stack, EVERY_VALUE)
     records, answers = traffic(seed=3, count=120), {}
@@ -173,6 +175,7 @@ def test_the_stream_sees_a_decisions_values_and_counts_nothing_again(stack):
     assert hit_ids == {hit["id"] for hit in answers.values()}
 
 
+@pytest.mark.slow
 def test_a_retry_gets_the_same_answer_even_after_the_rules_change(stack):
     client = Client(stack, COUNT)
     with ThreadPoolExecutor(6) as pool:
@@ -184,6 +187,19 @@ def test_a_retry_gets_the_same_answer_even_after_the_rules_change(stack):
     eventually(lambda: client.decide(payment("", f"x-{next(numbers)}", "c-2"))["hits"] == [])
     assert client.decide(payment("", "t-1")) == first
     assert count_of(first) == 1
+
+
+def test_payments_that_arrive_together_each_get_their_own_count(stack):
+    client = Client(stack, COUNT)
+    sent = [payment("", f"t-{number % 40}") for number in range(80)]
+    with ThreadPoolExecutor(16) as pool:
+        answers = list(pool.map(client.decide, sorted(sent, key=lambda record: record["external_id"])))
+    assert answers[::2] == answers[1::2]
+    assert sorted(map(count_of, answers[::2])) == list(range(1, 41))
+    settle(stack)
+    assert values_of(stack, client.name) == {
+        answer["external_id"]: (answer["hits"][0]["features"], {}) for answer in answers
+    }
 
 
 def test_an_id_used_for_another_payment_is_refused_and_not_published(stack):

@@ -90,6 +90,7 @@ def test_it_says_when_stored_records_do_not_give_the_value(stack, cash):
     )
 
 
+@pytest.mark.slow
 def test_a_counterpartys_records_are_gathered_from_every_partition(stack):
     name = create_workspace(stack, FAN_IN)
     for number in range(4):
@@ -105,6 +106,7 @@ def test_a_counterpartys_records_are_gathered_from_every_partition(stack):
     assert (explained["reconciled"], ids(explained, "later_transactions")) == (False, ["t-1"])
 
 
+@pytest.mark.slow
 def test_every_kind_of_feature_reconciles_with_the_store(stack, tmp_path):
     name = fresh_name()
     command(stack, "workspace", "create", name, "--currency", "GHS", "--timezone", "Asia/Kolkata")

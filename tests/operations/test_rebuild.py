@@ -157,6 +157,7 @@ def test_a_rebuild_under_traffic_misses_nothing_and_doubles_nothing(stack, redis
     assert stack.roles["stream"].total("speculapro_feature_store_emptied", workspace=name) == 0
 
 
+@pytest.mark.slow
 def test_where_and_pair_features_get_their_history(stack, redis, tmp_path):
     records = traffic(seed=7, count=300)
     expected = undisturbed(stack, records)
@@ -174,25 +175,25 @@ def test_where_and_pair_features_get_their_history(stack, redis, tmp_path):
     assert generations(stack, redis, name) == {b"2"}
 
 
+@pytest.mark.slow
 def test_an_interrupted_rebuild_changes_nothing_and_can_be_run_again(stack):
     name = started_with(stack, COUNT, payments(20))
     sql(stack, "UPDATE records SET received_at = received_at - interval '1 day'")  # so no mark is kept
 
     def interrupt(counted: int, total: int) -> None:
         if counted:
-            assert "already being rebuilt" in str(ThreadPoolExecutor().submit(again).result().exception)
+            second = stack.run("rebuild", "-w", name, check=False)
+            assert "already being rebuilt" in second.stderr
             raise Interrupted
-
-    def again():
-        return invoke(stack, "rebuild", "-w", name)
 
     with pytest.raises(Interrupted):
         rebuild(stack, name, interrupt)
     assert next_count(stack, name, "between") == 21
-    assert again().exit_code == 0
+    command(stack, "rebuild", "-w", name)
     assert next_count(stack, name) == 22
 
 
+@pytest.mark.slow
 def test_records_that_the_stream_has_not_reached_are_left_to_it(stack):
     name = started_with(stack, COUNT, payments(5))
     with frozen(stack.roles["stream"].worker_pids()):
@@ -203,6 +204,7 @@ def test_records_that_the_stream_has_not_reached_are_left_to_it(stack):
     assert values_of(stack, name)["waiting-0"][0] == {"count": 6}
 
 
+@pytest.mark.slow
 def test_it_refuses_while_counted_records_are_not_stored(stack, monkeypatch):
     name = started_with(stack, COUNT, payments(2))
     monkeypatch.setattr(rebuilding, "PERSISTER_PATIENCE_S", 0.1)
@@ -213,6 +215,7 @@ def test_it_refuses_while_counted_records_are_not_stored(stack, monkeypatch):
     assert next_count(stack, name) == 6
 
 
+@pytest.mark.slow
 def test_it_does_not_switch_to_tallies_that_redis_lost_meanwhile(stack, redis):
     name = started_with(stack, COUNT, payments(2))
     with pytest.raises(UserError, match="Redis lost data during the rebuild"):
