@@ -49,7 +49,7 @@ class CommitWatch:
                 self._watching.result()
             if time.monotonic() - max(began, self._seen[-1][0]) > STALL_S:
                 raise UserError(f"the workers committed nothing for {STALL_S} s, with {left:,} records left")
-            time.sleep(POLL_S)
+            time.sleep(5 * POLL_S)  # the watching thread keeps the times
 
     def times(self, partitions: Column, offsets: Column) -> Column:
         return commit_times(self._seen[:], partitions, offsets)
