@@ -101,7 +101,7 @@ class Connection:
             pipeline = self._client.pipeline()
             for command in commands:
                 pipeline.execute_command(*command)
-            return await pipeline.execute(raise_on_error=False)
+            return list(await pipeline.execute(raise_on_error=False))
         # On one primary there is nothing to route, and a pipeline object would double a trip's cost.
         pool = self._client.connection_pool
         socket = await pool.get_connection()
