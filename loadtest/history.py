@@ -1,6 +1,7 @@
 """Puts the workload's history into Redis through the feature store, and saves it for the next run."""
 
 import asyncio
+import gc
 import hashlib
 import os
 import re
@@ -28,6 +29,7 @@ _SOURCES = ("workload.py", "messages.py")
 
 async def load(workload: Workload, tenants: Tenants) -> None:
     """The same writes that workers make for `ingest --history`, without the trip through Kafka."""
+    gc.set_threshold(50_000, 20, 100)  # as in a worker
     with Progress(console=Console(stderr=True), transient=True) as progress:
         task = progress.add_task("Loading history", total=workload.history)
         async with tenants.store(_SHORTEST_REPLAY_WINDOW_S) as store:
