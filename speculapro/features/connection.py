@@ -1,6 +1,6 @@
 """One way to talk to standalone Redis, Sentinel and Cluster."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from hashlib import sha1
 from importlib.resources import files
 from typing import Any
@@ -26,6 +26,8 @@ _SCRIPTS = {
     if path.name.endswith(".lua") and not path.name.startswith("_")
 }
 _SHAS = {name: sha1(text, usedforsecurity=False).hexdigest().encode() for name, text in _SCRIPTS.items()}
+
+_pack: Callable[[Any], bytes] = hiredis.pack_command  # its stub allows only tuples of one
 
 
 class LeaseExpired(RedisError):
@@ -106,7 +108,7 @@ class Connection:
         pool = self._client.connection_pool
         socket = await pool.get_connection()
         try:
-            await socket.send_packed_command(b"".join(map(hiredis.pack_command, commands)), False)
+            await socket.send_packed_command(b"".join(map(_pack, commands)), False)
             return [await _reply(socket) for _ in commands]
         except BaseException:
             await socket.disconnect(nowait=True)  # or the next trip would read this one's replies
