@@ -127,22 +127,22 @@ class Backend:
             self._admitted[conn] = caller.workspace_id
             yield conn
 
-    async def count(
-        self, conn: Connection, prepared: Prepared, records: list[Record]
-    ) -> tuple[list[Reading | None], bool]:
-        """The readings, and whether the tallies were whole. The stream releases the records later."""
-        workspace, now = prepared.workspace, time.monotonic()
-        if now > self._lease_taken_at + _RENEW_LEASE_S:
+    async def count(self, prepared: Prepared, records: list[Record]) -> list[Reading | None]:
+        """The stream releases the records, once it has committed them."""
+        if (now := time.monotonic()) > self._lease_taken_at + _RENEW_LEASE_S:
             self._lease, self._lease_taken_at = await self.store.lease(), now
-        readings = await self.store.apply(prepared.evaluator.plan, records, self._lease)
+        return await self.store.apply(prepared.evaluator.plan, records, self._lease)
+
+    async def is_intact(self, conn: Connection, workspace: Workspace, readings: list[Reading | None]) -> bool:
+        """Whether these readings came from whole tallies."""
         # In an emptied Redis every customer looks new, so a known one needs no check of its own.
         all_known = all(reading and reading.signals.has_previous_txn for reading in readings)
-        if all_known and now < self._intact_until.get(workspace, 0.0):
-            return readings, True
+        if all_known and time.monotonic() < self._intact_until.get(workspace, 0.0):
+            return True
         intact = await self._presence.is_intact(conn, workspace)
-        self._intact_until[workspace] = now + _INTACT_FOR_S if intact else 0.0
+        self._intact_until[workspace] = time.monotonic() + _INTACT_FOR_S if intact else 0.0
         self.metrics.set(STORE_EMPTIED, not intact, workspace.name)
-        return readings, intact
+        return intact
 
     def note_degraded(self, caller: Caller, reason: Cause, error: object) -> None:
         self.metrics.add(DEGRADED, 1, reason)

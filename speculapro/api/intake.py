@@ -62,4 +62,5 @@ async def _try_to_apply(backend: Backend, caller: Caller, events: list[Record]) 
 async def _apply(backend: Backend, caller: Caller, events: list[Record]) -> None:
     # The stream may have counted them by now, but remembers that for longer than this can take.
     async with backend.session(caller) as conn:
-        await backend.count(conn, await backend.confirm(conn, caller), events)
+        prepared = await backend.confirm(conn, caller)
+        await backend.is_intact(conn, prepared.workspace, await backend.count(prepared, events))

@@ -109,8 +109,10 @@ class Judge:
         self, conn: Connection, caller: Caller, prepared: Prepared, payments: list[Payment]
     ) -> None:
         backend, workspace, records = self._backend, prepared.workspace, [each.record for each in payments]
-        parties = await look_up(conn, workspace, records, backend.parties)
-        readings, intact = await backend.count(conn, prepared, records)
+        counting = waiting.start(backend.count(prepared, records), payments[-1].deadline)
+        parties = await look_up(conn, workspace, records, backend.parties)  # while Redis works
+        readings = await counting
+        intact = await backend.is_intact(conn, workspace, readings)
         # A rebuild deletes the tallies that it replaces, which looks like their loss.
         if not intact and (await backend.confirm(conn, caller)).workspace != workspace:
             return
