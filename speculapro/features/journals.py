@@ -10,7 +10,7 @@ from speculapro.features.connection import Command, Connection, script
 from speculapro.features.kernel.batch import Batch
 from speculapro.features.kernel.journal import Journal, Limits
 from speculapro.features.keys import Keys, tag_of
-from speculapro.features.snapshots import in_calls
+from speculapro.features.snapshots import PER_CALL, in_calls
 
 _FOLD_HEADER = struct.Struct("<16s8s8sIII")
 _PAGE_CACHE_BYTES = 48 << 20
@@ -47,9 +47,13 @@ class Journals:
     async def append_and_fetch(self, keys: Keys, batch: Batch, lease: int) -> None:
         commands: list[Command] = []
         fetches = []
-        for prefix, appends, journals in zip(keys.prefixes, batch.appends, batch.journals, strict=True):
-            commands += [script("append", prefix, lease, b"".join(run)) for run in in_calls(appends)]
+        for tag, journals in enumerate(batch.journals):
             if journals:
+                prefix = keys.prefixes[tag]
+                commands += [
+                    script("append", prefix, lease, b"".join(run.digests), b"".join(run.markers), *run.rows)
+                    for run in batch.appends(tag, PER_CALL)
+                ]
                 # Outside the script, because Lua would copy and hash every byte.
                 stems = (prefix + b"b", prefix + b"t")
                 fetches.append((len(commands), journals))
@@ -92,6 +96,16 @@ class Journals:
             else:
                 missing.append(page_id)
         return missing
+
+    def settling(self, keys: Keys, batch: Batch, shared: set[bytes]) -> Iterator[Command]:
+        """Let the batch's rows be folded, now that their records have snapshots."""
+        first_words = {int.from_bytes(identity[:8], "little") for identity in shared}
+        for tag, prefix in enumerate(keys.prefixes):
+            alone, others = batch.markers(tag, first_words)
+            if alone:
+                yield "SREM", prefix + b"unread", *alone
+            if others:
+                yield from (script("guard", prefix, b"".join(run)) for run in in_calls(others))
 
     def due(self, batch: Batch) -> list[list[Journal]]:
         """By tag, the journals whose tails are long enough to fold."""

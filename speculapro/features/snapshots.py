@@ -14,7 +14,7 @@ from speculapro.features.readings import Reading, Signals
 CONTENT_BYTES = 8
 
 # Lua's unpack() takes fewer than 8,000 values, and a long script would hold up every other client.
-_PER_CALL = 1000
+PER_CALL = 1000
 
 
 class Snapshot(msgspec.Struct, array_like=True, gc=False):
@@ -28,11 +28,11 @@ _UNREAD = _encode(Snapshot(None, {}))
 
 
 def in_calls(items: list[bytes]) -> Iterator[list[bytes]]:
-    return (items[start : start + _PER_CALL] for start in range(0, len(items), _PER_CALL))
+    return (items[start : start + PER_CALL] for start in range(0, len(items), PER_CALL))
 
 
 def by_tag(prefixes: list[bytes], digests: Iterable[bytes]) -> Iterator[tuple[bytes, list[bytes]]]:
-    """Digests, or entries that start with one, in order and in runs that one script call can take."""
+    """The digests in order, in runs that one script call can take."""
     groups: dict[int, list[bytes]] = defaultdict(list)
     for digest in digests:
         groups[digest[15] & 15].append(digest)

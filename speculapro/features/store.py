@@ -3,7 +3,7 @@
 Every step can be repeated, by this writer or another, so a crash anywhere loses and doubles nothing.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from speculapro.features.connection import Command, Connection, LeaseExpired, script
 from speculapro.features.journals import Journals, unread_in
@@ -44,7 +44,6 @@ class _Work:
             self.records.setdefault(identity, record)
         self.contents = {identity: content_of(record) for identity, record in self.records.items()}
         self.readings: dict[bytes, Reading | None] = {}
-        self.rows: dict[bytes, list[bytes]] = {}
         self.unsaved: list[bytes] = []
         self.incomplete: dict[bytes, bytes] = {}  # entries whose snapshots lack some of the plan's features
         self.shared: set[bytes] = set()  # records that another writer has touched
@@ -79,7 +78,7 @@ class FeatureStore:
         asking = self._journals.asking_unread(plan.keys, due)
         unread = unread_in(asking, await self._save_snapshots(work, asking))
         folding = self._journals.folding(plan.keys, due, unread, lease, plan.workspace.timezone)
-        await self._connection.run([*_settling(work), *folding])
+        await self._connection.run([*self._journals.settling(plan.keys, work.batch, work.shared), *folding])
         return [work.readings.pop(identity, None) for identity in work.identities]
 
     async def _claim(self, work: _Work) -> None:
@@ -103,7 +102,7 @@ class FeatureStore:
                 work.unsaved.append(identity)
             elif entry and reading and await self._recall(work, identity, entry):
                 reading = None
-            work.rows[identity] = work.batch.add(record, identity, reading, is_new)
+            work.batch.add(record, identity, reading, is_new)
 
     async def _recall(self, work: _Work, identity: bytes, entry: bytes) -> bool:
         """Take the record's reading from its snapshot, if that has every feature."""
@@ -172,13 +171,6 @@ class FeatureStore:
                 await self._connection.run(doomed)
                 doomed = []
         await self._connection.run(doomed)
-
-
-def _settling(work: _Work) -> Iterator[Command]:
-    for is_shared in (False, True):
-        rows = (row for each, own in work.rows.items() if (each in work.shared) is is_shared for row in own)
-        for prefix, run in by_tag(work.plan.keys.prefixes, rows):
-            yield script("settle", prefix, int(is_shared), b"".join([row[16:24] for row in run]))
 
 
 def _identities_by_tag(keys: Keys, records: Sequence[Record]) -> Iterable[tuple[bytes, list[bytes]]]:

@@ -27,7 +27,7 @@ def producer_config(settings: Settings, timeout_s: float = 30.0) -> dict[str, ob
         "partitioner": "murmur2_random",  # as Java and Go clients; librdkafka's default differs
         "enable.idempotence": True,
         "compression.type": "lz4",
-        "linger.ms": 5,
+        "linger.ms": 100,  # librdkafka sends a request for each partition, so small batches are dear
         "queue.buffering.max.kbytes": 32 * 1024,
         "message.timeout.ms": int(timeout_s * 1000),
     }

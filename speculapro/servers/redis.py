@@ -20,6 +20,9 @@ _FLAVOURS = {  # name: (what --version prints, title, cache folder, conda-forge 
     "redis": (r"Redis server v=(\d+)", "Redis", "redis-7", "redis-server 7.*"),
 }
 
+# Journals are mostly hashes, which do not compress, and their log grows much faster than they do.
+_CHEAP_REWRITES = ("rdbcompression no", "auto-aof-rewrite-min-size 1gb")
+
 Node = tuple[str, int, list[str]]  # name, port, lines of configuration
 
 
@@ -77,7 +80,7 @@ def _configure(data: Path, program: Path, node: Node, persistent: bool) -> Launc
         argv.append("--sentinel")
         ready_text = "+monitor"
     else:
-        lines = [*lines, 'save ""', f"appendonly {'yes' if persistent else 'no'}"]
+        lines = [*lines, 'save ""', f"appendonly {'yes' if persistent else 'no'}", *_CHEAP_REWRITES]
         ready_text = "Ready to accept connections"
     (home / "server.conf").write_text("\n".join([f"bind {HOST}", f"port {port}", *lines, ""]))
     return Launch(name=name, argv=argv, cwd=str(home), ready_text=ready_text)

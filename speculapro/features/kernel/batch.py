@@ -27,6 +27,12 @@ DEVICE = cython.declare(cython.Py_ssize_t, ENTITIES.index("device"))
 _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 
 
+class Append(msgspec.Struct, gc=False):
+    digests: list[bytes]
+    rows: list[bytes]  # of each digest's journal, joined
+    markers: list[bytes]
+
+
 def identities_of(salt: bytes, records: list[Record]) -> list[bytes]:
     return [xxh3_128_digest(salt + f"{each.direction}\0{each.external_id}".encode()) for each in records]
 
@@ -35,10 +41,10 @@ def content_of(record: Record) -> bytes:
     """Tells a record sent again from a different one under the same identity."""
     other = record.counterparty.fingerprint if record.counterparty else ""
     facts = (
-        *(record.occurred_ms, record.amount_minor, record.type, record.channel, record.status),
-        *(record.customer, record.account, other, record.device),
-        *(record.currency, record.country, record.network, record.location, record.attributes),
-    )
+        record.occurred_ms, record.amount_minor, record.type, record.channel, record.status,
+        record.customer, record.account, other, record.device,
+        record.currency, record.country, record.network, record.location, record.attributes,
+    )  # fmt: skip
     return xxh3_64_digest(_encode(facts))
 
 
@@ -54,7 +60,7 @@ class Batch:
     _lease: cython.ulonglong
     _by_digest: dict[bytes, Journal]
     journals = cython.declare(list, visibility="readonly")  # by tag
-    appends = cython.declare(list, visibility="readonly")  # by tag: each a digest and a tail row
+    _recalled: list[list[bytes]]  # by tag, the markers of records that were counted before
 
     def __init__(self, lenses: list[Lens], timezone: str, lease: int) -> None:
         self._lenses = lenses
@@ -62,32 +68,31 @@ class Batch:
         self._lease = lease
         self._by_digest = {}
         self.journals = [[] for _ in TAGS]
-        self.appends = [[] for _ in TAGS]
+        self._recalled = [[] for _ in TAGS]
 
-    def add(
-        self, record: Record, identity: bytes, reading: Reading | None, append: cython.bint
-    ) -> list[bytes]:
-        """Count the record if `append`, and read it if it has a `reading`. Returns its digests and rows."""
-        other = record.counterparty.fingerprint if record.counterparty else ""
-        account = record.account
-        names = (account, record.customer, other, record.device, account and other and f"{account}\0{other}")
+    def add(self, record: Record, identity: bytes, reading: Reading | None, append: cython.bint) -> None:
+        """Count the record if `append`, and read it if it has a `reading`."""
+        counterparty, account = record.counterparty, record.account
+        other = counterparty.fingerprint if counterparty is not None else ""
+        pair = f"{account}\0{other}" if account and other and len(self._lenses) > 4 else ""
+        names = (account, record.customer, other, record.device, pair)
         lens: Lens
         digests = [_digest(lens.salt, names[lens.entity]) for lens in self._lenses]
-        time_ms: cython.ulonglong = record.occurred_ms
-        clock_s: cython.ulonglong = (max(0, min(record.occurred_ms, record.received_ms)) + 999) // 1000
-        time_s = time_ms // 1000
+        time_ms: cython.longlong = record.occurred_ms
+        received_ms: cython.longlong = record.received_ms
+        clock_s: cython.ulonglong = (max(0, min(time_ms, received_ms)) + 999) // 1000
+        time_s: cython.longlong = time_ms // 1000
         local = local_minute(self._timezone, time_ms // 60000)
+        hour: cython.ulonglong = local.hour
         base_kind: cython.ulonglong = kind_of(record.direction, record.status, record.type, record.channel)
         amount: cython.ulonglong = record.amount_minor
-        entries = []
-        digest: bytes
-        for number, digest in enumerate(digests):
+        number: cython.Py_ssize_t
+        for number in range(len(digests)):
+            digest: bytes = digests[number]
             if not digest:
                 continue
             lens = self._lenses[number]
-            kind: cython.ulonglong = base_kind
-            if lens.entity == CUSTOMER:
-                kind |= cython.cast(cython.ulonglong, local.hour) << 4
+            kind: cython.ulonglong = base_kind | hour << 4 if lens.entity == CUSTOMER else base_kind
             if lens.matches is not None and not lens.matches(record):
                 kind |= cython.cast(cython.ulonglong, PLACEHOLDER)
             party: bytes = _other_party(lens.entity, digests)
@@ -101,12 +106,12 @@ class Batch:
                 amount,
                 profile_inputs(record, digests[DEVICE]) if lens.keeps_profile else b"",
             )
-            entries.append(digest + row)
-            if append:
-                self.appends[octets(digest)[15] & 15].append(entries[-1])
+            if not append:
+                self._recalled[octets(digest)[15] & 15].append(row[:8])
             if append or reading is not None:
-                self._journal(digest, lens).visit(Visit(row, reading, local, time_s))
-        return entries
+                visit: Visit = Visit(row, reading, local)
+                visit.time_s, visit.hour = time_s, hour
+                self._journal(digest, lens).visit(visit, append)
 
     @cython.cfunc
     def _journal(self, digest: bytes, lens: Lens) -> Journal:
@@ -115,6 +120,42 @@ class Batch:
             journal = self._by_digest[digest] = Journal(digest, lens)
             self.journals[octets(digest)[15] & 15].append(journal)
         return journal
+
+    def appends(self, tag: int, most_rows: cython.Py_ssize_t) -> list[Append]:
+        """The tag's new rows, in runs of at most `most_rows`."""
+        runs: list[Append] = []
+        room: cython.Py_ssize_t = 0
+        journal: Journal
+        row: bytes
+        for journal in self.journals[tag]:
+            rows: list[bytes] = journal.new_rows
+            while rows:
+                if not room:
+                    runs.append(Append([], [], []))
+                    room = most_rows
+                run, taken, rows = runs[-1], rows[:room], rows[room:]
+                run.digests.append(journal.digest)
+                run.rows.append(b"".join(taken))
+                markers: list[bytes] = run.markers
+                for row in taken:
+                    markers.append(row[:8])
+                room -= len(taken)
+        return runs
+
+    def markers(self, tag: int, shared: set[int]) -> tuple[list[bytes], list[bytes]]:
+        """The tag's markers: of the records that we alone wrote, and of the rest.
+
+        `shared` has the first words of the identities that another writer has touched.
+        """
+        alone: list[bytes] = []
+        others: list[bytes] = self._recalled[tag].copy()
+        journal: Journal
+        row: bytes
+        for journal in self.journals[tag]:
+            for row in journal.new_rows:
+                is_shared = shared and (words(row)[0] ^ words(journal.digest)[0]) in shared
+                (others if is_shared else alone).append(row[:8])
+        return alone, others
 
     def read(self) -> int:
         """Fill in the readings from the loaded journals. Returns how many visits were read out of place."""

@@ -8,6 +8,7 @@ cdef class Journal:
     cdef readonly bytes digest
     cdef readonly Py_ssize_t tail_rows
     cdef public dict pages
+    cdef list[bytes] new_rows
     cdef Lens _lens
     cdef list[Visit] _visits
     cdef bytes _base, _tail
@@ -15,7 +16,7 @@ cdef class Journal:
     cdef Py_ssize_t _base_rows, _listed_pages
     cdef long long _clock_s
 
-    cdef void visit(self, Visit visit)
+    cdef void visit(self, Visit visit, bint append)
     cdef Py_ssize_t read(self, Tally tally)
     cdef bint _place(self, Visit visit, Py_ssize_t guess)
     cdef void _place_folded(self, Visit visit)

@@ -55,12 +55,15 @@ class Journal:
     def __init__(self, digest: bytes, lens: Lens) -> None:
         self.digest = digest
         self.pages: dict[int, bytes] | None = None
+        self.new_rows: list[bytes] = []
         self._lens = lens
         self._visits: list[Visit] = []
 
     @cython.cfunc
-    def visit(self, visit: Visit) -> cython.void:
+    def visit(self, visit: Visit, append: cython.bint) -> cython.void:
         self._visits.append(visit)
+        if append:
+            self.new_rows.append(visit.row)
 
     def load(self, base: bytes | None, tail: bytes | None) -> bool:
         """Returns whether the journal has pages."""
@@ -144,7 +147,12 @@ class Journal:
                     by_slot.setdefault(page_id >> 32, []).append(page)
             measure: Measure
             for measure in self._lens.measures:
-                tally.read(measure, readers, table, by_slot.get(measure.page_slot, _NO_PAGES))
+                tally.read(
+                    measure,
+                    readers,
+                    table,
+                    by_slot.get(measure.page_slot, _NO_PAGES) if by_slot else _NO_PAGES,
+                )
         if readers and self._lens.keeps_profile:
             self._read_signals(readers)
         return misplaced

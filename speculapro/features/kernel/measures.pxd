@@ -16,6 +16,7 @@ cdef class Lens:
 cdef class Visit:
     cdef bytes row
     cdef object reading, local
+    cdef list values
     cdef long long time_s, clock_s, hour, start_s, end_s
     cdef Py_ssize_t before, through
     cdef bint is_pending

@@ -80,12 +80,12 @@ class Lens:
 class Visit:
     """One record's appearance in one journal."""
 
-    def __init__(self, row: bytes, reading: Reading | None, local: LocalTime, time_s: int) -> None:
+    def __init__(self, row: bytes, reading: Reading | None, local: LocalTime) -> None:
         self.row = row
         self.reading: Any = reading  # only visits that have one are read
+        self.values = reading.values if reading is not None else []
         self.local = local
-        self.time_s = time_s
-        self.hour = local.hour
+        self.time_s = self.hour = 0
         # Set once the row is found: the rows before it, those and its own, and the entity's clock there.
         self.before = self.through = self.clock_s = 0
         # Scratch for the feature being read.

@@ -1,3 +1,4 @@
+from libc.math cimport asin, cos, sin, sqrt
 from speculapro.features.kernel.rows cimport length_at, party_hash, party_of
 from speculapro.features.kernel.words cimport doubles, words
 

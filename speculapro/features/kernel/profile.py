@@ -10,9 +10,9 @@ A stored profile is words, then the latest time of each event type in MessagePac
 Times in words 2, 3 and 6 are in ms plus one, so that 0 means never.
 """
 
+import math
 import struct
 from functools import lru_cache
-from math import asin, cos, radians, sin, sqrt
 
 import cython
 import msgspec
@@ -22,6 +22,8 @@ from speculapro.features.readings import Signals
 from speculapro.records.model import Record
 
 if not cython.compiled:  # otherwise the .pxd file imports them
+    from math import asin, cos, sin, sqrt
+
     from speculapro.features.kernel.rows import length_at, party_hash, party_of
     from speculapro.features.kernel.words import doubles, words
 
@@ -32,7 +34,8 @@ COUNTERPARTY = cython.declare(cython.ulonglong, 3)
 MOST_KEPT = (128, 64, 128, 1024)  # of each sort above; the one unseen for longest makes room
 MOST_EVENT_TYPES = 64
 LIFE_S = cython.declare(cython.longlong, 180 * 86400)
-EARTH_RADIUS_KM = 6371.0088
+EARTH_RADIUS_KM = cython.declare(cython.double, 6371.0088)
+RADIAN = cython.declare(cython.double, math.pi / 180)
 
 _HEADER = struct.pack("<9Q", 9, *[0] * 8)
 _pack_time = struct.Struct("<Q").pack
@@ -114,9 +117,9 @@ class Profile:
         network: cython.double = self._hours_known(NETWORK, word[8], time_ms, already_noted)
         other: cython.double = self._hours_known(COUNTERPARTY, party_of(word, 2), time_ms, already_noted)
         signals = Signals(
-            *(device < 0, max(device, 0.0), other < 0, max(other, 0.0)),
-            *(country < 0, max(country, 0.0), network < 0, max(network, 0.0)),
-        )
+            device < 0, max(device, 0.0), other < 0, max(other, 0.0),
+            country < 0, max(country, 0.0), network < 0, max(network, 0.0),
+        )  # fmt: skip
         last_payment: cython.longlong = words(self._state)[2]
         if last_payment:
             signals.has_previous_txn = True
@@ -212,9 +215,11 @@ class Profile:
         at: cython.Py_ssize_t = 6 if again and cython.cast(cython.longlong, state[3]) == time_ms + 1 else 3
         if not state[at]:
             return
-        here, there = radians(latitude), radians(doubles(self._state)[at + 1])
-        east = radians(longitude - doubles(self._state)[at + 2])
-        chord = sin((here - there) / 2) ** 2 + cos(here) * cos(there) * sin(east / 2) ** 2
+        here: cython.double = latitude * RADIAN
+        there: cython.double = doubles(self._state)[at + 1] * RADIAN
+        north: cython.double = sin((here - there) / 2)
+        east: cython.double = sin((longitude - doubles(self._state)[at + 2]) * RADIAN / 2)
+        chord: cython.double = north * north + cos(here) * cos(there) * (east * east)
         minutes: cython.double = max(0, time_ms + 1 - cython.cast(cython.longlong, state[at])) / 60000.0
         signals.km_from_last = 2 * EARTH_RADIUS_KM * asin(sqrt(min(chord, 1.0)))
         signals.minutes_since_last_location = minutes

@@ -105,7 +105,7 @@ class Tally:
                 stop: cython.Py_ssize_t = visit.before if measure.exclude_current else visit.through
                 self._add_rows(rows, added, stop)
                 added = max(added, stop)
-                visit.reading.values[measure.column] = self._value()
+                visit.values[measure.column] = self._value()
                 visit.is_pending = False
 
     @cython.cfunc
@@ -161,12 +161,16 @@ class Tally:
     def _add_rows(
         self, table: cython.p_ulonglong, first: cython.Py_ssize_t, stop: cython.Py_ssize_t
     ) -> cython.void:
+        start_s: cython.longlong = self._start_s
+        end_s: cython.longlong = self._end_s
         at: cython.Py_ssize_t
         for at in range(5 * first, 5 * stop, 5):
             time_s: cython.longlong = table[at]
-            if not (self._start_s <= time_s < self._end_s and self._accepts(table[at + 1])):
+            if not (start_s <= time_s < end_s and self._accepts(table[at + 1])):
                 continue
-            if not self._measure.is_distinct:
+            if self._measure.agg == COUNT:
+                self._count += 1
+            elif not self._measure.is_distinct:
                 amount: cython.double = cython.cast(cython.longlong, table[at + 2])
                 self._add(1, amount, amount, amount, 0.0)
             elif table[at + 3]:

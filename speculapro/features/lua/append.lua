@@ -1,45 +1,51 @@
--- Adds each row to its journal's tail, unless its marker shows that it is there already.
--- ARGV: lease, entries (a journal's digest of 16 bytes, then a tail row)
+-- Adds rows to their journals' tails, except those whose markers show that they are there already.
+-- ARGV: lease, digests (16 bytes each), every row's marker (8 bytes each), then each journal's rows
 check_lease(ARGV[1])
-local blob, sub, byte = ARGV[2], string.sub, string.byte
-local tails, rows, markers, renew = {}, {}, {}, {}
-local stem = prefix .. 't'
-local at, count, size = 1, 0, #blob
+local markers = split(ARGV[3], 8)
+local stem, tails, renew = prefix .. 't', {}, {}
 
 -- Scripts cannot roll back, so every key is looked at before a row is written.
-while at < size do
-  local stop = at + 15 + 8 * byte(blob, at + 24)
-  local digest = sub(blob, at, at + 15)
-  local tail = stem .. digest
-  count = count + 1
-  tails[count], markers[count], rows[count] = tail, sub(blob, at + 16, at + 23), sub(blob, at + 16, stop)
-  if renew[tail] == nil then
-    renew[tail] = call('TTL', tail) < 192 * 86400
-    if renew[tail] then
-      call('EXPIRE', prefix .. 'b' .. digest, KEY_TTL_S)
-      call('EXPIRE', prefix .. 'p' .. digest, KEY_TTL_S)
-    end
+for i, digest in ipairs(split(ARGV[2], 16)) do
+  tails[i] = stem .. digest
+  if call('TTL', tails[i]) < 192 * 86400 then
+    renew[i] = true
+    call('EXPIRE', prefix .. 'b' .. digest, KEY_TTL_S)
+    call('EXPIRE', prefix .. 'p' .. digest, KEY_TTL_S)
   end
-  at = stop + 1
 end
 local unread = call('SMISMEMBER', prefix .. 'unread', unpack(markers))
 local guarded = {}
 if call('EXISTS', prefix .. 'guarded') == 1 then
   guarded = call('ZMSCORE', prefix .. 'guarded', unpack(markers))
 end
-
-local added = {}
-for i = 1, count do
-  if unread[i] == 0 and not guarded[i] then
-    call('APPEND', tails[i], rows[i])
+local there, added = {}, {}
+for i = 1, #markers do
+  if unread[i] == 1 or guarded[i] then
+    there[markers[i]] = true
+  else
     added[#added + 1] = markers[i]
-    if renew[tails[i]] then
-      call('EXPIRE', tails[i], KEY_TTL_S)
-      renew[tails[i]] = false
-    end
   end
 end
+
+local function not_yet_there(rows)
+  local kept, at = {}, 1
+  while at < #rows do
+    local next_at = at + 8 * string.byte(rows, at + 8)
+    if not there[string.sub(rows, at, at + 7)] then
+      kept[#kept + 1] = string.sub(rows, at, next_at - 1)
+    end
+    at = next_at
+  end
+  return table.concat(kept)
+end
+
 if #added > 0 then
+  for i = 1, #tails do
+    call('APPEND', tails[i], #added == #markers and ARGV[3 + i] or not_yet_there(ARGV[3 + i]))
+    if renew[i] then
+      call('EXPIRE', tails[i], KEY_TTL_S)
+    end
+  end
   call('SADD', prefix .. 'unread', unpack(added))
   call('EXPIRE', prefix .. 'unread', KEY_TTL_S)
 end
