@@ -22,4 +22,5 @@ setup(
     ],
     package_dir={"speculapro": "speculapro", "speculapro_supervisor": "supervisor/speculapro_supervisor"},
     ext_modules=extensions,
+    options={"build_ext": {"parallel": 4}},
 )

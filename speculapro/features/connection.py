@@ -108,7 +108,7 @@ class Connection:
         pool = self._client.connection_pool
         socket = await pool.get_connection()
         try:
-            await socket.send_packed_command(b"".join(map(_pack, commands)), False)
+            await socket.send_packed_command(list(map(_pack, commands)), False)
             return [await _reply(socket) for _ in commands]
         except BaseException:
             await socket.disconnect(nowait=True)  # or the next trip would read this one's replies

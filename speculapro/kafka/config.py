@@ -48,11 +48,10 @@ def consumer_config(settings: Settings, group: str) -> dict[str, Any]:
         "fetch.max.bytes": 4 * 1024 * 1024,
         "max.partition.fetch.bytes": 256 * 1024,
         "fetch.queue.backoff.ms": 10,
-        "fetch.wait.max.ms": 100,
+        # Or the broker would answer a fetch for each single record.
+        "fetch.min.bytes": 64 * 1024,
+        "fetch.wait.max.ms": 100 if group == settings.persist_group else 50,
     }
-    if group == settings.persist_group:
-        # Nothing waits on the persister, so the broker need not answer a fetch for each single record.
-        config["fetch.min.bytes"] = 64 * 1024
     if settings.kafka.group_protocol == "classic":
         session_ms = int(settings.kafka.session_timeout_s * 1000)
         config |= {

@@ -3,4 +3,4 @@ from speculapro.features.kernel.measures cimport Lens, Visit
 from speculapro.features.kernel.profile cimport profile_inputs
 from speculapro.features.kernel.rows cimport party_hash, tail_row
 from speculapro.features.kernel.tally cimport Tally
-from speculapro.features.kernel.words cimport octets, words
+from speculapro.features.kernel.words cimport octets, prefix_of, words

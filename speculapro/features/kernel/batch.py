@@ -17,7 +17,7 @@ if not cython.compiled:  # otherwise the .pxd file imports them
     from speculapro.features.kernel.profile import profile_inputs
     from speculapro.features.kernel.rows import party_hash, tail_row
     from speculapro.features.kernel.tally import Tally
-    from speculapro.features.kernel.words import octets, words
+    from speculapro.features.kernel.words import octets, prefix_of, words
 
 ACCOUNT = cython.declare(cython.Py_ssize_t, ENTITIES.index("account"))
 CUSTOMER = cython.declare(cython.Py_ssize_t, ENTITIES.index("customer"))
@@ -58,6 +58,7 @@ class Batch:
     _lenses: list[Lens]
     _timezone: str
     _lease: cython.ulonglong
+    _scratch: bytearray
     _by_digest: dict[bytes, Journal]
     journals = cython.declare(list, visibility="readonly")  # by tag
     _recalled: list[list[bytes]]  # by tag, the markers of records that were counted before
@@ -66,6 +67,7 @@ class Batch:
         self._lenses = lenses
         self._timezone = timezone
         self._lease = lease
+        self._scratch = bytearray(40)
         self._by_digest = {}
         self.journals = [[] for _ in TAGS]
         self._recalled = [[] for _ in TAGS]
@@ -97,6 +99,7 @@ class Batch:
                 kind |= cython.cast(cython.ulonglong, PLACEHOLDER)
             party: bytes = _other_party(lens.entity, digests)
             row: bytes = tail_row(
+                self._scratch,
                 words(identity)[0] ^ words(digest)[0],
                 self._lease,
                 clock_s,
@@ -107,7 +110,7 @@ class Batch:
                 profile_inputs(record, digests[DEVICE]) if lens.keeps_profile else b"",
             )
             if not append:
-                self._recalled[octets(digest)[15] & 15].append(row[:8])
+                self._recalled[octets(digest)[15] & 15].append(prefix_of(row, 8))
             if append or reading is not None:
                 visit: Visit = Visit(row, reading, local)
                 visit.time_s, visit.hour = time_s, hour
@@ -138,7 +141,7 @@ class Batch:
                 run.rows.append(b"".join(taken))
                 markers: list[bytes] = run.markers
                 for row in taken:
-                    markers.append(row[:8])
+                    markers.append(prefix_of(row, 8))
                 room -= len(taken)
         return runs
 
@@ -154,7 +157,7 @@ class Batch:
         for journal in self.journals[tag]:
             for row in journal.new_rows:
                 is_shared = shared and (words(row)[0] ^ words(journal.digest)[0]) in shared
-                (others if is_shared else alone).append(row[:8])
+                (others if is_shared else alone).append(prefix_of(row, 8))
         return alone, others
 
     def read(self) -> int:

@@ -2,7 +2,7 @@ from speculapro.features.kernel.measures cimport Lens, Measure, Visit
 from speculapro.features.kernel.profile cimport Profile
 from speculapro.features.kernel.rows cimport age_s_at, clock_at, length_at, time_of, unpack
 from speculapro.features.kernel.tally cimport Tally
-from speculapro.features.kernel.words cimport words
+from speculapro.features.kernel.words cimport prefix_of, words
 
 cdef class Journal:
     cdef readonly bytes digest

@@ -18,7 +18,7 @@ if not cython.compiled:  # otherwise the .pxd file imports them
     from speculapro.features.kernel.profile import Profile
     from speculapro.features.kernel.rows import age_s_at, clock_at, length_at, time_of, unpack
     from speculapro.features.kernel.tally import Tally
-    from speculapro.features.kernel.words import words
+    from speculapro.features.kernel.words import prefix_of, words
 
 _HEADER = struct.Struct("<QIIQ")
 _LISTING = struct.Struct("<QQ")
@@ -30,7 +30,7 @@ _LOW_32 = cython.declare(cython.ulonglong, 0xFFFFFFFF)
 class Limits(msgspec.Struct, frozen=True, kw_only=True):
     """When rows move from one form to the next. No answer depends on these."""
 
-    tail_rows: int = 16
+    tail_rows: int = 32
     raw_rows: int = 512
     # A row without a snapshot holds a fold back until the tail is this long and the row this old.
     blocked_rows: int = 512
@@ -266,7 +266,7 @@ class Journal:
             if time_of(rows, at) >= first_kept_s and rows[at] & 12 != 12:
                 kept[size], kept[size + 1], kept[size + 2] = rows[at], rows[at + 1], rows[at + 2]
                 size += 3
-        return bytes(buffer[: 8 * size])
+        return prefix_of(buffer, 8 * size)
 
     @cython.cfunc
     def _profile_after_fold(self, folded: cython.Py_ssize_t) -> bytes:

@@ -3,7 +3,7 @@ cdef class Measure:
     cdef long long window_s, width_s, kept_s, skipped_buckets
     cdef unsigned long long flows, mask, pattern
     cdef bytes types, channels
-    cdef bint is_distinct, has_lists, same_hour, exclude_current
+    cdef bint is_distinct, is_plain, has_lists, same_hour, exclude_current
     cdef double scale
 
 cdef class Lens:

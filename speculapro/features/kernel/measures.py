@@ -11,6 +11,8 @@ from speculapro.features.readings import Reading
 from speculapro.features.windows import DAY_S, RESOLUTIONS, LocalTime, resolution_of
 from speculapro.records.model import DIRECTIONS
 
+_NO_VALUES: list[int | float] = []
+
 
 @cython.cclass
 class Measure:
@@ -36,6 +38,7 @@ class Measure:
         self.types = types.tobytes()
         self.channels = channels.tobytes()
         self.has_lists = len(types) > 1 or len(channels) > 1
+        self.is_plain = feature.agg in ("count", "sum", "avg", "max") and not self.has_lists
         # A single type or channel is one comparison on the row's kind.
         mask, pattern = (31 << 4 if self.same_hour else 0), 0
         for hashes, shift in ((types, 10), (channels, 37)):
@@ -83,7 +86,7 @@ class Visit:
     def __init__(self, row: bytes, reading: Reading | None, local: LocalTime) -> None:
         self.row = row
         self.reading: Any = reading  # only visits that have one are read
-        self.values = reading.values if reading is not None else []
+        self.values = reading.values if reading is not None else _NO_VALUES
         self.local = local
         self.time_s = self.hour = 0
         # Set once the row is found: the rows before it, those and its own, and the entity's clock there.

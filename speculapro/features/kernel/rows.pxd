@@ -1,7 +1,8 @@
-from speculapro.features.kernel.words cimport words
+from speculapro.features.kernel.words cimport prefix_of, words
 
 cdef unsigned long long party_hash(bytes digest)
 cdef bytes tail_row(
+    bytearray scratch,
     unsigned long long marker,
     unsigned long long lease,
     unsigned long long clock_s,

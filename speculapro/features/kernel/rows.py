@@ -18,7 +18,7 @@ from xxhash import xxh3_64_intdigest
 from speculapro.records.model import DIRECTIONS
 
 if not cython.compiled:  # otherwise the .pxd file imports them
-    from speculapro.features.kernel.words import words
+    from speculapro.features.kernel.words import prefix_of, words
 
 EVENT = DIRECTIONS.index("event")
 STATUS_CODES = {"": 0, "completed": 0, "pending": 0, "failed": 1, "reversal": 2}
@@ -50,6 +50,7 @@ def party_hash(digest: bytes) -> cython.ulonglong:
 
 @cython.cfunc
 def tail_row(
+    scratch: bytearray,
     marker: cython.ulonglong,
     lease: cython.ulonglong,
     clock_s: cython.ulonglong,
@@ -62,14 +63,13 @@ def tail_row(
     length: cython.ulonglong = 5 + len(inputs) // 8
     if length > 0xFF or time_s >> 32 or amount >> 50:
         raise ValueError("a record is outside the limits that decoding enforces")
-    buffer = bytearray(40)
-    row: cython.p_ulonglong = words(buffer)
+    row: cython.p_ulonglong = words(scratch)
     row[0] = marker
     row[1] = clock_s << 32 | (lease & 0xFFFFFF) << 8 | length
     row[2] = kind
     row[3] = time_s << 32 | party & _LOW_32
     row[4] = party >> 32 << 50 | amount
-    return bytes(buffer) + inputs
+    return prefix_of(scratch, 40) + inputs if inputs else prefix_of(scratch, 40)
 
 
 @cython.cfunc

@@ -17,6 +17,7 @@ cdef class Tally:
     cdef inline bint _accepts(self, unsigned long long kind) noexcept
     cdef inline void _add(self, long long count, double total, double least, double most, double squares) noexcept
     cdef void _add_rows(self, unsigned long long* table, Py_ssize_t first, Py_ssize_t stop) noexcept
+    cdef void _add_plain_rows(self, unsigned long long* table, Py_ssize_t first, Py_ssize_t stop) noexcept
     cdef void _add_cells(self, bytes page)
     cdef void _add_parties(self, bytes page)
     cdef object _value(self)

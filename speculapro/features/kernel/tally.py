@@ -161,20 +161,45 @@ class Tally:
     def _add_rows(
         self, table: cython.p_ulonglong, first: cython.Py_ssize_t, stop: cython.Py_ssize_t
     ) -> cython.void:
-        start_s: cython.longlong = self._start_s
-        end_s: cython.longlong = self._end_s
+        if self._measure.is_plain:
+            self._add_plain_rows(table, first, stop)
+            return
         at: cython.Py_ssize_t
         for at in range(5 * first, 5 * stop, 5):
             time_s: cython.longlong = table[at]
-            if not (start_s <= time_s < end_s and self._accepts(table[at + 1])):
+            if not (self._start_s <= time_s < self._end_s and self._accepts(table[at + 1])):
                 continue
-            if self._measure.agg == COUNT:
-                self._count += 1
-            elif not self._measure.is_distinct:
+            if not self._measure.is_distinct:
                 amount: cython.double = cython.cast(cython.longlong, table[at + 2])
                 self._add(1, amount, amount, amount, 0.0)
             elif table[at + 3]:
                 self._distinct.add(table[at + 3])
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def _add_plain_rows(
+        self, table: cython.p_ulonglong, first: cython.Py_ssize_t, stop: cython.Py_ssize_t
+    ) -> cython.void:
+        """The common case, without branches: which rows match cannot be predicted."""
+        start_s: cython.longlong = self._start_s
+        end_s: cython.longlong = self._end_s
+        flows: cython.ulonglong = self._measure.flows
+        mask: cython.ulonglong = self._measure.mask
+        pattern: cython.ulonglong = self._pattern
+        count: cython.longlong = 0
+        most: cython.longlong = 0
+        total: cython.double = 0.0
+        at: cython.Py_ssize_t
+        for at in range(5 * first, 5 * stop, 5):
+            time_s: cython.longlong = table[at]
+            kind: cython.ulonglong = table[at + 1]
+            matches: cython.longlong = flows >> (kind & 15) & 1
+            matches &= (start_s <= time_s) & (time_s < end_s) & (kind & mask == pattern)
+            amount: cython.longlong = cython.cast(cython.longlong, table[at + 2]) & -matches
+            count += matches
+            total += amount
+            most = max(most, amount)
+        self._add(count, total, 0.0, most, 0.0)
 
     @cython.cfunc
     def _add_cells(self, page: bytes) -> cython.void:

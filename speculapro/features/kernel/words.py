@@ -37,5 +37,14 @@ def octets(data: Any) -> cython.p_uchar:
         return memoryview(data)
 
 
+@cython.cfunc
+def prefix_of(data: Any, size: cython.Py_ssize_t) -> bytes:
+    """A copy of the first `size` bytes, without Python's slicing."""
+    if cython.compiled:
+        return cython.cast(cython.p_char, data)[:size]
+    else:
+        return bytes(data[:size])
+
+
 def _whole_words(data: Any) -> memoryview:
     return memoryview(data)[: len(data) & ~7]
