@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, islice
 
 import numpy as np
 from confluent_kafka import KafkaError, Message, Producer, murmur2
@@ -15,7 +16,10 @@ from speculapro.kafka.producer import message_key, producer_config
 from speculapro.settings import Settings
 
 _TIMEOUT_S = 600
-_TICK_S = 0.001
+_TICK_S = 0.005
+# librdkafka sends a request for each partition. Sent sooner, they cost the broker as much as the workers.
+_PACED_LINGER_MS = 250
+_PREPARED_RECORDS = 200_000
 
 
 class Traffic:
@@ -63,10 +67,12 @@ class Traffic:
 
     def pace(self, start: int, stop: int, rate: int) -> Column:
         """Send on a fixed schedule, whatever the workers do. Returns when each record was due."""
-        producer = self._producer()
+        producer = self._producer(**{"linger.ms": _PACED_LINGER_MS})
         producer.list_topics(self._topic.name, timeout=30)
+        records = self._records(start, stop)
+        prepared = list(islice(records, _PREPARED_RECORDS))
         began = time.monotonic() + 0.5  # by then the producer has its connection and its ID
-        for sent, (customer, payload) in enumerate(self._records(start, stop)):
+        for sent, (customer, payload) in enumerate(chain(prepared, records)):
             while (early_s := began + sent / rate - time.monotonic()) > 0:
                 producer.poll(0)
                 time.sleep(max(early_s, _TICK_S))
