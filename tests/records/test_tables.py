@@ -55,7 +55,7 @@ SAVED = {
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
     "utf-16": CLEAN.encode("utf-16"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "title": 'Report, "March", all, of, it\n\nMade by;someone\n' + CLEAN,
     "header case": CLEAN.replace("id,full_name,note", 'ID,"Full\nName", Note '),
     "empty rows": CLEAN.replace("\n", "\n\n,,\n"),
@@ -120,7 +120,7 @@ def test_two_stray_quotes_do_not_swallow_the_rows_between_them(read):
         CLEAN + '3,Shop,"a',
         "id,note\n1,10.00\n2,20.00\n3,95",
         '{"id": "1"}\n{"id": "2"}\n\n{"id": "3',
-        gzip.compress((CLEAN + "3,Shop,").encode())[:-8],
+        gzip.compress((CLEAN + "3,Shop,").encode(), mtime=0)[:-8],
     ],
 )
 def test_a_cut_off_file_is_reported_and_its_whole_rows_are_kept(read, content):
@@ -150,7 +150,7 @@ def test_a_workbook_keeps_types_and_shown_zeros(read):
     book.active["A2"].number_format = "000"
     saved = io.BytesIO()
     book.save(saved)
-    (row,) = values(read(gzip.compress(saved.getvalue())))
+    (row,) = values(read(gzip.compress(saved.getvalue(), mtime=0)))
     assert (row["id"], row["full_name"].hour, row["note"]) == ("007", 14, Decimal("0.3"))
 
 
