@@ -32,7 +32,7 @@ def in_calls(items: list[bytes]) -> Iterator[list[bytes]]:
 
 
 def by_tag(prefixes: list[bytes], digests: Iterable[bytes]) -> Iterator[tuple[bytes, list[bytes]]]:
-    """The digests in order, in runs that one script call can take."""
+    """Digests, or entries that start with one, in order and in runs that one script call can take."""
     groups: dict[int, list[bytes]] = defaultdict(list)
     for digest in digests:
         groups[digest[15] & 15].append(digest)

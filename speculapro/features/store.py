@@ -3,7 +3,7 @@
 Every step can be repeated, by this writer or another, so a crash anywhere loses and doubles nothing.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from speculapro.features.connection import Command, Connection, LeaseExpired, script
 from speculapro.features.journals import Journals, unread_in
@@ -39,10 +39,11 @@ class _Work:
         self.recall = Recall(connection, plan)
         self.batch = Batch(plan.lenses, plan.workspace.timezone, lease)
         self.identities = identities_of(plan.keys.record_salt, list(records))
-        self.records: dict[bytes, Record] = {}
-        for identity, record in zip(self.identities, records, strict=True):
-            self.records.setdefault(identity, record)
-        self.contents = {identity: content_of(record) for identity, record in self.records.items()}
+        self.records = records
+        self.own_contents = list(map(content_of, records))
+        # Of each identity, the content that counts: its first record's, unless Redis has an earlier one.
+        self.contents = dict(zip(reversed(self.identities), reversed(self.own_contents), strict=True))
+        self.positions: dict[bytes, int] = {}  # of the first record that has that content
         self.readings: dict[bytes, Reading | None] = {}
         self.unsaved: list[bytes] = []
         self.incomplete: dict[bytes, bytes] = {}  # entries whose snapshots lack some of the plan's features
@@ -79,7 +80,10 @@ class FeatureStore:
         unread = unread_in(asking, await self._save_snapshots(work, asking))
         folding = self._journals.folding(plan.keys, due, unread, lease, plan.workspace.timezone)
         await self._connection.run([*self._journals.settling(plan.keys, work.batch, work.shared), *folding])
-        return [work.readings.pop(identity, None) for identity in work.identities]
+        readings: list[Reading | None] = [None] * len(records)
+        for identity, position in work.positions.items():
+            readings[position] = work.readings[identity]
+        return readings
 
     async def _claim(self, work: _Work) -> None:
         plan, contents = work.plan, work.contents
@@ -89,11 +93,13 @@ class FeatureStore:
         ]
         known = pairs(await self._connection.run(commands))
         work.shared.update(known)
+        contents.update({identity: entry[:CONTENT_BYTES] for identity, entry in known.items()})
         zeros = [0 if feature.is_count else 0.0 for feature in plan.features]
-        for identity, record in work.records.items():
-            entry = known.get(identity)
-            if entry and entry[:CONTENT_BYTES] != contents[identity]:
+        for position, identity in enumerate(work.identities):
+            if identity in work.positions or work.own_contents[position] != contents[identity]:
                 continue
+            work.positions[identity] = position
+            record, entry = work.records[position], known.get(identity)
             is_read = record.direction != "event" and not record.backfill
             reading = Reading(zeros.copy(), _NO_SIGNALS) if is_read else None
             is_new = not (entry and has_snapshot(entry))
@@ -135,22 +141,26 @@ class FeatureStore:
 
     async def release(self, workspace: Workspace, records: Sequence[Record]) -> None:
         """Start the replay window for records whose results are committed."""
+        keys = Keys(workspace)
+        identities = identities_of(keys.record_salt, list(records))
+        released = map(bytes.__add__, identities, map(content_of, records))
         commands = [
             script("release", prefix, self._replay_ttl_ms, b"".join(run))
-            for prefix, run in _identities_by_tag(Keys(workspace), records)
+            for prefix, run in by_tag(keys.prefixes, released)
         ]
         await self._connection.run(commands)
 
     async def conflicts(self, workspace: Workspace, records: Sequence[Record]) -> list[bool]:
         """For each record, whether its identity is remembered with any other content, status included."""
         keys = Keys(workspace)
+        identities = identities_of(keys.record_salt, list(records))
         commands = [
-            script("peek", prefix, b"".join(run)) for prefix, run in _identities_by_tag(keys, records)
+            script("peek", prefix, b"".join(run)) for prefix, run in by_tag(keys.prefixes, identities)
         ]
         known = pairs(await self._connection.run(commands))
         return [
             identity in known and known[identity] != content_of(record)
-            for identity, record in zip(identities_of(keys.record_salt, list(records)), records, strict=True)
+            for identity, record in zip(identities, records, strict=True)
         ]
 
     async def mark_present(self, workspace: Workspace) -> None:
@@ -171,10 +181,6 @@ class FeatureStore:
                 await self._connection.run(doomed)
                 doomed = []
         await self._connection.run(doomed)
-
-
-def _identities_by_tag(keys: Keys, records: Sequence[Record]) -> Iterable[tuple[bytes, list[bytes]]]:
-    return by_tag(keys.prefixes, dict.fromkeys(identities_of(keys.record_salt, list(records))))
 
 
 def _presence_keys(workspace: Workspace) -> list[bytes]:

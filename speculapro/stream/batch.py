@@ -9,6 +9,7 @@ from confluent_kafka import Message
 from speculapro.db.connect import Connection
 from speculapro.kafka.admin import Topic
 from speculapro.kafka.subscription import Held
+from speculapro.records.normalise import MAX_AHEAD_MS
 from speculapro.stream import progress
 from speculapro.stream.progress import Progress
 from speculapro.telemetry.metrics import STEP_TIME
@@ -83,6 +84,6 @@ Handler = Callable[[Connection, Batch], Awaitable[None]]
 
 
 def received_ms(message: Message) -> int:
-    """When Kafka got the record; now, if it does not say."""
-    stamp = message.timestamp()[1]
-    return stamp if stamp > 0 else int(time.time() * 1000)
+    """When Kafka got the record; now, if it does not say, or a producer has stamped it far ahead."""
+    stamp, now_ms = message.timestamp()[1], time.time_ns() // 1_000_000
+    return stamp if 0 < stamp <= now_ms + MAX_AHEAD_MS else now_ms

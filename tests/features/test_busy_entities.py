@@ -78,3 +78,10 @@ def test_a_profile_keeps_the_64_latest_event_types(writer):
     *_, reading = writer.apply(Plan(new_workspace(), []), [*events, record(3669)])
     assert set(reading.signals.hours_since) == {each.type for each in events[6:]}
     assert reading.signals.hours_since["événement-69"] == 1.0
+
+
+def test_a_profile_filled_within_one_day_keeps_its_newest(writer):
+    plan = Plan(new_workspace(), [])
+    writer.apply(plan, [record(n, device=f"d-{n}") for n in range(130)])
+    readings = writer.apply(plan, [record(200, device=name) for name in ("d-128", "d-129", "d-1")])
+    assert [each.signals.device_is_new for each in readings] == [False, False, True]

@@ -186,3 +186,26 @@ def test_a_damaged_journal_is_an_error_and_not_a_number(writer, plan, client):
     client.append(tail, "junk")
     with pytest.raises(ValueError, match="rebuild"):
         writer.apply(plan, [record()])
+
+
+@pytest.mark.parametrize("round_trips", [1, 2, 9])
+def test_the_record_that_won_is_read_even_behind_its_loser_in_a_batch(writer, plan, round_trips):
+    winner = record()
+    writer.crash(plan, [winner], round_trips)
+    assert writer.values(plan, [replace(winner, status="pending"), winner, record()]) == [None, [1], [2]]
+
+
+@pytest.mark.parametrize("winner_is_committed", [False, True])
+def test_committing_a_loser_starts_the_window_only_for_a_committed_winner(
+    writer, plan, client, winner_is_committed
+):
+    winner = record()
+    loser = replace(winner, status="pending")
+    writer.apply(plan, [winner])
+    writer.release(plan, [winner] * winner_is_committed)
+    writer.apply(plan, [loser])
+    writer.release(plan, [loser])
+    for _ in range(6):
+        let_a_quarter_window_pass(client, plan)
+        traffic(writer, plan)
+    assert writer.run(writer.store.conflicts(plan.workspace, [loser])) == [not winner_is_committed]

@@ -68,6 +68,13 @@ def _hours(later_ms: cython.longlong, earlier_ms: cython.longlong) -> cython.dou
     return max(0, later_ms - earlier_ms) / 3600000.0
 
 
+@cython.cfunc
+@cython.exceptval(check=False)
+def _staleness_rank(state: cython.p_ulonglong, at: cython.Py_ssize_t) -> cython.ulonglong:
+    """Lowest for the pair to forget: the day last seen, then the time first seen."""
+    return (state[at] & 0xFFFF) << 48 | state[at + 1]
+
+
 @cython.final
 @cython.cclass
 class Profile:
@@ -159,7 +166,7 @@ class Profile:
         for each in range(9, len(self._state) >> 3, 2):
             if state[each] >> 62 == sort:
                 kept += 1
-                if not at or state[each] & 0xFFFF < state[at] & 0xFFFF:
+                if not at or _staleness_rank(state, each) < _staleness_rank(state, at):
                     at = each
         if kept < MOST_KEPT[sort]:
             at = len(self._state) >> 3

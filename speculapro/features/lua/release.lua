@@ -1,13 +1,29 @@
 -- Moves committed records' entries into a ring of hashes, of which the oldest is dropped at each turn.
 -- Only releases turn the ring, so the replay window stands still during an outage.
--- ARGV: the replay window in ms, identities (16 bytes each)
+-- ARGV: the replay window in ms, then for each record its identity (16 bytes) and content hash (8)
 local window_ms = tonumber(ARGV[1])
 local opened, turn = prefix .. 'open', prefix .. 'turn'
-local identities = split(ARGV[2], 16)
-local fields = {}
+local identities, fields = {}, {}
+for i = 1, #ARGV[2] / 24 do
+  identities[i] = string.sub(ARGV[2], 24 * i - 23, 24 * i - 8)
+end
+
+-- A record that lost to other content closes only an entry that was committed before.
+local function may_close(i, entry)
+  if string.sub(entry, 1, 8) == string.sub(ARGV[2], 24 * i - 7, 24 * i) then
+    return true
+  end
+  for slot = 0, RING - 1 do
+    if call('HEXISTS', prefix .. 'done' .. slot, identities[i]) == 1 then
+      return true
+    end
+  end
+  return false
+end
+
 for i, entry in ipairs(call('HMGET', opened, unpack(identities))) do
   -- An entry without a snapshot belongs to a writer that is still at work.
-  if entry and #entry > 9 then
+  if entry and #entry > 9 and may_close(i, entry) then
     fields[#fields + 1] = identities[i]
     fields[#fields + 1] = entry
   end
