@@ -21,10 +21,11 @@ class LossyProxy(socketserver.ThreadingTCPServer):
         self.lost = threading.Event()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
-    def lose_reply_to(self, script_name: str) -> None:
+    def lose_reply_to(self, name: str) -> None:
+        """A script, or in capitals a plain command."""
         self.lost.clear()
-        self.doomed = script(script_name, b"")[1]
-        assert self.lost.wait(90), f"nobody ran {script_name}"
+        self.doomed = f"\r\n{name}\r\n".encode() if name.isupper() else script(name, b"")[1]
+        assert self.lost.wait(90), f"nobody ran {name}"
 
     def __exit__(self, *details) -> None:
         self.shutdown()
