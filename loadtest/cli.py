@@ -15,7 +15,7 @@ from loadtest import chart, report, scenarios
 from loadtest.baselines import flink, postgres, sql
 from loadtest.results import Result, add_result, read_results
 from loadtest.scenarios import Run
-from loadtest.servers import WARM_UP_S, ServerSource
+from loadtest.servers import ServerSource
 from loadtest.stream import StreamTest
 from loadtest.workload import Workload
 from speculapro.cli import options as shared
@@ -70,14 +70,6 @@ class _Bench:
 @_number("--seconds", 20, 3_600, "Of the latency scenario.")
 @_number("--soak-seconds", 1_200, 86_400, "Of the soak.")
 @_number("--seed", 1, 2**32 - 1, "Of the workload.")
-@click.option(
-    "--broker-warm-up",
-    type=click.IntRange(0, 3600),
-    default=WARM_UP_S,
-    show_default=True,
-    metavar="SECONDS",
-    help="For the private broker's JVM, before the first scenario.",
-)
 @click.option("--rules", "rule_paths", multiple=True, metavar="PATH", help="Your own rule files or folders.")
 @click.option(
     "--env-file", type=click.Path(dir_okay=False, path_type=Path), help="Use the servers in this file."
@@ -107,7 +99,7 @@ def command(names: Sequence[str], out: Path, env_file: Path | None, reload: bool
         scratch = Path(
             exits.enter_context(tempfile.TemporaryDirectory(dir=out, prefix="servers-"))
         ).absolute()
-        servers = ServerSource(scratch, env_file, exits, given["broker_warm_up"])
+        servers = ServerSource(scratch, env_file, exits)
         bench = _Bench(scratch, out.absolute(), servers, reload, flink_python, run.workers)
         for name in chosen:
             note(f"{name}: running")

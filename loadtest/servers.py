@@ -10,7 +10,6 @@ from pathlib import Path
 
 from confluent_kafka.admin import AdminClient
 
-from loadtest.broker import warm_up
 from speculapro.errors import UsageError
 from speculapro.kafka.admin import Admin
 from speculapro.kafka.config import client_config
@@ -20,7 +19,6 @@ from speculapro.servers.postgres import start_postgres
 from speculapro.servers.redis import start_redis
 from speculapro.settings import Settings, from_mapping, read_env_file
 
-WARM_UP_S = 60
 _PRIVATE_SETTINGS = {
     "SP_HASH_KEY": "fixed, so that saved history can be used again",
     "SP_KAFKA_GROUP_PROTOCOL": "consumer",
@@ -49,20 +47,14 @@ class Servers:
 class ServerSource:
     """Gives each scenario topics and a group of its own, and if private a new PostgreSQL and Redis."""
 
-    def __init__(
-        self, directory: Path, env_file: Path | None, exits: ExitStack, warm_up_s: float = WARM_UP_S
-    ) -> None:
-        self._warm_up_s = warm_up_s
+    def __init__(self, directory: Path, env_file: Path | None, exits: ExitStack) -> None:
         self._directory = directory
         self._own_env = read_env_file(env_file) if env_file else None
         self._exits = exits
 
     @cached_property
     def _kafka(self) -> KafkaServer:
-        kafka = self._exits.enter_context(start_apache_kafka(self._directory, optimising=self._warm_up_s > 0))
-        if self._warm_up_s:
-            warm_up(from_mapping(kafka.env), self._warm_up_s)
-        return kafka
+        return self._exits.enter_context(start_apache_kafka(self._directory))
 
     @contextmanager
     def open(self, settings: Mapping[str, str]) -> Iterator[Servers]:

@@ -36,7 +36,7 @@ from speculapro.rules.files import load_rules
 from speculapro.workspaces import keys
 from speculapro.workspaces.audit import Actor
 
-WARM_UP_S = 10
+WARM_UP_S = 25  # a new broker spends its first seconds compiling itself
 
 
 async def create_key(tenants: Tenants) -> str:

@@ -63,9 +63,7 @@ def measure(servers: Servers, logs: Path, records: int) -> dict[str, object]:
 def main(records: int) -> None:
     with ExitStack() as exits:
         folder = Path(exits.enter_context(tempfile.TemporaryDirectory()))
-        row = measure(
-            exits.enter_context(ServerSource(folder, None, exits, warm_up_s=0).open({})), folder, records
-        )
+        row = measure(exits.enter_context(ServerSource(folder, None, exits).open({})), folder, records)
     print_rows([row], list(row), "table")
 
 

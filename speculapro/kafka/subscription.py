@@ -1,5 +1,6 @@
 """Membership of a consumer group, and the messages that are held until they are done."""
 
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,6 +11,9 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from speculapro.kafka.config import consumer_config
 from speculapro.settings import Settings
 from speculapro.telemetry import log
+
+# A commit for every small batch costs the broker more than serving the batch, and only tools read them.
+_COMMIT_EVERY_S = 1.0
 
 
 @dataclass
@@ -39,6 +43,8 @@ class Subscription:
         self._start_offset = start_offset
         self._paused = False
         self._acknowledged: dict[int, int] = {}
+        self._unsent: dict[int, int] = {}
+        self._commit_at = 0.0
         self._failure: Exception | None = None
         self._throttle = log.Throttle()
         self._consumer = Consumer(
@@ -55,6 +61,7 @@ class Subscription:
 
     def poll(self, limit: int, timeout_s: float) -> None:
         """Add to what is held. Partitions that are taken away meanwhile leave it."""
+        self._commit_if_due()
         items = self._consumer.consume(limit, timeout_s)
         if self._failure:
             raise self._failure
@@ -77,15 +84,27 @@ class Subscription:
             (self._consumer.pause if paused else self._consumer.resume)(places)
 
     def acknowledge(self, offsets: Mapping[int, int]) -> None:
-        """Tell Kafka, without waiting. What it refuses is sent again by a later call."""
-        news = {p: o for p, o in offsets.items() if p in self.owned and self._acknowledged.get(p) != o}
-        if news:
-            self._acknowledged |= news
-            self._consumer.commit(offsets=[TopicPartition(self._topic, *each) for each in news.items()])
+        """Tell Kafka soon, without waiting. What it refuses is sent again after a later call."""
+        self._unsent |= {p: o for p, o in offsets.items() if p in self.owned}
+        self._commit_if_due()
 
     def close(self) -> None:
         with suppress(KafkaException):
+            self._commit()
+        with suppress(KafkaException):
             self._consumer.close()
+
+    def _commit_if_due(self) -> None:
+        if self._unsent and time.monotonic() >= self._commit_at:
+            self._commit()
+
+    def _commit(self) -> None:
+        news = {p: o for p, o in self._unsent.items() if self._acknowledged.get(p) != o}
+        self._unsent = {}
+        if news:
+            self._acknowledged |= news
+            self._commit_at = time.monotonic() + _COMMIT_EVERY_S
+            self._consumer.commit(offsets=[TopicPartition(self._topic, *each) for each in news.items()])
 
     def _extend(self, partition: int | None, end: int, messages: list[Message]) -> None:
         if partition is not None and partition in self.owned:
@@ -116,6 +135,7 @@ class Subscription:
             self.owned.discard(place.partition)
             self.held.drop(place.partition)
             self._acknowledged.pop(place.partition, None)
+            self._unsent.pop(place.partition, None)
         if places:
             self._note("kafka: partitions revoked", places)
 

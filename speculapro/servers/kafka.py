@@ -67,17 +67,14 @@ def start_builtin_kafka(directory: Path, topics: Mapping[str, int], *, tied: boo
     return KafkaServer(directory.absolute(), manifest, tied=tied).start_new()
 
 
-def start_apache_kafka(directory: Path, *, tied: bool = True, optimising: bool = False) -> KafkaServer:
-    """An `optimising` JVM is slower for its first minute, and faster after it."""
+def start_apache_kafka(directory: Path, *, tied: bool = True) -> KafkaServer:
     directory = directory.absolute()
     java = programs.on_path("java", r"^\w+ (\d+)", 17)
     if not java:
         raise UserError("Apache Kafka needs Java 17 or later on PATH; install it, or use the built-in broker")
     jars = programs.cached(f"kafka-{APACHE_VERSION}", "Apache Kafka", _download) / "libs" / "*"
     home, port = unused(directory / "kafka"), free_port()
-    jvm = [str(java), "-Xmx768m", "-XX:+UseSerialGC", "-cp", str(jars)]
-    if not optimising:
-        jvm.append("-XX:TieredStopAtLevel=1")
+    jvm = [str(java), "-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", str(jars)]
 
     def format_storage() -> None:
         home.mkdir(mode=0o700)

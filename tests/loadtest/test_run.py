@@ -25,7 +25,7 @@ when: features.week > 1000.0 && features.large >= 1  # a comment
 
 
 def run(out, *arguments):
-    argv = [sys.executable, "-m", "loadtest", *SMALL, "--broker-warm-up=0", f"--out={out}", *arguments]
+    argv = [sys.executable, "-m", "loadtest", *SMALL, f"--out={out}", *arguments]
     done = subprocess.run(argv, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return read_results(out / "results.json")
