@@ -20,12 +20,12 @@ from speculapro.kafka.admin import Topic
 POLL_S = 0.01
 STALL_S = 120
 _PROGRESS = """
-SELECT array_agg(partition), array_agg(next_offset) FROM progress WHERE role = 'stream' AND topic_id = %s"""
+SELECT array_agg(partition), array_agg(next_offset) FROM progress WHERE role = %s AND topic_id = %s"""
 
 
 class CommitWatch:
-    def __init__(self, url: str, topic: Topic) -> None:
-        self._url, self._topic = url, topic
+    def __init__(self, url: str, topic: Topic, role: str = "stream") -> None:
+        self._url, self._topic, self._role = url, topic, role
         self._seen: list[tuple[float, Column]] = [(time.monotonic(), np.zeros(topic.partitions, np.int64))]
         self._stopping = threading.Event()
         self._thread = ThreadPoolExecutor(1)
@@ -55,9 +55,10 @@ class CommitWatch:
         return commit_times(self._seen[:], partitions, offsets)
 
     def _watch(self) -> None:
+        place = [self._role, self._topic.identity]
         with psycopg.connect(self._url, autocommit=True) as conn:
             while not self._stopping.wait(POLL_S):
-                [(partitions, offsets)] = conn.execute(_PROGRESS, [self._topic.identity], binary=True)
+                [(partitions, offsets)] = conn.execute(_PROGRESS, place, binary=True)
                 progress = self._seen[-1][1].copy()
                 progress[partitions or []] = offsets or []
                 if (progress != self._seen[-1][1]).any():

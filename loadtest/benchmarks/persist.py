@@ -14,6 +14,7 @@ from pathlib import Path
 import click
 import psycopg
 
+from loadtest.commits import CommitWatch
 from loadtest.servers import Servers, ServerSource
 from loadtest.tenants import Tenants
 from loadtest.traffic import Traffic
@@ -22,10 +23,8 @@ from loadtest.workload import Workload
 from speculapro.cli.output import print_rows
 from speculapro.dev.supervised import Supervised
 from speculapro.kafka.admin import Admin
-from speculapro.servers.process import wait_until
 
 WARM_UP = 10_000
-_DONE = "SELECT coalesce(sum(next_offset), 0) >= %s FROM progress WHERE role = 'persist'"
 _STORED = """
 SELECT count(*), pg_total_relation_size('record_ids')
     + (SELECT sum(pg_total_relation_size(relid)) FROM pg_partition_tree('records'))
@@ -36,20 +35,18 @@ def measure(servers: Servers, logs: Path, records: int) -> dict[str, object]:
     settings, workload, total = servers.settings, Workload(history_days=0), WARM_UP + records
     table, tenants = workload.table(0, total), Tenants(settings, 1, [], None)
     asyncio.run(tenants.create(table.take(slice(1))))
-    traffic = Traffic(settings, Admin(settings).topic(settings.topic), workload, table, tenants.names)
+    topic = Admin(settings).topic(settings.topic)
+    traffic = Traffic(settings, topic, workload, table, tenants.names)
     with (
         Supervised(logs, servers.env, "persist") as persister,
         psycopg.connect(settings.db_system_url, autocommit=True) as conn,
+        CommitWatch(settings.db_system_url, topic, "persist") as watch,
     ):
-
-        def wait_for(count: int) -> None:
-            wait_until(lambda: conn.execute(_DONE, [count]).fetchone() == (True,), "the persister", 600)
-
         traffic.send(0, WARM_UP)
-        wait_for(WARM_UP)
+        watch.wait_for(*traffic.places(0, WARM_UP), persister.require_running)
         with traffic.backlog(WARM_UP, total):
             meter, started = CpuMeter({"worker": [persister.pid], **servers.pids}), time.monotonic()
-        wait_for(total)
+        watch.wait_for(*traffic.places(WARM_UP, total), persister.require_running)
         seconds, cpu_us = time.monotonic() - started, meter.microseconds_each(records)
         [(stored, size)] = conn.execute(_STORED).fetchall()
     if stored != total:
