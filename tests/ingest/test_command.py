@@ -4,7 +4,7 @@ import json
 import uuid
 
 import pytest
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from speculapro.kafka.config import client_config
 from tests.support.pipeline import command, create_workspace, drain, invoke, listing
@@ -33,7 +33,7 @@ def on_the_topic(stack, tenant):
     options = {"group.id": uuid.uuid4().hex, "enable.partition.eof": True, "enable.auto.commit": False}
     with Consumer(client_config(stack.settings) | options) as consumer:
         unfinished = set(consumer.list_topics(topic, 30).topics[topic].partitions)
-        consumer.assign([TopicPartition(topic, partition, 0) for partition in unfinished])
+        consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in unfinished])
 
         def is_at_the_end():
             for message in consumer.consume(10_000, 0.1):
