@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from speculapro.errors import UserError
-from speculapro.features.connection import REDIS_ERRORS, connect
+from speculapro.features.connection import REDIS_ERRORS, Connection, connect
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
 from speculapro.features.store import LEASE_S, FeatureStore, LeaseExpired
@@ -19,14 +19,14 @@ _REPLAY_TTL_S = 60
 
 
 @asynccontextmanager
-async def private_store() -> AsyncIterator[FeatureStore]:
+async def private_redis() -> AsyncIterator[Connection]:
     with (
         TemporaryDirectory(prefix="speculapro-backtest-") as directory,
         start_redis(Path(directory), persistent=False) as server,
     ):
         connection = await connect(RedisSettings(url=server.url))
         try:
-            yield FeatureStore(connection, _REPLAY_TTL_S)
+            yield connection
         except LeaseExpired:
             raise UserError(
                 f"a batch stood still for {LEASE_S} s, as when the machine sleeps; run it again"
@@ -35,6 +35,12 @@ async def private_store() -> AsyncIterator[FeatureStore]:
             raise UserError(f"the private Redis failed ({error}); check that there is memory free") from None
         finally:
             await connection.close()
+
+
+@asynccontextmanager
+async def private_store() -> AsyncIterator[FeatureStore]:
+    async with private_redis() as connection:
+        yield FeatureStore(connection, _REPLAY_TTL_S)
 
 
 async def tally(store: FeatureStore, plan: Plan, records: Sequence[Record]) -> list[Reading | None]:

@@ -1,6 +1,6 @@
 """Feeds a backtest with the records of files, or of a workspace."""
 
-from collections.abc import AsyncGenerator, Generator, Iterable, Iterator
+from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import aclosing, closing
 from datetime import datetime, timedelta
 from itertools import chain, islice
@@ -10,7 +10,7 @@ from speculapro.backtest.labels import Labels
 from speculapro.backtest.run import Backtest, Feed
 from speculapro.db.connect import Connection
 from speculapro.db.stored import stored_records
-from speculapro.ingest.ordering import in_time_order
+from speculapro.ingest.ordering import Spill, in_time_order
 from speculapro.ingest.reader import Accepted
 from speculapro.records.hit import Hit
 from speculapro.records.model import Record
@@ -40,25 +40,21 @@ def replay_while_sorting(backtest: Backtest, rows: Iterator[Accepted]) -> Iterat
 
     Gives None if that run stands. If not, gives the rows in time order, to start again with.
     """
-    is_in_order = True
-
-    def passing_on(feed: Feed) -> Generator[Accepted, None, None]:
-        nonlocal is_in_order
-        times = [0]
-        while is_in_order and (batch := list(islice(rows, BATCH_RECORDS))):
-            times = [times[-1], *(row.record.occurred_ms for row in batch)]
-            if is_in_order := times == sorted(times):
+    with closing(Spill()) as spill:
+        kept, latest_ms = [], 0
+        with backtest.started() as feed:
+            while True:
+                batch = list(islice(rows, BATCH_RECORDS))
+                times = [latest_ms, *(row.record.occurred_ms for row in batch)]
+                if times != sorted(times):
+                    break
                 feed([row.record for row in batch])
-            yield from batch
-        yield from rows
-
-    with backtest.started() as feed, closing(passing_on(feed)) as read:
-        ordered = in_time_order(read)
-        first = list(islice(ordered, 1))
-        if is_in_order:
-            feed([])
-            return None
-    return chain(first, ordered)
+                if not batch:
+                    return None
+                kept.append(spill.keep(batch))
+                latest_ms = times[-1]
+        ordered = in_time_order(chain(*kept, batch, rows))
+        return chain([next(ordered)], ordered)  # to give its first row, it reads them all
 
 
 async def replay_stored(

@@ -9,8 +9,8 @@ from speculapro.backtest.labels import Score
 from speculapro.backtest.run import Backtest
 from speculapro.backtest.sweep import Sweep
 from speculapro.records.hit import ALERTING_ACTIONS
+from speculapro.records.party import KINDS
 from speculapro.rules.definition import Rule, RunningRule, check_when
-from speculapro.workspaces.party_book import KINDS
 
 _DETAILS = ("risk_rating", "kyc_level", "designations", "attributes")
 

@@ -8,10 +8,11 @@ from multiprocessing.connection import Connection
 
 import msgspec
 
-from speculapro.backtest.private_store import private_store, tally
+from speculapro.backtest.private_store import private_redis
 from speculapro.errors import UserError
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
+from speculapro.features.sole_writer import SoleWriter
 from speculapro.records.model import Record
 
 _encode_records = msgspec.json.Encoder().encode
@@ -36,24 +37,26 @@ class Tallier:
         """Hand over a batch, and get the one before it back with its readings."""
         message = _encode_records(records)
         previous, self._pending = self._pending, records
-        readings = self._receive() if previous else []
+        reply = self._receive() if previous else _encode_reply([])
         if records:
             with suppress(*_HUNG_UP):  # the next receive says why
                 self._pipe.send_bytes(message)
+        readings: list[Reading | None] | str = _decode_reply(reply)  # only now, so the child need not wait
+        if isinstance(readings, str):
+            raise UserError(readings)
         return previous, readings
 
     def close(self) -> None:
         self._pipe.close()
         self._child.join()
 
-    def _receive(self) -> list[Reading | None]:
+    def _receive(self) -> bytes:
         try:
-            reply: list[Reading | None] | str = _decode_reply(self._pipe.recv_bytes())
+            return self._pipe.recv_bytes()
         except _HUNG_UP:
-            reply = "the process that keeps the tallies ended early; check that there is memory free"
-        if isinstance(reply, str):
-            raise UserError(reply)
-        return reply
+            raise UserError(
+                "the process that keeps the tallies ended early; check that there is memory free"
+            ) from None
 
 
 def _in_child(plan: Plan, pipe: Connection, parents_end: Connection) -> None:
@@ -69,9 +72,10 @@ def _in_child(plan: Plan, pipe: Connection, parents_end: Connection) -> None:
 
 
 async def _serve(plan: Plan, pipe: Connection) -> None:
-    async with private_store() as store:
+    async with private_redis() as connection:
+        writer = SoleWriter(connection, plan)
         while message := _next_message(pipe):
-            reply = _encode_reply(await tally(store, plan, _decode_records(message)))
+            reply = _encode_reply(await writer.apply(_decode_records(message)))
             with suppress(*_HUNG_UP):
                 pipe.send_bytes(reply)
 

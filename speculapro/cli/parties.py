@@ -8,9 +8,9 @@ from speculapro.cli import options
 from speculapro.cli.output import note, print_stream
 from speculapro.db.connect import Connection
 from speculapro.records.model import Workspace
+from speculapro.records.party import KINDS
 from speculapro.workspaces import party_import
 from speculapro.workspaces.audit import Actor
-from speculapro.workspaces.party_book import KINDS
 from speculapro.workspaces.party_file import read_party_file
 
 TABLE = (

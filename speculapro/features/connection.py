@@ -1,5 +1,7 @@
 """One way to talk to standalone Redis, Sentinel and Cluster."""
 
+import asyncio
+import math
 from collections.abc import AsyncIterator, Callable, Sequence
 from hashlib import sha1
 from importlib.resources import files
@@ -12,6 +14,7 @@ from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import ConnectionError, NoScriptError, RedisClusterException, RedisError, ResponseError
+from redis.exceptions import TimeoutError as RedisTimeout
 
 from speculapro.settings import RedisSettings
 
@@ -19,6 +22,7 @@ REDIS_ERRORS = (RedisError, RedisClusterException)
 
 Command = tuple[str | bytes | int, ...]
 
+_TIMEOUT_S = 10
 _LUA = files("speculapro.features") / "lua"
 _SCRIPTS = {
     path.name.removesuffix(".lua"): (_LUA / "_marks.lua").read_bytes() + path.read_bytes()
@@ -40,7 +44,7 @@ def script(name: str, prefix: bytes, *arguments: bytes | int) -> Command:
 
 async def _reply(socket: Any) -> Any:
     try:
-        return await socket.read_response()
+        return await socket.read_response(timeout=math.inf)
     except ResponseError as error:
         return error
 
@@ -58,7 +62,7 @@ class Connection:
         options: dict[str, Any] = {
             "retry": Retry(NoBackoff(), 0),  # the caller retries whole batches
             "protocol": 2,
-            "socket_timeout": 10,
+            "socket_timeout": _TIMEOUT_S,
             "socket_connect_timeout": 5,
             "socket_read_size": 1 << 20,
         }
@@ -107,13 +111,19 @@ class Connection:
         # On one primary there is nothing to route, and a pipeline object would double a trip's cost.
         pool = self._client.connection_pool
         socket = await pool.get_connection()
+        # One timer for the trip: the library's would start a task to send, and a timer for every reply.
+        socket.socket_timeout = None
         try:
-            await socket.send_packed_command(list(map(_pack, commands)), False)
-            return [await _reply(socket) for _ in commands]
-        except BaseException:
+            async with asyncio.timeout(_TIMEOUT_S):
+                await socket.send_packed_command(list(map(_pack, commands)), False)
+                return [await _reply(socket) for _ in commands]
+        except BaseException as error:
             await socket.disconnect(nowait=True)  # or the next trip would read this one's replies
+            if isinstance(error, TimeoutError):
+                raise RedisTimeout(f"Redis did not answer within {_TIMEOUT_S} s") from None
             raise
         finally:
+            socket.socket_timeout = _TIMEOUT_S
             await pool.release(socket)
 
     async def now_s(self) -> int:

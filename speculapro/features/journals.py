@@ -42,6 +42,7 @@ class Journals:
         self._connection = connection
         self._limits = limits
         self._cache = PageCache()
+        self._settled: dict[bytes, list[bytes]] = {}  # markers to drop, by prefix
         self.missing_pages = 0
 
     async def append_and_fetch(self, keys: Keys, batch: Batch, lease: int) -> None:
@@ -98,14 +99,21 @@ class Journals:
         return missing
 
     def settling(self, keys: Keys, batch: Batch, shared: set[bytes]) -> Iterator[Command]:
-        """Let the batch's rows be folded, now that their records have snapshots."""
+        """Let the batch's rows be folded, now that their records have snapshots.
+
+        Gives the commands for rows that another writer touched. The other rows wait for `unmarking`.
+        """
         first_words = {int.from_bytes(identity[:8], "little") for identity in shared}
         for tag, prefix in enumerate(keys.prefixes):
             alone, others = batch.markers(tag, first_words)
             if alone:
-                yield "SREM", prefix + b"unread", *alone
+                self._settled.setdefault(prefix, []).extend(alone)
             if others:
                 yield from (script("guard", prefix, b"".join(run)) for run in in_calls(others))
+
+    def unmarking(self) -> list[Command]:
+        settled, self._settled = self._settled, {}
+        return [("SREM", prefix + b"unread", *markers) for prefix, markers in settled.items()]
 
     def due(self, batch: Batch) -> list[list[Journal]]:
         """By tag, the journals whose tails are long enough to fold."""

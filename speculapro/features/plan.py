@@ -1,6 +1,6 @@
 """A set of features, arranged by the journal that answers each."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import msgspec
 from xxhash import xxh3_64_digest
@@ -8,9 +8,11 @@ from xxhash import xxh3_64_digest
 from speculapro.features.definitions import ENTITIES, Feature
 from speculapro.features.kernel.measures import Lens
 from speculapro.features.keys import Keys
-from speculapro.records.model import Workspace
+from speculapro.features.readings import Reading, Signals
+from speculapro.records.model import Record, Workspace
 
 _ALWAYS_TALLIED = ENTITIES[:4]
+_NO_SIGNALS = Signals()
 
 
 class Plan:
@@ -21,6 +23,7 @@ class Plan:
         self.feature_keys = sorted(by_key)
         self.features = [by_key[key] for key in self.feature_keys]
         self._columns = {key: column for column, key in enumerate(self.feature_keys)}
+        self._zeros: list[int | float] = [0 if feature.is_count else 0.0 for feature in self.features]
         # Snapshots carry the short ID; the definitions are stored once beside them.
         self.definitions = msgspec.json.encode(self.feature_keys)
         self.id = xxh3_64_digest(self.definitions)
@@ -29,6 +32,13 @@ class Plan:
     def index(self, feature: Feature) -> int:
         """The feature's place in `Reading.values`."""
         return self._columns[feature.key]
+
+    def blank_readings(self, records: Sequence[Record]) -> list[Reading | None]:
+        """One to fill in for each record that rules run on, so none for an event or for history."""
+        return [
+            None if each.direction == "event" or each.backfill else Reading(self._zeros.copy(), _NO_SIGNALS)
+            for each in records
+        ]
 
     def _arrange(self) -> list[Lens]:
         """The four entities' own journals come first, in the order of ENTITIES."""

@@ -11,7 +11,7 @@ from speculapro.features.kernel.batch import Batch, content_of, identities_of
 from speculapro.features.kernel.journal import Limits
 from speculapro.features.keys import KEY_TTL_S, Keys
 from speculapro.features.plan import Plan
-from speculapro.features.readings import Reading, Signals
+from speculapro.features.readings import Reading
 from speculapro.features.snapshots import (
     CONTENT_BYTES,
     Recall,
@@ -27,7 +27,6 @@ from speculapro.records.model import Record, Workspace
 __all__ = ["LEASE_S", "FeatureStore", "LeaseExpired"]
 
 LEASE_S = 45
-_NO_SIGNALS = Signals()
 
 
 class _Work:
@@ -66,10 +65,13 @@ class FeatureStore:
         """The time, by Redis's clock, after which `apply` raises LeaseExpired."""
         return await self._connection.now_s() + LEASE_S
 
-    async def apply(self, plan: Plan, records: Sequence[Record], lease: int) -> list[Reading | None]:
+    async def apply(
+        self, plan: Plan, records: Sequence[Record], lease: int, *, settle_later: bool = False
+    ) -> list[Reading | None]:
         """A reading for each record that rules should run on.
 
         None stands for an event, history, a repeat within `records`, or a known identity with other content.
+        `settle_later` saves most small calls a round trip. Their rows cannot be folded until `settle`.
         """
         work = _Work(self._connection, plan, records, lease)
         await self._claim(work)
@@ -79,11 +81,17 @@ class FeatureStore:
         asking = self._journals.asking_unread(plan.keys, due)
         unread = unread_in(asking, await self._save_snapshots(work, asking))
         folding = self._journals.folding(plan.keys, due, unread, lease, plan.workspace.timezone)
-        await self._connection.run([*self._journals.settling(plan.keys, work.batch, work.shared), *folding])
+        pressing = [*self._journals.settling(plan.keys, work.batch, work.shared), *folding]
+        if pressing or not settle_later:
+            await self._connection.run([*self._journals.unmarking(), *pressing])
         readings: list[Reading | None] = [None] * len(records)
         for identity, position in work.positions.items():
             readings[position] = work.readings[identity]
         return readings
+
+    async def settle(self) -> None:
+        """If this fails or never comes, whoever applies the same records next settles them."""
+        await self._connection.run(self._journals.unmarking())
 
     async def _claim(self, work: _Work) -> None:
         plan, contents = work.plan, work.contents
@@ -94,14 +102,12 @@ class FeatureStore:
         known = pairs(await self._connection.run(commands))
         work.shared.update(known)
         contents.update({identity: entry[:CONTENT_BYTES] for identity, entry in known.items()})
-        zeros = [0 if feature.is_count else 0.0 for feature in plan.features]
+        blanks = plan.blank_readings(work.records)
         for position, identity in enumerate(work.identities):
             if identity in work.positions or work.own_contents[position] != contents[identity]:
                 continue
             work.positions[identity] = position
-            record, entry = work.records[position], known.get(identity)
-            is_read = record.direction != "event" and not record.backfill
-            reading = Reading(zeros.copy(), _NO_SIGNALS) if is_read else None
+            record, reading, entry = work.records[position], blanks[position], known.get(identity)
             is_new = not (entry and has_snapshot(entry))
             work.readings[identity] = reading
             if is_new:

@@ -4,10 +4,11 @@ import heapq
 import os
 import tempfile
 import zlib
+from array import array
 from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
 from itertools import islice
 from operator import attrgetter
-from typing import IO
 
 import msgspec
 
@@ -29,27 +30,38 @@ def in_time_order(rows: Iterable[Accepted], run_rows: int = RUN_ROWS) -> Iterato
     if len(run) < run_rows:
         yield from run
         return
-    with tempfile.TemporaryFile() as spill:
+    with closing(Spill()) as spill:
         runs = []
         while run:
-            runs.append(_read_back(spill, spill.tell(), _write(spill, run)))
+            runs.append(spill.keep(run))
             run.clear()
             run = sorted(islice(rows, run_rows), key=_time)
         yield from heapq.merge(*runs, key=_time)
 
 
-def _write(spill: IO[bytes], run: list[Accepted]) -> list[int]:
-    blocks = (_encode(run[at : at + BLOCK_ROWS]) for at in range(0, len(run), BLOCK_ROWS))
-    packed = [zlib.compress(block, 1) for block in blocks]  # /tmp is often small, or in memory
-    try:
-        spill.writelines(packed)
-        spill.flush()
-    except OSError as error:
-        raise no_scratch_space(error) from None
-    return [len(block) for block in packed]
+class Spill:
+    """Rows set aside in a temporary file."""
 
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
 
-def _read_back(spill: IO[bytes], offset: int, sizes: list[int]) -> Iterator[Accepted]:
-    for size in sizes:
-        yield from _decode(zlib.decompress(os.pread(spill.fileno(), size, offset)))
-        offset += size
+    def keep(self, rows: list[Accepted]) -> Iterator[Accepted]:
+        """Gives them back, a block at a time, until `close`."""
+        blocks = (_encode(rows[at : at + BLOCK_ROWS]) for at in range(0, len(rows), BLOCK_ROWS))
+        packed = [zlib.compress(block, 1) for block in blocks]  # /tmp is often small, or in memory
+        offset = self._file.tell()
+        try:
+            self._file.writelines(packed)
+            self._file.flush()
+        except OSError as error:
+            raise no_scratch_space(error) from None
+        return self._read_back(offset, array("I", map(len, packed)))
+
+    def close(self) -> None:
+        with suppress(OSError):  # a failed write is tried again here, and has been reported
+            self._file.close()
+
+    def _read_back(self, offset: int, sizes: Iterable[int]) -> Iterator[Accepted]:
+        for size in sizes:
+            yield from _decode(zlib.decompress(os.pread(self._file.fileno(), size, offset)))
+            offset += size

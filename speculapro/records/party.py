@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 
+KINDS = ("customer", "account", "counterparty")
+
 
 class Party(msgspec.Struct, kw_only=True, gc=False):
     known_since: datetime  # its imported opening date, else when it was first seen

@@ -8,9 +8,7 @@ import msgspec
 
 from speculapro.records.fingerprint import fingerprint
 from speculapro.records.model import Counterparty, Record, Workspace
-from speculapro.records.party import Parties, Party
-
-KINDS = ("customer", "account", "counterparty")
+from speculapro.records.party import KINDS, Parties, Party
 
 # Shared by every placeholder, to keep them small. Rules never change a party.
 _NO_DESIGNATIONS: list[str] = []

@@ -16,11 +16,12 @@ from speculapro.records.cells.times import TimeColumn
 from speculapro.records.fingerprint import fingerprint
 from speculapro.records.model import Workspace
 from speculapro.records.normalise import MAX_NAME_LENGTH, MAX_REFERENCE_LENGTH, MAX_WORD_LENGTH
+from speculapro.records.party import KINDS
 from speculapro.records.tables import Row, Table, open_table
 from speculapro.records.tables.model import ATTRIBUTE
 from speculapro.records.wire import Unreadable, missing, quoted
 from speculapro.workspaces.designations import read_designations
-from speculapro.workspaces.party_book import KINDS, Update
+from speculapro.workspaces.party_book import Update
 
 # The columns that name a party as records do, and so imply its kind. An account's row may name its owner.
 _KIND_BY_COLUMN = {

@@ -47,8 +47,8 @@ class Writer:
         self.store = FeatureStore(self.connection, replay_ttl_s, limits)
         self._round_trip = self.connection.run
 
-    def apply(self, plan: Plan, records):
-        return self.run(self.store.apply(plan, records, self.run(self.store.lease())))
+    def apply(self, plan: Plan, records, **options):
+        return self.run(self.store.apply(plan, records, self.run(self.store.lease()), **options))
 
     def values(self, plan: Plan, records):
         return [reading and reading.values for reading in self.apply(plan, records)]

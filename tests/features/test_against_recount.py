@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from speculapro.features.definitions import AGGS, CALENDAR_WINDOWS, ENTITIES, FeatureError, Where, define
 from speculapro.features.kernel.journal import Limits
 from speculapro.features.plan import Plan
+from speculapro.features.sole_writer import SoleWriter
 from tests.features import recount
 from tests.features.harness import EAGER, START, new_workspace, record
 
@@ -27,6 +28,7 @@ ZONES = [
 ]
 WINDOWS = ["1m", "7m", "15m", "16m", "2h", "121m", "24h", "48h", "49h", "7d", "180d", *CALENDAR_WINDOWS]
 EDGES_S = [1, 59, 60, 300, 900, 1200, 1260, 3600, 7200, 7800, DAY, 48 * 3600, 50 * 3600, 51 * 3600]
+LIMITS = [EAGER, Limits(tail_rows=1, raw_rows=0), Limits(tail_rows=3, raw_rows=12), Limits()]
 LARGE = Where("amount>=5", lambda each: each.amount_minor >= 500)
 ODD = Where("odd", lambda each: each.type == "otp_failed" or each.amount_minor % 2 == 1)
 
@@ -109,8 +111,7 @@ def check(plan, history, reading):
 
 @pytest.fixture(scope="module")
 def writers(new_writer):
-    limits = [EAGER, Limits(tail_rows=1, raw_rows=0), Limits(tail_rows=3, raw_rows=12), Limits()]
-    return [new_writer(limits=each) for each in limits]
+    return [new_writer(limits=each) for each in LIMITS]
 
 
 @seed(20260303)
@@ -131,7 +132,8 @@ def test_writers_taking_turns_crashing_and_repeating_match_a_recount(writers, ra
                 random.randint(numbers.index(again) + 1 if again >= done else 0, len(numbers)), again
             )
         batch, writer = [records[n] for n in numbers], random.choice(pair)
-        for at, (n, reading) in enumerate(zip(numbers, writer.apply(plan, batch), strict=True)):
+        readings = writer.apply(plan, batch, settle_later=random.random() < 0.3)
+        for at, (n, reading) in enumerate(zip(numbers, readings, strict=True)):
             if n in numbers[:at]:
                 assert reading is None
             elif n in first_readings and reading:
@@ -182,3 +184,17 @@ def test_writers_racing_on_one_entity_are_serialised(writers, random):
             running,
         )
     assert running == 2**40 - 1
+
+
+@seed(20260305)
+@examples
+@given(st.randoms(use_true_random=True), st.sampled_from(ZONES), st.integers(1, 70))
+def test_a_sole_writer_matches_a_recount(writers, random, zone, count):
+    plan = Plan(new_workspace(timezone=zone, exponent=random.choice([0, 2, 3])), some_features(random))
+    alone = SoleWriter(writers[0].connection, plan, random.choice(LIMITS))
+    records, done = some_records(random, count), 0
+    while batch := records[done : done + random.choice([1, 2, 5, 30])]:
+        for reading in writers[0].run(alone.apply(batch)):
+            done += 1
+            check(plan, records[:done], reading)
+    assert done == count

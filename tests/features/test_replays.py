@@ -209,3 +209,21 @@ def test_committing_a_loser_starts_the_window_only_for_a_committed_winner(
         let_a_quarter_window_pass(client, plan)
         traffic(writer, plan)
     assert writer.run(writer.store.conflicts(plan.workspace, [loser])) == [not winner_is_committed]
+
+
+@pytest.mark.parametrize("settler", ["the same writer", "the next to apply them"])
+def test_rows_left_to_settle_later_are_folded_only_once_they_are_settled(new_writer, plan, client, settler):
+    def folded_journals():
+        return client.keys(f"{plan.keys.pattern}}}:b*")
+
+    first, second = (new_writer(limits=Limits(tail_rows=3)) for _ in range(2))
+    waiting = [record(), record()]
+    first.apply(plan, waiting, settle_later=True)
+    assert second.values(plan, [record()]) == [[3]]
+    assert not folded_journals()
+    if settler == "the same writer":
+        first.run(first.store.settle())
+    else:
+        assert second.values(plan, waiting) == [[1], [2]]
+    assert second.values(plan, [record()]) == [[4]]
+    assert folded_journals()

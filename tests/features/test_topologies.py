@@ -7,6 +7,7 @@ from contextlib import suppress
 import pytest
 import redis
 
+from speculapro.features import connection
 from speculapro.features.connection import REDIS_ERRORS
 from speculapro.features.definitions import define
 from speculapro.features.plan import Plan
@@ -14,6 +15,7 @@ from speculapro.servers.process import wait_until
 from speculapro.servers.redis import start_redis
 from speculapro.settings import RedisSettings
 from tests.features.harness import EAGER, new_workspace, record
+from tests.support.writers import frozen
 
 SHOP = define(entity="counterparty", agg="count", window="7d")
 
@@ -119,3 +121,13 @@ def test_a_password_and_a_database_number_are_used(new_writer, tmp_path):
             [values] = new_writer(settings).values(plan, [record(other="shop")])
         assert values == [2]
         assert list(redis.Redis.from_url(url, password="p@ss").info("keyspace")) == ["db3"]
+
+
+def test_a_trip_that_times_out_leaves_no_reply_for_the_next(new_writer, tmp_path, monkeypatch):
+    with start_redis(tmp_path, persistent=False) as server:
+        writer = new_writer(settings_of(server))
+        writer.run(writer.connection.ping())
+        with monkeypatch.context() as patch, frozen(server.pids), pytest.raises(redis.TimeoutError):
+            patch.setattr(connection, "_TIMEOUT_S", 0.2)
+            writer.run(writer.connection.run([("ECHO", "late")]))
+        assert writer.run(writer.connection.run([("ECHO", "next")])) == [b"next"]
