@@ -9,11 +9,9 @@ when a request should have been sent. CPU is in microseconds a decision.
 
 import asyncio
 import tempfile
-import time
 from contextlib import ExitStack
 from pathlib import Path
 
-import aiohttp
 import click
 import msgspec
 import numpy as np
@@ -21,6 +19,7 @@ import uvloop
 from redis import Redis
 
 from loadtest import history
+from loadtest.callers import decide_all
 from loadtest.commits import percentiles_ms
 from loadtest.messages import table_payloads
 from loadtest.scenarios import STANDARD_RULES
@@ -42,24 +41,6 @@ WARM_UP_S = 25  # a new broker spends its first seconds compiling itself
 async def create_key(tenants: Tenants) -> str:
     async with await connect(tenants.settings.db_url) as conn:
         return await keys.create(conn, tenants.workspaces[0], Actor(reason="benchmark"))
-
-
-async def decide_all(url: str, key: str, payloads: list[bytes], rate: int) -> list[tuple[float, bool]]:
-    """Each request's latency in seconds, and whether the rules decided it."""
-    async with aiohttp.ClientSession(url, headers={"Authorization": f"Bearer {key}"}) as session:
-
-        async def decide(payload: bytes, due: float) -> tuple[float, bool]:
-            async with session.post("/v1/decisions", data=payload) as response:
-                answer = msgspec.json.decode(await response.read())
-            return time.monotonic() - due, response.status == 200 and not answer["degraded"]
-
-        started, requests = time.monotonic(), []
-        for number, payload in enumerate(payloads):
-            due = started + number / rate
-            while (early_s := due - time.monotonic()) > 0:
-                await asyncio.sleep(max(early_s, 0.001))
-            requests.append(asyncio.create_task(decide(payload, due)))
-        return await asyncio.gather(*requests)
 
 
 def prepare(servers: Servers, workload: Workload) -> Tenants:

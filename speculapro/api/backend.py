@@ -131,7 +131,7 @@ class Backend:
         """The stream releases the records, once it has committed them."""
         if (now := time.monotonic()) > self._lease_taken_at + _RENEW_LEASE_S:
             self._lease, self._lease_taken_at = await self.store.lease(), now
-        return await self.store.apply(prepared.evaluator.plan, records, self._lease)
+        return await self.store.apply(prepared.evaluator.plan, records, self._lease, settle_later=True)
 
     async def is_intact(self, conn: Connection, workspace: Workspace, readings: list[Reading | None]) -> bool:
         """Whether these readings came from whole tallies."""

@@ -19,10 +19,9 @@ from speculapro.records.model import Record
 from speculapro.stream.setups import Prepared
 from speculapro.telemetry.metrics import RULE_ERRORS
 from speculapro.workspaces.keys import Caller
-from speculapro.workspaces.parties import look_up
+from speculapro.workspaces.parties import Imports, look_up
 
 SQL = load_queries(__file__)
-_BATCHES_AT_ONCE = 2  # for each key: one can use the CPU while the other waits for a server
 _MAX_BATCH = 200
 _decode_decision = msgspec.json.Decoder(Decision).decode
 
@@ -49,7 +48,7 @@ class Judge:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._queues: dict[Caller, list[Payment]] = defaultdict(list)
-        self._in_flight: dict[Caller, int] = defaultdict(int)
+        self._busy: set[Caller] = set()  # one batch at a time for a key, so that more share each trip
 
     def submit(self, caller: Caller, payment: Payment) -> None:
         """Its `verdict` follows, unless its deadline comes first."""
@@ -57,7 +56,7 @@ class Judge:
         self._start_batch(caller)
 
     def _start_batch(self, caller: Caller) -> None:
-        if self._in_flight[caller] >= _BATCHES_AT_ONCE:
+        if caller in self._busy:
             return
         now, batch, later = waiting.now(), dict[Identity, Payment](), []
         for payment in self._queues.pop(caller, []):
@@ -69,7 +68,7 @@ class Judge:
                 batch[payment.identity] = payment
         if batch:
             self._queues[caller], payments = later, list(batch.values())
-            self._in_flight[caller] += 1
+            self._busy.add(caller)
             task = waiting.start(self._judge(caller, payments), payments[-1].deadline)
             task.add_done_callback(partial(self._end_batch, caller, payments))
 
@@ -77,17 +76,19 @@ class Judge:
         if not task.cancelled() and isinstance(error := task.exception(), Exception):
             for payment in _open(payments):
                 payment.verdict.set_result(error)
-        self._in_flight[caller] -= 1
+        self._busy.remove(caller)
         self._start_batch(caller)
 
     async def _judge(self, caller: Caller, payments: list[Payment]) -> None:
         async with self._backend.session(caller) as conn:
             while payments := _open(payments):  # more than once only if a rebuild has just switched
-                prepared = await self._recall(conn, caller, payments)
+                prepared, imports = await self._recall(conn, caller, payments)
                 if new := _open(payments):
-                    await self._evaluate(conn, caller, prepared, new)
+                    await self._evaluate(conn, caller, prepared, imports, new)
 
-    async def _recall(self, conn: Connection, caller: Caller, payments: list[Payment]) -> Prepared:
+    async def _recall(
+        self, conn: Connection, caller: Caller, payments: list[Payment]
+    ) -> tuple[Prepared, Imports]:
         """Settles the payments that must not be counted."""
         identities = as_json([payment.identity for payment in payments])
         params = {"workspace": caller.workspace_id, "digest": caller.digest, "identities": identities}
@@ -96,22 +97,22 @@ class Judge:
         # Only while Redis is sure to remember a stored record can it be read without counting again.
         remembered_ms = (self._backend.settings.replay_ttl_s - LEASE_S) * 1000
         for payment, row in zip(payments, rows, strict=True):
-            content, stored_ms, answer = payment.past = Past(*row[1:])
+            content, stored_ms, answer = payment.past = Past(*row[3:])
             if content is not None and content != content_digest(payment.record):
                 payment.verdict.set_result(_conflict())
             elif answer is not None:
                 payment.verdict.set_result(_decode_decision(answer))
             elif stored_ms is not None and payment.record.received_ms > stored_ms + remembered_ms:
                 payment.verdict.set_result(_duplicate())
-        return prepared
+        return prepared, Imports(*rows[0][1:3])
 
     async def _evaluate(
-        self, conn: Connection, caller: Caller, prepared: Prepared, payments: list[Payment]
+        self, conn: Connection, caller: Caller, prepared: Prepared, imports: Imports, payments: list[Payment]
     ) -> None:
         backend, workspace, records = self._backend, prepared.workspace, [each.record for each in payments]
-        counting = waiting.start(backend.count(prepared, records), payments[-1].deadline)
-        parties = await look_up(conn, workspace, records, backend.parties)  # while Redis works
-        readings = await counting
+        kinds = prepared.evaluator.realtime_party_kinds  # the stream notes the sightings of the others
+        parties = await look_up(conn, workspace, records, backend.parties, kinds=kinds, imports=imports)
+        readings = await backend.count(prepared, records)
         intact = await backend.is_intact(conn, workspace, readings)
         # A rebuild deletes the tallies that it replaces, which looks like their loss.
         if not intact and (await backend.confirm(conn, caller)).workspace != workspace:

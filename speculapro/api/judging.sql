@@ -1,6 +1,7 @@
 -- name: recall
 -- A row for each payment, in order, or none if the key has been revoked.
-SELECT generation, coalesce(decided.content, stored.content), stored.received_ms, decided.answer::text
+SELECT generation, parties_revision, has_imported_counterparties,
+    coalesce(decided.content, stored.content), stored.received_ms, decided.answer::text
 FROM api_keys
 JOIN workspaces ON workspaces.id = api_keys.workspace_id
 CROSS JOIN json_array_elements(%(identities)s::json) WITH ORDINALITY AS wanted (identity, position)

@@ -1,7 +1,7 @@
 """The API role. Its workers share one port."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 from aiohttp import web
 
@@ -37,7 +37,7 @@ async def run(settings: Settings, worker: Worker) -> None:
         await _listen(settings, Api(backend, decisions), stack)
         log.info("api started", api_worker=worker.index, addr="{}:{}".format(*settings.api_addr))
         worker.ready()
-        for chore in (_keep_fresh(backend, worker), _keep_saving(decisions)):
+        for chore in (_keep_fresh(backend, worker), _keep_saving(decisions), _keep_settling(backend)):
             stack.callback(asyncio.create_task(chore).cancel)
         while not worker.stopping.is_set():
             await worker.sleep(0.25)
@@ -87,6 +87,13 @@ async def _keep_fresh(backend: Backend, worker: Worker) -> None:
 async def _keep_saving(decisions: Decisions) -> None:
     while True:
         await asyncio.sleep(_SAVE_EVERY_S if await _save(decisions) else _SAVE_LIMIT_S)
+
+
+async def _keep_settling(backend: Backend) -> None:
+    while True:
+        await asyncio.sleep(_SAVE_EVERY_S)
+        with suppress(*OUTAGES):  # `_keep_fresh` reports those, and the stream settles the same rows
+            await backend.store.settle()
 
 
 async def _save(decisions: Decisions) -> bool:

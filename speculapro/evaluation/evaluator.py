@@ -63,6 +63,9 @@ class Evaluator:
         features = [running.rule.features_in(setup.workspace) for running in setup.rules]
         self.plan = Plan(setup.workspace, [feature for named in features for feature in named.values()])
         self._rules = [_Prepared(*pair, self.plan) for pair in zip(setup.rules, features, strict=True)]
+        self.realtime_party_kinds = variables.party_kinds(
+            path for rule in self._rules if rule.running.rule.realtime for path in rule.checked.reads
+        )
         self._compiled: dict[tuple[int, ...], tuple[_Conditions, list[_Prepared]]] = {}
         self._by_status: dict[bool, dict[str, tuple[_Conditions, list[_Prepared]]]] = {False: {}, True: {}}
 

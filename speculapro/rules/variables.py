@@ -1,6 +1,6 @@
 """The names that a condition can read, each bound to the Python expression that yields it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,7 +9,7 @@ from speculapro.cel.types import BOOL, DOUBLE, DYN, INT, STRING, TIMESTAMP, list
 from speculapro.features.definitions import Feature
 from speculapro.features.windows import local_time
 from speculapro.records.model import STATUSES, Counterparty, Record, Workspace
-from speculapro.records.party import Party
+from speculapro.records.party import KINDS, Party
 
 # Stands for the account or counterparty of a record that has none: every field reads as its zero value.
 _NOBODY = Party(known_since=datetime.max.replace(tzinfo=UTC), is_placeholder=False)
@@ -105,6 +105,16 @@ def for_where(workspace: Workspace, params: Mapping[str, Any]) -> Declarations:
         },
         helpers=_helpers(workspace),
     )
+
+
+def party_kinds(reads: Iterable[str]) -> set[str]:
+    """The kinds of party whose stored details are needed for these paths, such as customer.risk_rating."""
+    fields = tuple(_party(""))
+    return {
+        kind
+        for kind, _, rest in (path.partition(".") for path in reads)
+        if kind in KINDS and rest.startswith(fields)
+    }
 
 
 def _txn(workspace: Workspace, directions: tuple[str, ...]) -> dict[str, Variable]:

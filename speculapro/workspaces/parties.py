@@ -1,7 +1,8 @@
 """Looks up a batch's parties in PostgreSQL, creating placeholders for those never seen."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 from uuid import UUID
 
 import msgspec
@@ -10,8 +11,8 @@ from speculapro.db import rows
 from speculapro.db.connect import Connection
 from speculapro.db.sql import as_json, load_queries
 from speculapro.records.model import Record, Workspace
-from speculapro.records.party import Parties, Party
-from speculapro.workspaces.party_book import KINDS, Details, PartyBook, broader_refs, make_party, sightings
+from speculapro.records.party import KINDS, Parties, Party
+from speculapro.workspaces.party_book import Details, PartyBook, broader_refs, make_party, sightings
 
 SQL = load_queries(__file__)
 MAX_CACHED_PARTIES = 100_000
@@ -21,6 +22,13 @@ _CACHE_LIFE = timedelta(seconds=60)
 Stored = tuple[datetime | None, Details | None]
 _NOT_STORED: Stored = (None, None)
 _decode_stored = msgspec.json.Decoder(dict[str, Stored]).decode
+
+
+class Imports(NamedTuple):
+    """How far a workspace's parties have been imported."""
+
+    revision: int
+    has_counterparties: bool
 
 
 class _Known:
@@ -61,18 +69,21 @@ async def look_up(
     cache: PartyCache | None = None,
     *,
     now: datetime | None = None,
+    kinds: Collection[str] = KINDS,
+    imports: Imports | None = None,
 ) -> Parties:
-    """Every party of the records, with the designations in force now."""
+    """The records' parties, with the designations in force now. Give `imports` if you have just read it."""
     now, cache = now or datetime.now(UTC), cache or PartyCache()
-    cursor = await conn.execute(SQL["revision"], {"workspace": workspace.id})
-    [(revision, has_imported_counterparties)] = await cursor.fetchall()
-    known = cache.current(workspace, revision, now)
+    if imports is None:
+        [row] = await (await conn.execute(SQL["revision"], {"workspace": workspace.id})).fetchall()
+        imports = Imports(*row)
+    known = cache.current(workspace, imports.revision, now)
     found = []
-    for kind, seen in zip(KINDS, sightings(records), strict=True):
-        cached = known.by_kind[kind]
+    for kind, all_seen in zip(KINDS, sightings(records), strict=True):
+        cached, seen = known.by_kind[kind], all_seen if kind in kinds else {}
         if due := {ref: at for ref, at in seen.items() if ref not in cached or at < cached[ref][0]}:
             stored = await _read_or_create(conn, workspace, kind, due)
-            if kind == "counterparty" and has_imported_counterparties:
+            if kind == "counterparty" and imports.has_counterparties:
                 await _fill_from_broader(conn, workspace, records, stored)
             cache.count(len(due.keys() - cached.keys()))
             for ref, (first_seen, details) in stored.items():

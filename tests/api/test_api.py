@@ -156,6 +156,17 @@ def test_shadow_and_suppressed_hits_have_no_say(stack, tmp_path):
     assert [hit["rule"] for hit in client.decide(payment("", "other"))["hits"]] == ["test.review"]
 
 
+def test_a_decision_sees_parties_imported_a_moment_ago(stack, tmp_path):
+    rule = "{id: test.party, action: block, realtime: true, when: counterparty.risk_rating == 'high'}"
+    client, payee = Client(stack, rule), {"counterparty": {"identifier": "p-1", "name": "Shop"}}
+    assert client.decide(payment("", "t-1", **payee))["decision"] == "allow"
+    (tmp_path / "parties.csv").write_text("kind,external_id,risk_rating\ncounterparty,p-1,high\n")
+    command(stack, "parties", "import", tmp_path / "parties.csv", "-w", client.name)
+    assert client.decide(payment("", "t-2", **payee))["decision"] == "block"
+    settle(stack)
+    assert len(listing(stack, "parties", "list", "-w", client.name, "--kind", "customer")) == 1
+
+
 @pytest.mark.slow
 def test_the_stream_sees_a_decisions_values_and_counts_nothing_again(stack):
     client, twin = Client(stack, EVERY_VALUE), Client(stack, EVERY_VALUE)
