@@ -20,7 +20,7 @@ _PAGE_ROWS = 2000
 Identity = tuple[str, str]  # external ID and direction
 
 
-class Place(NamedTuple):
+class Place(msgspec.Struct, frozen=True, gc=False):
     """Where a record was on the topic."""
 
     topic_id: str
@@ -44,7 +44,7 @@ def content_digest(record: Record) -> int:
     """Differs when a record comes again with another amount or party. Stored, so it must never change."""
     other = record.counterparty.fingerprint if record.counterparty else ""
     amount = record.original_amount.normalize()
-    text = f"{amount}\0{record.currency}\0{record.customer}\0{record.account}\0{other}"
+    text = f"{amount!s}\0{record.currency}\0{record.customer}\0{record.account}\0{other}"
     return xxh3_64_intdigest(text.encode()) >> 1
 
 

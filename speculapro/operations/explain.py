@@ -122,7 +122,8 @@ async def _entity(
     # The broker's clock may be ahead of the worker's.
     evaluated_at = max(hit.evaluated_at, _received_at(own.record))
     params = {"start": datetime.fromtimestamp(start_s, UTC), "evaluated_at": evaluated_at}
-    return await _select(conn, workspace, "entity", _ANY_ENTITY | columns | params | own.place._asdict())
+    place = msgspec.structs.asdict(own.place)
+    return await _select(conn, workspace, "entity", _ANY_ENTITY | columns | params | place)
 
 
 def _received_at(record: Record) -> datetime:

@@ -68,7 +68,7 @@ def reconciles(feature: Feature, recorded: float, recount: float) -> bool:
 
 def _came_by(other: Stored, own: Stored) -> bool:
     """A partition has one order. Between partitions, the time of receipt is the best guide."""
-    if other.place[:2] == own.place[:2]:
+    if (other.place.topic_id, other.place.partition) == (own.place.topic_id, own.place.partition):
         return other.place.offset <= own.place.offset
     return (other.record.received_ms, other.record.occurred_ms) <= (
         own.record.received_ms,

@@ -31,7 +31,8 @@ async def review(conn: Connection, settings: Settings) -> AsyncIterator[tuple[Le
             for stored in group:
                 first = known.get((stored.record.external_id, stored.record.direction))
                 same = first and first.content == content_digest(stored.record)
-                letters[stored.place[1:]].status = RESOLVED if same else CONFLICT if first else READY
+                letter = letters[stored.place.partition, stored.place.offset]
+                letter.status = RESOLVED if same else CONFLICT if first else READY
         for letter, message in zip(letters.values(), page, strict=True):
             if (letter.topic_id, letter.id) not in seen:
                 seen.add((letter.topic_id, letter.id))

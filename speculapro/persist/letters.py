@@ -10,7 +10,7 @@ from speculapro.db.stored import EPOCH, MILLISECOND
 from speculapro.kafka.admin import Topic
 from speculapro.kafka.producer import Headers
 from speculapro.records.wire import MAX_RECORD_BYTES, Unreadable
-from speculapro.stream.batch import received_ms
+from speculapro.stream.batch import clock_ms, received_ms
 
 CONFLICT = "conflict"
 # A message that only just fitted its topic would not fit another with headers added, and would stop its
@@ -46,7 +46,7 @@ def compose(topic: Topic, message: Message, error: Unreadable) -> tuple[bytes | 
         ("topic_id", topic.identity),
         ("partition", str(message.partition())),
         ("offset", str(message.offset())),
-        ("received_ms", str(received_ms(message))),
+        ("received_ms", str(received_ms(message, clock_ms()))),
         ("size", str(len(value))),
     ]
     return key and key[:_MAX_KEY_BYTES], value[:MAX_VALUE_BYTES], headers
@@ -59,7 +59,7 @@ def open_letter(message: Message) -> Letter:
         for name, value in dict(message.headers() or []).items()
         if isinstance(value, bytes)
     }
-    names, received_at = _Names(), EPOCH + received_ms(message) * MILLISECOND
+    names, received_at = _Names(), EPOCH + received_ms(message, clock_ms()) * MILLISECOND
     with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         names = msgspec.json.decode(message.value() or b"", type=_Names)
     with suppress(KeyError, ValueError, OverflowError):

@@ -1,5 +1,6 @@
 """From messages to each workspace's records. It needs no rules, so a bad one cannot stop the storing."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -10,7 +11,7 @@ from speculapro.db.stored import Place, Stored
 from speculapro.records.model import Workspace
 from speculapro.records.normalise import Normaliser
 from speculapro.records.wire import Unreadable, parse, quoted
-from speculapro.stream.batch import received_ms
+from speculapro.stream.batch import clock_ms, received_ms
 from speculapro.stream.decoding import UNKNOWN_WORKSPACE
 from speculapro.workspaces import registry
 
@@ -30,19 +31,19 @@ class Reader:
         self, conn: Connection, topic_id: str, messages: Iterable[Message], now_ms: int = 0
     ) -> Read:
         """`now_ms` stands in for each message's own receipt time."""
-        read, unknown = Read(), set[str]()
-        by_tenant: dict[str, list[Stored]] = {}
+        read, unknown, read_at_ms = Read(), set[str](), clock_ms()
+        by_tenant: dict[str, list[Stored]] = defaultdict(list)
         for message in messages:
             try:
                 wire = parse(message.value() or b"")
                 tenant = wire.tenant
                 normaliser = self._normalisers.get(tenant) or await self._find(conn, tenant, unknown)
-                record = normaliser.record(wire, now_ms or received_ms(message))
+                record = normaliser.record(wire, now_ms or received_ms(message, read_at_ms))
             except Unreadable as error:
                 read.unreadable.append((message, error))
             else:
                 place = Place(topic_id, message.partition() or 0, message.offset() or 0)
-                by_tenant.setdefault(tenant, []).append(Stored(record, place))
+                by_tenant[tenant].append(Stored(record, place))
         read.groups = [(self._normalisers[name].workspace, by_tenant[name]) for name in sorted(by_tenant)]
         return read
 

@@ -70,7 +70,7 @@ class Storing:
 
 
 def _conflicts(batch: Batch, written: list[writer.Written]) -> Refused:
-    places = {stored.place[1:] for part in written for stored in part.conflicts}
+    places = {(each.place.partition, each.place.offset) for part in written for each in part.conflicts}
     if not places:
         return []
     error = Unreadable("is already stored with another amount or party", "external_id", CONFLICT)

@@ -7,7 +7,7 @@ import msgspec
 
 from speculapro.db.connect import Connection
 from speculapro.db.sql import load_queries
-from speculapro.db.stored import Identity, Stored, content_digest, find_ids
+from speculapro.db.stored import Stored, content_digest, find_ids
 from speculapro.records.model import Counterparty, Workspace
 
 SQL = load_queries(__file__)
@@ -40,9 +40,9 @@ async def add_months(conn: Connection, batch: Iterable[Stored]) -> None:
 
 async def write(conn: Connection, workspace: Workspace, batch: Sequence[Stored]) -> Written:
     """Call inside a transaction, as the system role. The first record of an identity wins."""
-    firsts: dict[Identity, Stored] = {}
+    firsts: dict[str, Stored] = {}  # by identity as one text, which sorts much faster than a pair
     for stored in batch:
-        firsts.setdefault((stored.record.external_id, stored.record.direction), stored)
+        firsts.setdefault(f"{stored.record.external_id}\0{stored.record.direction}", stored)
     new = await _claim(conn, workspace, firsts)
     await _copy(conn, workspace, new)
     if len(new) == len(batch):
@@ -58,7 +58,7 @@ async def write(conn: Connection, workspace: Workspace, batch: Sequence[Stored])
     return Written(len(new), len(others) - len(conflicts), conflicts)
 
 
-async def _claim(conn: Connection, workspace: Workspace, firsts: dict[Identity, Stored]) -> list[Stored]:
+async def _claim(conn: Connection, workspace: Workspace, firsts: dict[str, Stored]) -> list[Stored]:
     """Those whose identity nobody has stored."""
     records = [firsts[identity].record for identity in sorted(firsts)]
     params = {
@@ -72,7 +72,7 @@ async def _claim(conn: Connection, workspace: Workspace, firsts: dict[Identity, 
     [(claimed,)] = await (await conn.execute(SQL["claim_ids"], params)).fetchall()
     if claimed is None:
         return list(firsts.values())
-    identities = set(map(tuple, claimed))
+    identities = set(map("\0".join, claimed))
     return [stored for identity, stored in firsts.items() if identity in identities]
 
 
@@ -97,7 +97,7 @@ async def _copy(conn: Connection, workspace: Workspace, batch: Sequence[Stored])
 
 
 def _row(workspace_id: bytes, stored: Stored) -> tuple[Any, ...]:
-    record, (topic_id, partition, offset) = stored.record, stored.place
+    record, place = stored.record, stored.place
     other = record.counterparty or _NOBODY
     lat, lon = record.location or (None, None)
     return (
@@ -105,10 +105,10 @@ def _row(workspace_id: bytes, stored: Stored) -> tuple[Any, ...]:
         record.occurred_at,
         (record.received_ms - _POSTGRES_EPOCH_MS) * 1000,
         record.amount_minor,
-        offset,
-        partition,
+        place.offset,
+        place.partition,
         record.backfill,
-        topic_id,
+        place.topic_id,
         record.external_id,
         record.direction,
         record.type,

@@ -34,6 +34,9 @@ def to_major(minor: int, exponent: int) -> Decimal:
 
 def to_minor(amount: Decimal, exponent: int, field: str = "amount") -> int:
     """Whole minor units, rounding a half to even."""
+    whole, _, fraction = str(amount).partition(".")
+    if len(fraction) == exponent and (digits := whole + fraction).isdigit() and len(digits) <= 15:
+        return int(digits)  # as nearly all are written
     minor = round(checked(amount, field).scaleb(exponent, EXACT))
     if minor > MAX_MINOR:
         raise _too_large(field)

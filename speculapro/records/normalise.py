@@ -28,33 +28,35 @@ class Normaliser:
 
     def record(self, wire: Wire, received_ms: int) -> Record:
         """Raises `Unreadable` for anything that a later step would refuse."""
-        occurred_ms = (wire.occurred_at - _EPOCH) // _MILLISECOND
+        occurred_at = wire.occurred_at
+        occurred_ms = (occurred_at - _EPOCH) // _MILLISECOND
         if not 0 <= occurred_ms <= received_ms + MAX_AHEAD_MS:
             raise _out_of_time(wire, occurred_ms)
+        external_id, customer = wire.external_id.strip(), wire.customer_external_id.strip()
+        account, device, ip = wire.account_external_id or "", wire.device_fingerprint or "", wire.ip or ""
+        # One look at them all clears nearly every record.
+        free_text = f"{wire.external_id}{wire.customer_external_id}{account}{device}{ip}"
+        if len(free_text) > MAX_REFERENCE_LENGTH or "\0" in free_text or not (external_id and customer):
+            _check_each_text(wire)
+        direction, kind, channel, country = _words(wire.direction, wire.type, wire.channel, wire.country)
         record = Record(
-            external_id=_reference(wire.external_id, "external_id"),
-            direction=_direction(wire.direction),
-            type=_type(wire.type),
-            occurred_at=wire.occurred_at.astimezone(UTC),
+            external_id=external_id,
+            direction=direction,
+            type=kind,
+            occurred_at=occurred_at.astimezone(UTC),
             occurred_ms=occurred_ms,
             received_ms=received_ms,
-            customer=_reference(wire.customer_external_id, "customer_external_id"),
+            customer=customer,
+            account=account.strip(),
+            channel=channel,
+            country=country,
         )
-        if wire.account_external_id:
-            record.account = _text(wire.account_external_id, "account_external_id", MAX_REFERENCE_LENGTH)
-        if wire.channel:
-            record.channel = _channel(wire.channel)
-        if record.direction != "event":
+        if direction != "event":
             self._add_money(record, wire)
-        if wire.device_fingerprint and (
-            device := _text(wire.device_fingerprint, "device_fingerprint", MAX_DEVICE_LENGTH)
-        ):
+        if device := device.strip():
             record.device = self._hash_device(device)
-        if wire.ip:
-            record.ip = _text(wire.ip, "ip", MAX_REFERENCE_LENGTH)
-            record.network = network_of(record.ip)
-        if wire.country:
-            record.country = _country(wire.country)
+        if ip := ip.strip():
+            record.ip, record.network = ip, network_of(ip)
         if wire.location is not None:
             record.location = _location(wire.location)
         if wire.attributes:
@@ -116,10 +118,13 @@ def _text(value: str, field: str, limit: int) -> str:
     return value.strip()
 
 
-def _reference(value: str, field: str) -> str:
-    if reference := _text(value, field, MAX_REFERENCE_LENGTH):
-        return reference
-    raise missing(field)
+def _check_each_text(wire: Wire) -> None:
+    for field in ("external_id", "customer_external_id"):
+        if not _text(getattr(wire, field), field, MAX_REFERENCE_LENGTH):
+            raise missing(field)
+    _text(wire.account_external_id or "", "account_external_id", MAX_REFERENCE_LENGTH)
+    _text(wire.device_fingerprint or "", "device_fingerprint", MAX_DEVICE_LENGTH)
+    _text(wire.ip or "", "ip", MAX_REFERENCE_LENGTH)
 
 
 def _one_of(value: str, field: str, choices: tuple[str, ...]) -> str:
@@ -129,28 +134,18 @@ def _one_of(value: str, field: str, choices: tuple[str, ...]) -> str:
     return word
 
 
-@lru_cache(64)
-def _direction(value: str) -> str:
-    if direction := _one_of(value, "direction", DIRECTIONS):
-        return direction
-    raise missing("direction")
+@lru_cache(8192)
+def _words(direction: str, kind: str, channel: str | None, country: str | None) -> tuple[str, str, str, str]:
+    if not (direction := _one_of(direction, "direction", DIRECTIONS)):
+        raise missing("direction")
+    if not (kind := _text(kind, "type", MAX_WORD_LENGTH).lower()):
+        raise missing("type")
+    return direction, kind, _text(channel or "", "channel", MAX_WORD_LENGTH).lower(), _country(country or "")
 
 
 @lru_cache(64)
 def _status(value: str) -> str:
     return _one_of(value, "status", STATUSES) or "completed"
-
-
-@lru_cache(1024)
-def _type(value: str) -> str:
-    if word := _text(value, "type", MAX_WORD_LENGTH).lower():
-        return word
-    raise missing("type")
-
-
-@lru_cache(1024)
-def _channel(value: str) -> str:
-    return _text(value, "channel", MAX_WORD_LENGTH).lower()
 
 
 @lru_cache(1024)
@@ -162,7 +157,6 @@ def currency_code(value: str) -> str:
     return code
 
 
-@lru_cache(1024)
 def _country(value: str) -> str:
     code = _text(value, "country", MAX_WORD_LENGTH).upper()
     if code and not (len(code) == 2 and code.isascii() and code.isalpha()):
@@ -187,6 +181,6 @@ def _location(location: WireLocation) -> tuple[float, float] | None:
         return None
     if lat is None or lon is None:
         raise Unreadable("needs both lat and lon", "location", "missing")
-    if not (-90 <= lat <= 90 and -180 <= lon <= 180):
+    if not (-90.0 <= lat <= 90.0 and -180.0 <= lon <= 180.0):
         raise Unreadable("lat must be within -90 to 90, and lon within -180 to 180", "location")
     return lat, lon

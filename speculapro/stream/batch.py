@@ -83,7 +83,11 @@ class Batch:
 Handler = Callable[[Connection, Batch], Awaitable[None]]
 
 
-def received_ms(message: Message) -> int:
+def clock_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def received_ms(message: Message, now_ms: int) -> int:
     """When Kafka got the record; now, if it does not say, or a producer has stamped it far ahead."""
-    stamp, now_ms = message.timestamp()[1], time.time_ns() // 1_000_000
+    stamp = message.timestamp()[1]
     return stamp if 0 < stamp <= now_ms + MAX_AHEAD_MS else now_ms

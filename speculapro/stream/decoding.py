@@ -9,7 +9,7 @@ from speculapro.db.connect import Connection
 from speculapro.records.model import Record
 from speculapro.records.normalise import Normaliser
 from speculapro.records.wire import KINDS, Unreadable, Wire, parse, quoted
-from speculapro.stream.batch import received_ms
+from speculapro.stream.batch import clock_ms, received_ms
 from speculapro.stream.setups import Prepared, Setups
 
 UNKNOWN_WORKSPACE = "unknown_workspace"
@@ -46,17 +46,17 @@ async def decode(conn: Connection, setups: Setups, messages: list[Message]) -> D
 def _normalise(normaliser: Normaliser, wires: list[tuple[Message, Wire]], decoded: Decoded) -> list[Record]:
     """Partitions are merged by time, for entities that several of them feed. Each keeps its own order."""
     timed: list[tuple[int, Record]] = []
-    partition, clock_ms = None, 0
+    partition, newest_ms, now_ms = None, 0, clock_ms()
     for message, wire in wires:
         try:
-            record = normaliser.record(wire, received_ms(message))
+            record = normaliser.record(wire, received_ms(message, now_ms))
         except Unreadable as error:
             decoded.unreadable.append((message, error))
             continue
         if message.partition() != partition:
-            partition, clock_ms = message.partition(), 0
-        if record.occurred_ms > clock_ms:
-            clock_ms = record.occurred_ms
-        timed.append((clock_ms, record))
+            partition, newest_ms = message.partition(), 0
+        if record.occurred_ms > newest_ms:
+            newest_ms = record.occurred_ms
+        timed.append((newest_ms, record))
     timed.sort(key=itemgetter(0))
     return [record for _, record in timed]

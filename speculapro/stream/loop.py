@@ -38,6 +38,7 @@ class Job:
     handle: Handler
     started: Callable[[], None]  # logs the role's first line, once the start-up checks have passed
     tend: Callable[[Connection], Awaitable[None]] | None = None  # runs every few seconds between batches
+    gather_s: float = _POLL_S  # the longest wait for a batch to fill
 
 
 class _StartAgain(Exception):
@@ -117,7 +118,7 @@ class _Loop:
     async def _poll(self, limit: int) -> None:
         if time.monotonic() >= self._tend_at:
             await self._tend()
-        self._subscription.poll(limit, _POLL_S)
+        self._subscription.poll(limit, self._job.gather_s)
         self._worker.beat()
         await asyncio.sleep(0)  # lets a signal through
 
