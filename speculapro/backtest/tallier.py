@@ -1,12 +1,12 @@
 """The feature store's work in a second process, so that reading and evaluating go on meanwhile."""
 
-import asyncio
 import multiprocessing
 import signal
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
 import msgspec
+import uvloop
 
 from speculapro.backtest.private_store import private_redis
 from speculapro.errors import UserError
@@ -65,7 +65,7 @@ def _in_child(plan: Plan, pipe: Connection, parents_end: Connection) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
     try:
-        asyncio.run(_serve(plan, pipe))
+        uvloop.run(_serve(plan, pipe))
     except UserError as error:
         with suppress(*_HUNG_UP):
             pipe.send_bytes(_encode_reply(str(error)))

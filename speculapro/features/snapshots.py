@@ -35,7 +35,7 @@ def by_tag(prefixes: list[bytes], digests: Iterable[bytes]) -> Iterator[tuple[by
     """Digests, or entries that start with one, in order and in runs that one script call can take."""
     groups: dict[int, list[bytes]] = defaultdict(list)
     for digest in digests:
-        groups[digest[15] & 15].append(digest)
+        groups[tag_of(digest)].append(digest)
     return ((prefixes[tag], run) for tag, group in groups.items() for run in in_calls(group))
 
 

@@ -1,12 +1,14 @@
 """The feature store's readings for a writer that has a Redis to itself, and meets no identity twice.
 
-Nobody races it and nothing is retried, so it needs no claims, markers or snapshots: only the journals.
+Nobody races it and nothing is retried, so it needs no claims, markers or snapshots, and keeps the
+journals' tails to itself. Only their bases and pages, which change at a fold, are in Redis.
 """
 
+import asyncio
 from collections.abc import Sequence
 
 from speculapro.features.connection import Connection
-from speculapro.features.kernel.batch import Batch, identities_of
+from speculapro.features.kernel.batch import Batch, identities_of, read_journals
 from speculapro.features.kernel.journal import Journal, Limits
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
@@ -20,6 +22,8 @@ class SoleWriter:
         self._connection = connection
         self._plan = plan
         self._limits = limits or Limits()
+        self._tails: dict[bytes, bytes] = {}
+        self._folded: set[bytes] = set()  # the journals that have a base
 
     async def apply(self, records: Sequence[Record]) -> list[Reading | None]:
         """What `FeatureStore.apply` would give."""
@@ -28,40 +32,43 @@ class SoleWriter:
         identities = identities_of(plan.keys.record_salt, list(records))
         for record, identity, reading in zip(records, identities, readings, strict=True):
             batch.add(record, identity, reading, True)
-        if journals := [journal for of_tag in batch.journals for journal in of_tag]:
-            await self._load(journals)
-            batch.read()
-            await self._save(journals)
+        # Side by side, so that Redis works on one tag while the kernel reads another.
+        await asyncio.gather(*(self._update(journals) for journals in batch.journals if journals))
         return readings
 
+    async def _update(self, journals: list[Journal]) -> None:
+        await self._load(journals)
+        read_journals(journals)
+        await self._fold(journals)
+
     async def _load(self, journals: list[Journal]) -> None:
-        stored = await self._get([stem + each.digest for each in journals for stem in (b"b", b"t")])
+        folded = [each.digest for each in journals if each.digest in self._folded]
+        bases = dict(zip(folded, await self._get(folded), strict=True))
         wanted: list[tuple[dict[int, bytes], int, bytes]] = []
-        for journal, base, tail in zip(journals, stored[::2], stored[1::2], strict=True):
-            if journal.load(base, journal.after_appending(tail)):
+        for journal in journals:
+            digest = journal.digest
+            tail = self._tails[digest] = journal.after_appending(self._tails.get(digest))
+            if journal.load(bases.get(digest), tail):
                 journal.pages = pages = dict[int, bytes]()
-                wanted += [(pages, at, _page_key(journal, at)) for at in journal.needed_pages(self._limits)]
+                wanted += [(pages, at, _page_key(digest, at)) for at in journal.needed_pages(self._limits)]
         for (pages, at, _), page in zip(wanted, await self._get([key for *_, key in wanted]), strict=True):
             pages[at] = page
 
-    async def _save(self, journals: list[Journal]) -> None:
+    async def _fold(self, journals: list[Journal]) -> None:
         limits, timezone = self._limits, self._plan.workspace.timezone
         written: list[bytes] = []
-        for journal in journals:
-            tail = journal.tail
-            if journal.tail_rows >= limits.tail_rows and (
-                fold := journal.fold(set(), _NO_LEASE, limits, timezone)
-            ):
-                tail = tail[fold.tail_bytes :]
-                written += b"b" + journal.digest, fold.base
+        for journal in [each for each in journals if each.tail_rows >= limits.tail_rows]:
+            if fold := journal.fold(set(), _NO_LEASE, limits, timezone):
+                self._folded.add(fold.digest)
+                self._tails[fold.digest] = self._tails[fold.digest][fold.tail_bytes :]
+                written += fold.digest, fold.base
                 for page_id, page in fold.pages.items():
-                    written += _page_key(journal, page_id), page
-            written += b"t" + journal.digest, tail
-        await self._connection.run([("MSET", *written)])
+                    written += _page_key(fold.digest, page_id), page
+        await self._connection.run([("MSET", *written)] if written else [])
 
     async def _get(self, keys: list[bytes]) -> list[bytes]:
         return (await self._connection.run([("MGET", *keys)]))[0] if keys else []
 
 
-def _page_key(journal: Journal, page_id: int) -> bytes:
-    return b"p%b%d" % (journal.digest, page_id)
+def _page_key(digest: bytes, page_id: int) -> bytes:
+    return b"%b:%d" % (digest, page_id)

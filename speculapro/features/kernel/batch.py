@@ -161,13 +161,17 @@ class Batch:
         return alone, others
 
     def read(self) -> int:
-        """Fill in the readings from the loaded journals. Returns how many visits were read out of place."""
-        tally: Tally = Tally()
-        misplaced: cython.Py_ssize_t = 0
-        journal: Journal
-        for journal in self._by_digest.values():
-            misplaced += journal.read(tally)
-        return misplaced
+        return read_journals(list(self._by_digest.values()))
+
+
+def read_journals(journals: list[Journal]) -> int:
+    """Fill in the readings from loaded journals. Returns how many visits were read out of place."""
+    tally: Tally = Tally()
+    misplaced: cython.Py_ssize_t = 0
+    journal: Journal
+    for journal in journals:
+        misplaced += journal.read(tally)
+    return misplaced
 
 
 @cython.cfunc

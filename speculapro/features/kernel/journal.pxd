@@ -11,8 +11,7 @@ cdef class Journal:
     cdef list[bytes] new_rows
     cdef Lens _lens
     cdef list[Visit] _visits
-    cdef readonly bytes tail
-    cdef bytes _base
+    cdef bytes _base, _tail
     cdef bytearray _index
     cdef Py_ssize_t _base_rows, _listed_pages
     cdef long long _clock_s

@@ -71,19 +71,19 @@ class Journal:
     def load(self, base: bytes | None, tail: bytes | None) -> bool:
         """Returns whether the journal has pages."""
         self._base = base or _EMPTY_BASE
-        self.tail = tail or b""
+        self._tail = tail or b""
         header: cython.p_ulonglong = words(self._base)
         self._base_rows = header[1] & _LOW_32
         self._clock_s = header[1] >> 32
         self._listed_pages = header[2]
         # Three words for each tail row: where it starts, the clock there, and whether it is our own.
-        self._index = bytearray(24 * (len(self.tail) // 40 + 1))
+        self._index = bytearray(24 * (len(self._tail) // 40 + 1))
         index: cython.p_ulonglong = words(self._index)
-        row: cython.p_ulonglong = words(self.tail)
+        row: cython.p_ulonglong = words(self._tail)
         clock_s: cython.longlong = self._clock_s
         count: cython.Py_ssize_t = 0
         at: cython.Py_ssize_t = 0
-        while at + 5 <= len(self.tail) >> 3 and length_at(row, at) >= 5:
+        while at + 5 <= len(self._tail) >> 3 and length_at(row, at) >= 5:
             clock_s = max(clock_s, clock_at(row, at))
             index[3 * count] = at
             index[3 * count + 1] = clock_s
@@ -91,7 +91,10 @@ class Journal:
             count += 1
         index[3 * count] = at
         self.tail_rows = count
-        if 8 * at != len(self.tail) or len(self._base) < 24 * (1 + self._base_rows) + 16 * self._listed_pages:
+        if (
+            8 * at != len(self._tail)
+            or len(self._base) < 24 * (1 + self._base_rows) + 16 * self._listed_pages
+        ):
             raise ValueError("a journal in Redis is damaged; run `speculapro rebuild`")
         return self._listed_pages > 0
 
@@ -161,7 +164,7 @@ class Journal:
     def _place(self, visit: Visit, guess: cython.Py_ssize_t) -> cython.bint:
         marker: cython.ulonglong = words(visit.row)[0]
         index: cython.p_ulonglong = words(self._index)
-        row: cython.p_ulonglong = words(self.tail)
+        row: cython.p_ulonglong = words(self._tail)
         step: cython.Py_ssize_t
         for step in range(self.tail_rows):
             number: cython.Py_ssize_t = (guess + step) % self.tail_rows
@@ -187,7 +190,7 @@ class Journal:
         table: cython.p_ulonglong = words(buffer)
         index: cython.p_ulonglong = words(self._index)
         unpack(words(self._base), 3, table, 0, self._base_rows)
-        tail: cython.p_ulonglong = words(self.tail)
+        tail: cython.p_ulonglong = words(self._tail)
         number: cython.Py_ssize_t
         for number in range(self.tail_rows):
             unpack(tail, index[3 * number] + 2, table, self._base_rows + number, self._base_rows + number + 1)
@@ -206,7 +209,7 @@ class Journal:
         for visit in visits:
             while self._base_rows + noted < visit.before:
                 profile.enter(index[3 * noted + 1])
-                profile.note(self.tail, index[3 * noted])
+                profile.note(self._tail, index[3 * noted])
                 noted += 1
             profile.enter(visit.clock_s)
             visit.reading.signals = profile.signals(visit.row, visit.through <= self._base_rows)
@@ -218,7 +221,7 @@ class Journal:
         at: cython.Py_ssize_t
         for at in range(0, 3 * self.tail_rows, 3):
             if not index[at + 2]:
-                markers.append(self.tail[8 * index[at] : 8 * index[at] + 8])
+                markers.append(self._tail[8 * index[at] : 8 * index[at] + 8])
         return markers
 
     def fold(self, unread: set[bytes], lease: int, limits: Limits, timezone: str) -> Fold | None:
@@ -227,9 +230,9 @@ class Journal:
         count: cython.Py_ssize_t = 0 if unread else self.tail_rows
         while count < self.tail_rows:
             at: cython.Py_ssize_t = index[3 * count]
-            if self.tail[8 * at : 8 * at + 8] in unread and (
+            if self._tail[8 * at : 8 * at + 8] in unread and (
                 self.tail_rows < limits.blocked_rows
-                or age_s_at(words(self.tail), at, lease) < limits.abandoned_s
+                or age_s_at(words(self._tail), at, lease) < limits.abandoned_s
             ):
                 break
             count += 1
@@ -246,7 +249,7 @@ class Journal:
             rows, listing = b"", _relist(listing, changed, clock_s)
         header = _HEADER.pack(words(self._base)[0] + 1, len(rows) // 24, clock_s, len(listing) // 16)
         base = b"".join((header, rows, listing, self._profile_after_fold(count)))
-        marker = self.tail[last : last + 8]
+        marker = self._tail[last : last + 8]
         return Fold(self.digest, self._base[:8], marker, last, 8 * index[3 * count], base, changed)
 
     @cython.cfunc
@@ -261,7 +264,7 @@ class Journal:
         for number in range(self._base_rows + folded):
             at: cython.Py_ssize_t = 3 + 3 * number
             if number >= self._base_rows:
-                rows = words(self.tail)
+                rows = words(self._tail)
                 at = index[3 * (number - self._base_rows)] + 2
             if time_of(rows, at) >= first_kept_s and rows[at] & 12 != 12:
                 kept[size], kept[size + 1], kept[size + 2] = rows[at], rows[at + 1], rows[at + 2]
@@ -277,7 +280,7 @@ class Journal:
         number: cython.Py_ssize_t
         for number in range(folded):
             profile.enter(index[3 * number + 1])
-            profile.note(self.tail, index[3 * number])
+            profile.note(self._tail, index[3 * number])
         return profile.dump()
 
 
