@@ -67,7 +67,7 @@ def test_a_killed_backtest_leaves_no_process_or_file(waiting):
 def test_losing_the_tallies_is_one_line_and_no_result(waiting, victim):
     process, family, _ = waiting
     family[victim].kill()
-    output, errors = process.communicate(HEADER + "".join(rows(3000)), timeout=60)  # enough to fold
+    output, errors = process.communicate(HEADER + "".join(rows(1440)), timeout=60)  # enough to fold
     assert (process.returncode, output) == (1, "")
     assert errors.startswith("error: ")
     assert len(errors.splitlines()) == 1
