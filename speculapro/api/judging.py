@@ -22,6 +22,9 @@ from speculapro.workspaces.keys import Caller
 from speculapro.workspaces.parties import Imports, look_up
 
 SQL = load_queries(__file__)
+# A key's batches go one at a time, so that more payments share each trip. One that stalls may be overtaken.
+_STALLED_S = 0.025
+_BATCHES_AT_ONCE = 2
 _MAX_BATCH = 200
 _decode_decision = msgspec.json.Decoder(Decision).decode
 
@@ -48,7 +51,8 @@ class Judge:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._queues: dict[Caller, list[Payment]] = defaultdict(list)
-        self._busy: set[Caller] = set()  # one batch at a time for a key, so that more share each trip
+        self._in_flight: dict[Caller, int] = defaultdict(int)
+        self._stall_timers: dict[Caller, asyncio.TimerHandle] = {}
 
     def submit(self, caller: Caller, payment: Payment) -> None:
         """Its `verdict` follows, unless its deadline comes first."""
@@ -56,7 +60,7 @@ class Judge:
         self._start_batch(caller)
 
     def _start_batch(self, caller: Caller) -> None:
-        if caller in self._busy:
+        if caller in self._stall_timers or self._in_flight[caller] >= _BATCHES_AT_ONCE:
             return
         now, batch, later = waiting.now(), dict[Identity, Payment](), []
         for payment in self._queues.pop(caller, []):
@@ -68,7 +72,10 @@ class Judge:
                 batch[payment.identity] = payment
         if batch:
             self._queues[caller], payments = later, list(batch.values())
-            self._busy.add(caller)
+            self._in_flight[caller] += 1
+            self._stall_timers[caller] = asyncio.get_running_loop().call_later(
+                _STALLED_S, self._move_on, caller
+            )
             task = waiting.start(self._judge(caller, payments), payments[-1].deadline)
             task.add_done_callback(partial(self._end_batch, caller, payments))
 
@@ -76,7 +83,12 @@ class Judge:
         if not task.cancelled() and isinstance(error := task.exception(), Exception):
             for payment in _open(payments):
                 payment.verdict.set_result(error)
-        self._busy.remove(caller)
+        self._in_flight[caller] -= 1
+        self._move_on(caller)
+
+    def _move_on(self, caller: Caller) -> None:
+        if timer := self._stall_timers.pop(caller, None):
+            timer.cancel()
         self._start_batch(caller)
 
     async def _judge(self, caller: Caller, payments: list[Payment]) -> None:

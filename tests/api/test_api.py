@@ -167,6 +167,19 @@ def test_a_decision_sees_parties_imported_a_moment_ago(stack, tmp_path):
     assert len(listing(stack, "parties", "list", "-w", client.name, "--kind", "customer")) == 1
 
 
+def test_a_decision_that_waits_for_a_lock_does_not_hold_up_the_next(stack):
+    client = Client(stack, "{id: test.party, action: block, realtime: true, when: customer.is_placeholder}")
+    locking = """INSERT INTO parties (workspace_id, kind, ref, first_seen_at)
+        SELECT id, 'customer', 'c-1', now() FROM workspaces WHERE name = %s"""
+    with ThreadPoolExecutor(1) as pool, psycopg.connect(stack.settings.db_system_url) as importing:
+        importing.execute(locking, [client.name])
+        stuck = pool.submit(client.decide, payment("", "t-1", "c-1"))
+        eventually(lambda: sql(stack, "SELECT 1 FROM pg_locks WHERE NOT granted"))
+        assert client.decide(payment("", "t-2", "c-2"))["degraded"] is False
+        assert not stuck.done()
+    assert stuck.result()["degraded"] is False
+
+
 @pytest.mark.slow
 def test_the_stream_sees_a_decisions_values_and_counts_nothing_again(stack):
     client, twin = Client(stack, EVERY_VALUE), Client(stack, EVERY_VALUE)
