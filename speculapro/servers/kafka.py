@@ -14,6 +14,7 @@ from speculapro.servers.process import HOST, Launch, free_port
 from speculapro.servers.server import Manifest, Server, unused
 
 APACHE_VERSION = "4.3.1"
+JAVA_VERSION = r"(?m)^\w+ (\d+)"  # not always the first line: JAVA_TOOL_OPTIONS is announced before it
 _POM = f"""<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>speculapro</groupId><artifactId>broker</artifactId><version>1</version>
@@ -69,7 +70,7 @@ def start_builtin_kafka(directory: Path, topics: Mapping[str, int], *, tied: boo
 
 def start_apache_kafka(directory: Path, *, tied: bool = True) -> KafkaServer:
     directory = directory.absolute()
-    java = programs.on_path("java", r"^\w+ (\d+)", 17)
+    java = programs.on_path("java", JAVA_VERSION, 17)
     if not java:
         raise UserError("Apache Kafka needs Java 17 or later on PATH; install it, or use the built-in broker")
     jars = programs.cached(f"kafka-{APACHE_VERSION}", "Apache Kafka", _download) / "libs" / "*"

@@ -63,3 +63,9 @@ def test_apache_kafka_says_what_it_lacks(tmp_path):
     install(tmp_path, "java", "echo openjdk 21.0.2 2024-01-16")
     with pytest.raises(UserError, match="needs mvn"):
         start_apache_kafka(tmp_path / "stack")
+
+
+def test_java_is_found_though_it_announces_its_options_first(tmp_path):
+    install(tmp_path, "java", "echo 'Picked up JAVA_TOOL_OPTIONS: -Xmx1g' >&2; echo 'openjdk 17.0.9 2023'")
+    with pytest.raises(UserError, match="needs mvn"):
+        start_apache_kafka(tmp_path)
