@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from speculapro.errors import UserError
-from speculapro.features.connection import REDIS_ERRORS, Connection, connect
+from speculapro.features.connection import REDIS_ERRORS, Connection
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
 from speculapro.features.store import LEASE_S, FeatureStore, LeaseExpired
@@ -24,7 +24,8 @@ async def private_redis() -> AsyncIterator[Connection]:
         TemporaryDirectory(prefix="speculapro-backtest-") as directory,
         start_redis(Path(directory), persistent=False) as server,
     ):
-        connection = await connect(RedisSettings(url=server.url))
+        # A trip may wait for any amount of our own arithmetic, and a dead server closes its socket.
+        connection = Connection(RedisSettings(url=server.url), patient=True)
         try:
             yield connection
         except LeaseExpired:

@@ -50,8 +50,9 @@ async def _reply(socket: Any) -> Any:
 
 
 class Connection:
-    def __init__(self, settings: RedisSettings) -> None:
+    def __init__(self, settings: RedisSettings, *, patient: bool = False) -> None:
         self._settings = settings
+        self._timeout_s = None if patient else _TIMEOUT_S
         self._sentinel: Sentinel | None = None
         self._primary: tuple[str, int] | None = None
         self._client = self._open()
@@ -62,8 +63,8 @@ class Connection:
         options: dict[str, Any] = {
             "retry": Retry(NoBackoff(), 0),  # the caller retries whole batches
             "protocol": 2,
-            "socket_timeout": _TIMEOUT_S,
-            "socket_connect_timeout": 5,
+            "socket_timeout": self._timeout_s,
+            "socket_connect_timeout": self._timeout_s and self._timeout_s / 2,
             "socket_read_size": 1 << 20,
         }
         if settings.tls or settings.url.startswith("rediss:"):
@@ -114,16 +115,16 @@ class Connection:
         # One timer for the trip: the library's would start a task to send, and a timer for every reply.
         socket.socket_timeout = None
         try:
-            async with asyncio.timeout(_TIMEOUT_S):
+            async with asyncio.timeout(self._timeout_s):
                 await socket.send_packed_command(list(map(_pack, commands)), False)
                 return [await _reply(socket) for _ in commands]
         except BaseException as error:
             await socket.disconnect(nowait=True)  # or the next trip would read this one's replies
             if isinstance(error, TimeoutError):
-                raise RedisTimeout(f"Redis did not answer within {_TIMEOUT_S} s") from None
+                raise RedisTimeout(f"Redis did not answer within {self._timeout_s} s") from None
             raise
         finally:
-            socket.socket_timeout = _TIMEOUT_S
+            socket.socket_timeout = self._timeout_s
             await pool.release(socket)
 
     async def now_s(self) -> int:

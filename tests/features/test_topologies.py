@@ -125,9 +125,9 @@ def test_a_password_and_a_database_number_are_used(new_writer, tmp_path):
 
 def test_a_trip_that_times_out_leaves_no_reply_for_the_next(new_writer, tmp_path, monkeypatch):
     with start_redis(tmp_path, persistent=False) as server:
+        monkeypatch.setattr(connection, "_TIMEOUT_S", 2)
         writer = new_writer(settings_of(server))
         writer.run(writer.connection.ping())
-        with monkeypatch.context() as patch, frozen(server.pids), pytest.raises(redis.TimeoutError):
-            patch.setattr(connection, "_TIMEOUT_S", 0.2)
+        with frozen(server.pids), pytest.raises(redis.TimeoutError):
             writer.run(writer.connection.run([("ECHO", "late")]))
         assert writer.run(writer.connection.run([("ECHO", "next")])) == [b"next"]
