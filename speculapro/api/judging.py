@@ -77,18 +77,21 @@ class Judge:
                 _STALLED_S, self._move_on, caller
             )
             task = waiting.start(self._judge(caller, payments), payments[-1].deadline)
-            task.add_done_callback(partial(self._end_batch, caller, payments))
+            task.add_done_callback(partial(self._end_batch, caller, payments, self._stall_timers[caller]))
 
-    def _end_batch(self, caller: Caller, payments: list[Payment], task: asyncio.Task[None]) -> None:
+    def _end_batch(
+        self, caller: Caller, payments: list[Payment], timer: asyncio.TimerHandle, task: asyncio.Task[None]
+    ) -> None:
         if not task.cancelled() and isinstance(error := task.exception(), Exception):
             for payment in _open(payments):
                 payment.verdict.set_result(error)
         self._in_flight[caller] -= 1
-        self._move_on(caller)
+        if self._stall_timers.get(caller) is timer:  # unless this batch has been overtaken
+            self._stall_timers.pop(caller).cancel()
+        self._start_batch(caller)
 
     def _move_on(self, caller: Caller) -> None:
-        if timer := self._stall_timers.pop(caller, None):
-            timer.cancel()
+        del self._stall_timers[caller]
         self._start_batch(caller)
 
     async def _judge(self, caller: Caller, payments: list[Payment]) -> None:
