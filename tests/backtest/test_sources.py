@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from speculapro.backtest import sources
+from speculapro.features import connection
 from tests.support.stack import SPECULAPRO, eventually, is_running
 
 RULE = """
@@ -35,6 +36,20 @@ def test_the_result_is_the_same_wherever_the_time_order_breaks(backtest, monkeyp
     monkeypatch.setattr(sources, "BATCH_RECORDS", 100)
     assert backtest.table("r.csv", *USUAL) == expected
     assert int(expected[-1].split()[1]) > 100
+
+
+def test_however_long_a_batch_takes_the_private_redis_is_waited_for(backtest, monkeypatch):
+    backtest.write(r_yaml=RULE, r_csv=HEADER + "".join(rows(1440)))
+    expected = backtest.table("r.csv", *USUAL)
+    monkeypatch.setattr(connection, "_TIMEOUT_S", 1e-9)
+    assert backtest.table("r.csv", *USUAL) == expected
+
+
+def test_a_file_name_need_not_be_utf8(backtest):
+    backtest.write(r_yaml=RULE, r_csv=HEADER + "".join(rows(100)))
+    expected = backtest.table("r.csv", *USUAL)
+    renamed = (backtest.directory / "r.csv").rename(backtest.directory / os.fsdecode(b"caf\xe9.csv"))
+    assert backtest.table(renamed.name, *USUAL, "--report", "r.html") == expected
 
 
 @pytest.fixture

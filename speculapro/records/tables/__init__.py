@@ -29,7 +29,7 @@ def open_table(
     With `messages`, JSON in the topic's own format may come as `MessageRow`, which is much quicker.
     """
     layout = layout or Layout()
-    name = "standard input" if str(path) == "-" else str(path)
+    name = "standard input" if str(path) == "-" else bytes(path).decode(errors="backslashreplace")
     with open_source(path, name, on_bytes) as (stream, start):
         if start.startswith(_ZIP):
             from speculapro.records.tables.workbook import workbook_table  # openpyxl is slow to import
