@@ -1,6 +1,5 @@
 """From a request's body to checked records. One bad record refuses the whole request."""
 
-import time
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
@@ -10,7 +9,7 @@ from speculapro.api.answers import MAX_RECORDS, Fault, Refusal
 from speculapro.api.outbox import Keyed
 from speculapro.kafka.producer import message_key
 from speculapro.records.model import Record
-from speculapro.records.normalise import Normaliser
+from speculapro.records.normalise import Normaliser, clock_ms
 from speculapro.records.rates import Rates
 from speculapro.records.wire import Unreadable, Wire, encode, parse, quoted
 
@@ -33,7 +32,7 @@ class MissingRate(Refusal):
 def read_body(
     body: bytes, route: Route, normaliser: Normaliser, rates: Rates, partition_by: str
 ) -> list[Checked]:
-    workspace, now_ms = normaliser.workspace, int(time.time() * 1000)
+    workspace, now_ms = normaliser.workspace, clock_ms()
     body = body.removeprefix(b"\xef\xbb\xbf").lstrip()
     is_array = body.startswith(b"[")
     checked: list[Checked] = []

@@ -1,6 +1,5 @@
 """Reads a file into records, for `ingest` and `backtest` alike."""
 
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from speculapro.ingest.mapping import Mapping
 from speculapro.records.cells.convention import Ambiguous
 from speculapro.records.cells.text import as_text
 from speculapro.records.model import Record, Workspace
-from speculapro.records.normalise import Normaliser
+from speculapro.records.normalise import Normaliser, clock_ms
 from speculapro.records.rates import Rates
 from speculapro.records.tables import Row, column_key, open_table
 from speculapro.records.tables.json_lines import MessageRow, values_of
@@ -180,4 +179,4 @@ class _RowReader:
             wire.backfill = True
         if wire.currency:
             self.rates.fill(wire, workspace)
-        return self.normaliser.record(wire, time.time_ns() // 1_000_000)
+        return self.normaliser.record(wire, clock_ms())

@@ -12,6 +12,7 @@ from speculapro.kafka.admin import Admin, KafkaUnavailable
 from speculapro.kafka.config import consumer_config
 from speculapro.persist.letters import CONFLICT, Letter, open_letter
 from speculapro.persist.reading import Reader
+from speculapro.records.normalise import clock_ms
 from speculapro.settings import Settings
 
 READY = "ready"  # readable now, and not stored
@@ -24,7 +25,7 @@ async def review(conn: Connection, settings: Settings) -> AsyncIterator[tuple[Le
     reader, seen = Reader(settings.hash_key), set[tuple[str, str]]()
     for page in _pages(settings):
         letters = {(message.partition(), message.offset()): open_letter(message) for message in page}
-        read = await reader.read(conn, "", page, now_ms=int(time.time() * 1000))
+        read = await reader.read(conn, "", page, now_ms=clock_ms())
         for workspace, group in read.groups:
             async with workspace_transaction(conn, workspace.id):
                 known = await find_ids(conn, workspace, (stored.record for stored in group))

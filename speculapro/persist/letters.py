@@ -9,8 +9,9 @@ from confluent_kafka import Message
 from speculapro.db.stored import EPOCH, MILLISECOND
 from speculapro.kafka.admin import Topic
 from speculapro.kafka.producer import Headers
+from speculapro.records.normalise import clock_ms
 from speculapro.records.wire import MAX_RECORD_BYTES, Unreadable
-from speculapro.stream.batch import clock_ms, received_ms
+from speculapro.stream.batch import received_ms
 
 CONFLICT = "conflict"
 # A message that only just fitted its topic would not fit another with headers added, and would stop its

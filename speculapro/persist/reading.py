@@ -9,9 +9,9 @@ from confluent_kafka import Message
 from speculapro.db.connect import Connection
 from speculapro.db.stored import Place, Stored
 from speculapro.records.model import Workspace
-from speculapro.records.normalise import Normaliser
+from speculapro.records.normalise import Normaliser, clock_ms
 from speculapro.records.wire import Unreadable, parse, quoted
-from speculapro.stream.batch import clock_ms, received_ms
+from speculapro.stream.batch import received_ms
 from speculapro.stream.decoding import UNKNOWN_WORKSPACE
 from speculapro.workspaces import registry
 

@@ -1,5 +1,6 @@
 """From the wire to the normal form. Every path that reads a record comes through here."""
 
+import time
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
@@ -87,6 +88,11 @@ class Normaliser:
             record.counterparty = _counterparty(
                 workspace.country, workspace.counterparty_key, other.identifier, other.provider, other.name
             )
+
+
+def clock_ms() -> int:
+    """Now, as a time of receipt."""
+    return time.time_ns() // 1_000_000
 
 
 def network_of(ip: str) -> str:

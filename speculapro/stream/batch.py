@@ -83,10 +83,6 @@ class Batch:
 Handler = Callable[[Connection, Batch], Awaitable[None]]
 
 
-def clock_ms() -> int:
-    return time.time_ns() // 1_000_000
-
-
 def received_ms(message: Message, now_ms: int) -> int:
     """When Kafka got the record; now, if it does not say, or a producer has stamped it far ahead."""
     stamp = message.timestamp()[1]

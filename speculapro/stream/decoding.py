@@ -7,9 +7,9 @@ from confluent_kafka import Message
 
 from speculapro.db.connect import Connection
 from speculapro.records.model import Record
-from speculapro.records.normalise import Normaliser
+from speculapro.records.normalise import Normaliser, clock_ms
 from speculapro.records.wire import KINDS, Unreadable, Wire, parse, quoted
-from speculapro.stream.batch import clock_ms, received_ms
+from speculapro.stream.batch import received_ms
 from speculapro.stream.setups import Prepared, Setups
 
 UNKNOWN_WORKSPACE = "unknown_workspace"

@@ -2,7 +2,8 @@ import time
 
 from confluent_kafka import TIMESTAMP_CREATE_TIME, Message
 
-from speculapro.stream.batch import clock_ms, received_ms
+from speculapro.records.normalise import clock_ms
+from speculapro.stream.batch import received_ms
 
 
 def test_a_producers_timestamp_far_ahead_is_not_taken_for_the_receipt():
