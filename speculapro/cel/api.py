@@ -129,7 +129,7 @@ def _settle(
         if exact(*arguments):
             outcomes.append((position, None))
     except EvaluationError as error:
-        outcomes.append((position, EvaluationError(*error.args)))  # without the frames that it holds
+        outcomes.append((position, type(error)(*error.args)))  # without the frames that it holds
 
 
 def _exact_function(checked: Checked) -> Callable[..., Any]:

@@ -37,6 +37,10 @@ class EvaluationError(Exception):
     """A condition has no value for these inputs: a missing key, an overflow, too much work."""
 
 
+class TooManySteps(EvaluationError):
+    """The condition was cut off. Unlike a missing key, this says nothing about the transaction."""
+
+
 def nearest(name: str, known: Iterable[str]) -> str | None:
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     matches = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7)

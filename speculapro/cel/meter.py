@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
-from speculapro.cel.errors import EvaluationError
+from speculapro.cel.errors import EvaluationError, TooManySteps
 from speculapro.cel.limits import CHARS_PER_STEP, MAX_PATTERN_SIZE, MAX_STEPS
 from speculapro.cel.values import as_bool, keys_of, kind_of
 
@@ -25,7 +25,7 @@ class Meter:
     def charge(self, steps: int) -> None:
         self._steps_left -= steps
         if self._steps_left < 0:
-            raise EvaluationError(f"the condition needs over {MAX_STEPS} steps; use `in`, or loop over less")
+            raise TooManySteps(f"the condition needs over {MAX_STEPS} steps; use `in`, or loop over less")
 
     def weigh(self, value: T) -> T:
         """Pay for one pass over a value, and return it."""
@@ -75,11 +75,13 @@ def compile_pattern(pattern: str) -> Any:
 
 def decide(decisive: bool, operands: Iterable[Callable[[], object]]) -> bool:
     """|| when `decisive` is true, && when false: one decisive operand outweighs any error."""
-    failure = None
+    failure: EvaluationError | None = None
     for operand in operands:
         try:
             if as_bool(operand()) is decisive:
                 return decisive
+        except TooManySteps as error:
+            failure = error  # the operand that was cut off might have outweighed the other errors
         except EvaluationError as error:
             failure = failure or error
     if failure:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from speculapro.cel.api import check, compile_inputs, compile_together
-from speculapro.cel.errors import EvaluationError
+from speculapro.cel.errors import EvaluationError, TooManySteps
 from speculapro.evaluation.hits import hit_id, subject_of
 from speculapro.features.definitions import Feature
 from speculapro.features.plan import Plan
@@ -29,6 +29,8 @@ class RuleError(msgspec.Struct):
     version: int
     count: int
     message: str
+    shadow: bool = False
+    falls_back: bool = False  # a decision cannot be trusted without the rule; `message` then says why
 
 
 class Outcome(msgspec.Struct):
@@ -45,6 +47,11 @@ class _Prepared:
             running.rule.when, variables.for_when(plan.workspace, running.rule.params, placed)
         )
         self._inputs: Callable[..., dict[str, Any]] | None = None
+
+    def falls_back(self, error: EvaluationError) -> bool:
+        rule = self.running.rule
+        is_cut_off = rule.action == "block" and isinstance(error, TooManySteps)
+        return not self.running.shadow and (is_cut_off or rule.on_error == "fallback")
 
     def features(self, reading: Reading) -> dict[str, int | float]:
         return {name: reading.values[position] for name, position in self.positions.items()}
@@ -89,10 +96,8 @@ class Evaluator:
                 rule = rules[position]
                 if error is None:
                     hits.append(self._hit(rule, record, reading, parties, now))
-                elif rule in errors:
-                    errors[rule].count += 1
                 else:
-                    errors[rule] = RuleError(rule.running.rule.id, rule.running.version, 1, str(error))
+                    _count(errors, rule, error)
         return Outcome(hits, list(errors.values()))
 
     def features(self, rule_index: int, reading: Reading) -> dict[str, int | float]:
@@ -133,3 +138,13 @@ class Evaluator:
             inputs=prepared.inputs(record, reading.values, reading.signals, parties, setup.lists),
             suppression=setup.suppressions.covering(record, rule.id, now),
         )
+
+
+def _count(errors: dict[_Prepared, RuleError], rule: _Prepared, error: EvaluationError) -> None:
+    if rule not in errors:
+        running = rule.running
+        errors[rule] = RuleError(running.rule.id, running.version, 0, str(error), running.shadow)
+    counted = errors[rule]
+    counted.count += 1
+    if not counted.falls_back and rule.falls_back(error):
+        counted.falls_back, counted.message = True, str(error)

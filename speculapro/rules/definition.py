@@ -44,6 +44,7 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True):
     action: str
     score: int
     realtime: bool
+    on_error: str  # skip or fallback
     statuses: tuple[str, ...]
     params: dict[str, Any]
     features: dict[str, Feature]  # to describe; use `features_in` to tally or match records
@@ -96,11 +97,12 @@ def build(written: WrittenRule) -> Rule:
         written,
         description=written.description.strip(),
         when=written.when.strip(),
+        on_error="fallback" if written.on_error == "fallback" else msgspec.UNSET,
         statuses=tuple(status for status in STATUSES if status in written.statuses),
     )
     reads = check_when(written, features).reads
     fields = msgspec.structs.asdict(written)
-    fields["features"] = features
+    fields |= {"features": features, "on_error": written.on_error or "skip"}
     lists = frozenset(path.split(".")[1] for path in reads if path.startswith("lists."))
     return Rule(**fields, lists=lists, written=written)
 
@@ -130,6 +132,11 @@ def _check_keys(written: WrittenRule) -> None:
             written.action == "block" and not written.realtime,
             "action",
             "only a real-time decision can block a payment; add realtime: true, or use action: alert",
+        ),
+        (
+            written.on_error == "fallback" and not written.realtime,
+            "on_error",
+            "only a real-time decision has a fall-back; add realtime: true, or leave on_error out",
         ),
         (not written.statuses, "statuses", "statuses is empty, so the rule would never run; leave it out"),
         (len(written.params) > MAX_NAMES, "params", f"a rule has at most {MAX_NAMES} params"),

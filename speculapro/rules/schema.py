@@ -31,6 +31,8 @@ class WrittenRule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     action: Literal["alert", "review", "block", "tag", "score_only", "allow"] = "alert"
     score: int = 0
     realtime: bool = False
+    # Unset means skip, and is left out, so that versions saved without the key keep their text.
+    on_error: Literal["skip", "fallback"] | msgspec.UnsetType = msgspec.UNSET
     statuses: tuple[Status, ...] = ("completed", "pending")
     params: dict[str, Any] = {}
     features: dict[str, WrittenFeature] = {}

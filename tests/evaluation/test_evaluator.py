@@ -161,6 +161,37 @@ def test_a_rule_that_errors_is_skipped_for_that_transaction_only():
     assert "agent" in outcome.errors[0].message
 
 
+TOO_LONG = {"names": frozenset(f"name {number}" for number in range(9000))}
+LOOP = "lists.names.exists(n, counterparty.name.contains(n))"
+BLOCK = {"action": "block", "realtime": True}
+
+
+@pytest.mark.parametrize(
+    ("when", "keys", "falls_back"),
+    [
+        (LOOP, BLOCK, True),
+        (f"txn.attributes.missing || {LOOP}", BLOCK, True),
+        (f"{LOOP} || txn.attributes.missing", BLOCK, True),
+        (LOOP, BLOCK | {"shadow": True}, False),
+        (LOOP, {"action": "review", "realtime": True}, False),
+        ("txn.attributes.missing", BLOCK, False),
+        ("txn.attributes.missing", {"realtime": True, "on_error": "fallback"}, True),
+        ("txn.attributes.missing", {"realtime": True, "on_error": "fallback", "shadow": True}, False),
+    ],
+)
+def test_which_errors_ask_for_the_fall_back(when, keys, falls_back):
+    (error,) = evaluate([running(when, **keys)], [FULL], lists=TOO_LONG).errors
+    assert (error.falls_back, error.shadow) == (falls_back, "shadow" in keys)
+
+
+@pytest.mark.parametrize("records", [[BARE, FULL], [FULL, BARE]])
+def test_another_error_in_the_batch_does_not_hide_the_step_limit(records):
+    rule = running(f'txn.attributes.agent == "ag-7" ? {LOOP} : false', **BLOCK)
+    (error,) = evaluate([rule], records, lists=TOO_LONG).errors
+    assert (error.count, error.falls_back) == (2, True)
+    assert "over 20000 steps" in error.message
+
+
 def test_rules_run_on_their_statuses_and_decisions_only_on_realtime_rules():
     rules = [running("true", "money"), running("true", "failures", statuses=["failed"], realtime=True)]
     records = [msgspec.structs.replace(BARE, status=status) for status in ("pending", "failed", "reversal")]

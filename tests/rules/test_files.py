@@ -48,6 +48,8 @@ def test_keys_that_are_left_out_have_their_defaults(load):
         ("  cash:", "  24h-cash:", "r.yaml:4: '24h-cash' cannot be read in a condition"),
         ("custom.split_cash", "Split Cash", "r.yaml:1: id must be"),
         ("when:", "action: block\nwhen:", "r.yaml:8: only a real-time decision can block"),
+        ("when:", "on_error: fallback\nwhen:", "r.yaml:8: only a real-time decision has a fall-back"),
+        ("when:", "on_error: block\nwhen:", "r.yaml:8: on_error"),
         ("when:", "statuses: []\nwhen:", "r.yaml:8: statuses is empty"),
         ("when:", "score: 9999999999\nwhen:", "r.yaml:8: score must be from"),
         ("50000.0", "50,000.0", "r.yaml:2: parameter '000.0' has no value; write numbers without commas"),
@@ -65,6 +67,18 @@ def test_a_mistake_is_refused_with_its_line_and_remedy(load, old, new, message):
     with pytest.raises(UserError) as refusal:
         load(RULE.replace(old, new))
     assert message in str(refusal.value)
+
+
+def test_a_version_saved_before_on_error_existed_keeps_its_text(load):
+    released = (
+        '{"id":"a","description":"","scope":"customer","severity":"medium","action":"alert","score":0,'
+        '"realtime":true,"statuses":["completed","pending"],"params":{},"features":{},"when":"true"}'
+    )
+    text = "id: a\nrealtime: true\nwhen: 'true'\n"
+    same = [*load(text), *load(text + "on_error: skip"), from_document(json.loads(released))]
+    assert [(rule.canonical, rule.on_error) for rule in same] == [(released, "skip")] * 3
+    (asking,) = load(text + "on_error: fallback")
+    assert from_document(asking.document).on_error == "fallback"
 
 
 def test_a_wrong_condition_gets_a_caret(load):
