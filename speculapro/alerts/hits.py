@@ -40,6 +40,7 @@ class StoredHit(msgspec.Struct, kw_only=True):
     transaction: dict[str, Any]
     features: dict[str, int | float]
     inputs: dict[str, Any]
+    inexact: list[str] = []  # the features whose values may be too low
 
     @property
     def outcome(self) -> str:

@@ -2,7 +2,7 @@
 SELECT * FROM (
     SELECT id, external_id, direction, occurred_at, evaluated_at, position, rule_id AS rule, version,
            subject_type, subject, subject_name, shadow, suppression_id AS suppression, alert_id AS alert,
-           severity, action, score, amount_minor, transaction, features, inputs
+           severity, action, score, amount_minor, transaction, features, inputs, inexact
     FROM hits
     WHERE workspace_id = %(workspace)s
       AND (%(id)s::uuid IS NULL OR id = %(id)s)

@@ -127,6 +127,7 @@ def _hit_row(position: int, hit: Hit, targets: dict[Subject, _Target]) -> dict[s
         },
         "features": hit.features,
         "inputs": _storable(hit.inputs),
+        "inexact": hit.inexact,
     }
 
 

@@ -23,11 +23,11 @@ FROM json_array_elements(%(subjects)s::json) WITH ORDINALITY AS wanted (pair, po
 INSERT INTO hits AS added (
     workspace_id, evaluated_at, id, position, external_id, direction, occurred_at, rule_id, version, severity,
     action, score, shadow, subject_type, subject, subject_name, suppression_id, alert_id, amount_minor,
-    transaction, features, inputs
+    transaction, features, inputs, inexact
 )
 SELECT %(workspace)s, %(now)s, id, position, external_id, direction, occurred_at, rule_id, version, severity,
     action, score, shadow, subject_type, subject, subject_name, suppression_id, alert_id, amount_minor,
-    transaction, features, inputs
+    transaction, features, inputs, inexact
 FROM json_populate_recordset(NULL::hits, %(hits)s::json)
 ORDER BY id
 ON CONFLICT DO NOTHING

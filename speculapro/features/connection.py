@@ -52,6 +52,8 @@ async def _reply(socket: Any) -> Any:
 class Connection:
     def __init__(self, settings: RedisSettings, *, patient: bool = False) -> None:
         self._settings = settings
+        self.is_cluster = settings.mode == "cluster"
+        self.epoch = 0
         self._timeout_s = None if patient else _TIMEOUT_S
         self._sentinel: Sentinel | None = None
         self._primary: tuple[str, int] | None = None

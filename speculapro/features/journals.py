@@ -45,30 +45,37 @@ class Journals:
         self._settled: dict[bytes, list[bytes]] = {}  # markers to drop, by prefix
         self.missing_pages = 0
 
-    async def append_and_fetch(self, keys: Keys, batch: Batch, lease: int) -> None:
-        commands: list[Command] = []
-        fetches = []
-        for tag, journals in enumerate(batch.journals):
-            if journals:
-                prefix = keys.prefixes[tag]
-                commands += [
-                    script("append", prefix, lease, b"".join(run.digests), b"".join(run.markers), *run.rows)
-                    for run in batch.appends(tag, PER_CALL)
-                ]
-                # Outside the script, because Lua would copy and hash every byte.
-                stems = (prefix + b"b", prefix + b"t")
-                fetches.append((len(commands), journals))
-                commands.append(("MGET", *[stem + each.digest for each in journals for stem in stems]))
-        replies = await self._connection.run(commands)
+    def appending(self, keys: Keys, batch: Batch, lease: int) -> list[Command]:
+        return [
+            script("append", prefix, lease, b"".join(run.digests), b"".join(run.markers), *run.rows)
+            for tag, prefix in enumerate(keys.prefixes)
+            if batch.journals[tag]
+            for run in batch.appends(tag, PER_CALL)
+        ]
+
+    async def fetch(
+        self, keys: Keys, batch: Batch, appending: list[Command], *, pretend: bool = False
+    ) -> None:
+        """Load the batch's journals, after `appending`. With `pretend`, its rows are added only in memory."""
+        if self._connection.is_cluster:  # where a redirected command runs after those that follow it
+            await self._connection.run(appending)
+            appending = []
+        groups = [each for each in zip(keys.prefixes, batch.journals, strict=True) if each[1]]
+        # Outside the script, because Lua would copy and hash every byte.
+        fetching: list[Command] = [
+            ("MGET", *[stem + each.digest for each in journals for stem in (prefix + b"b", prefix + b"t")])
+            for prefix, journals in groups
+        ]
+        replies = (await self._connection.run(appending + fetching))[len(appending) :]
         paged = [
             journal
-            for at, journals in fetches
-            for journal, base, tail in zip(journals, replies[at][::2], replies[at][1::2], strict=True)
-            if journal.load(base, tail)
+            for (_, journals), reply in zip(groups, replies, strict=True)
+            for journal, base, tail in zip(journals, reply[::2], reply[1::2], strict=True)
+            if journal.load(base, journal.after_appending(tail) if pretend else tail)
         ]
-        await self._fetch_pages(keys, paged)
+        await self._fetch_pages(keys, paged, pretend)
 
-    async def _fetch_pages(self, keys: Keys, journals: list[Journal]) -> None:
+    async def _fetch_pages(self, keys: Keys, journals: list[Journal], pretend: bool) -> None:
         """Another writer may roll up meanwhile, so pages come with a new copy of their journal."""
         wanted = {journal: missing for journal in journals if (missing := self._fill(journal, {}))}
         while wanted:
@@ -80,7 +87,7 @@ class Journals:
             )
             asked, wanted = wanted, {}
             for (journal, page_ids), (base, tail, pages) in zip(asked.items(), replies, strict=True):
-                journal.load(base, tail)
+                journal.load(base, journal.after_appending(tail) if pretend else tail)
                 for page in filter(None, pages):
                     self._cache.put(page)
                 if missing := self._fill(journal, dict(zip(page_ids, pages, strict=True))):

@@ -29,3 +29,4 @@ class Reading(msgspec.Struct, gc=False):
     values: list[int | float]  # in the order of the plan's features
     signals: Signals
     seen_before: bool = False  # the values are those of an earlier evaluation
+    inexact: tuple[int, ...] = ()  # the places in `values` that may be too low

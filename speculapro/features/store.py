@@ -48,6 +48,12 @@ class _Work:
         self.incomplete: dict[bytes, bytes] = {}  # entries whose snapshots lack some of the plan's features
         self.shared: set[bytes] = set()  # records that another writer has touched
 
+    def in_order(self) -> list[Reading | None]:
+        readings: list[Reading | None] = [None] * len(self.records)
+        for identity, position in self.positions.items():
+            readings[position] = self.readings[identity]
+        return readings
+
 
 class FeatureStore:
     def __init__(self, connection: Connection, replay_ttl_s: float, limits: Limits | None = None) -> None:
@@ -75,7 +81,9 @@ class FeatureStore:
         """
         work = _Work(self._connection, plan, records, lease)
         await self._claim(work)
-        await self._journals.append_and_fetch(plan.keys, work.batch, lease)
+        await self._journals.fetch(
+            plan.keys, work.batch, self._journals.appending(plan.keys, work.batch, lease)
+        )
         self._misplaced += work.batch.read()
         due = self._journals.due(work.batch)
         asking = self._journals.asking_unread(plan.keys, due)
@@ -84,10 +92,20 @@ class FeatureStore:
         pressing = [*self._journals.settling(plan.keys, work.batch, work.shared), *folding]
         if pressing or not settle_later:
             await self._connection.run([*self._journals.unmarking(), *pressing])
-        readings: list[Reading | None] = [None] * len(records)
-        for identity, position in work.positions.items():
-            readings[position] = work.readings[identity]
-        return readings
+        return work.in_order()
+
+    async def preview(self, plan: Plan, records: Sequence[Record]) -> list[Reading | None]:
+        """What `apply` would give, without writing anything."""
+        work = _Work(self._connection, plan, records, 0)
+        commands = [
+            script("peek", prefix, b"".join(run)) for prefix, run in by_tag(plan.keys.prefixes, work.contents)
+        ]
+        await self._add_to_batch(work, pairs(await self._connection.run(commands)))
+        await self._journals.fetch(plan.keys, work.batch, [], pretend=True)
+        work.batch.read()
+        for identity, entry in list(work.incomplete.items()):
+            work.readings[identity], _ = await work.recall.reading(identity, entry, work.readings[identity])
+        return work.in_order()
 
     async def settle(self) -> None:
         """If this fails or never comes, whoever applies the same records next settles them."""
@@ -99,7 +117,10 @@ class FeatureStore:
             script("claim", prefix, work.lease, b"".join(run), b"".join([contents[each] for each in run]))
             for prefix, run in by_tag(plan.keys.prefixes, contents)
         ]
-        known = pairs(await self._connection.run(commands))
+        await self._add_to_batch(work, pairs(await self._connection.run(commands)))
+
+    async def _add_to_batch(self, work: _Work, known: dict[bytes, bytes]) -> None:
+        plan, contents = work.plan, work.contents
         work.shared.update(known)
         contents.update({identity: entry[:CONTENT_BYTES] for identity, entry in known.items()})
         blanks = plan.blank_readings(work.records)
@@ -165,7 +186,7 @@ class FeatureStore:
         ]
         known = pairs(await self._connection.run(commands))
         return [
-            identity in known and known[identity] != content_of(record)
+            identity in known and known[identity][:CONTENT_BYTES] != content_of(record)
             for identity, record in zip(identities, records, strict=True)
         ]
 

@@ -25,6 +25,13 @@ class Hit(msgspec.Struct, kw_only=True):
     features: dict[str, int | float]  # every feature that the rule declares
     inputs: dict[str, Any]  # every other value that its condition read, ready for JSON
     suppression: UUID | None = None
+    keeps_say: bool = False  # its suppression holds back only the alert
+    inexact: list[str] = []  # the features whose values may be too low
+
+    @property
+    def has_say(self) -> bool:
+        """In a real-time decision."""
+        return not self.shadow and (self.suppression is None or self.keeps_say)
 
     @property
     def raises_alert(self) -> bool:

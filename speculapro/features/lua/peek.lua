@@ -1,11 +1,11 @@
 -- ARGV: identities (16 bytes each)
--- Reply: identity, content hash, ... for the records that are known
+-- Reply: identity, entry, ... for the records that are known
 local identities = split(ARGV[1], 16)
 local known = {}
 for i, entry in ipairs((look_up(identities))) do
   if entry then
     known[#known + 1] = identities[i]
-    known[#known + 1] = string.sub(entry, 1, 8)
+    known[#known + 1] = entry
   end
 end
 return known
