@@ -13,6 +13,7 @@ COMMANDS = {
     "demo": "Watch planted fraud get caught on a private stack.",
     "dev": "Run PostgreSQL, Redis and Kafka locally.",
     "migrate": "Create or upgrade the schema, roles and topics.",
+    "topic": "Say where to start on a mirrored topic.",
     "doctor": "Check the settings and every service.",
     "status": "Show lag and what the workers are doing.",
     "workspace": "Create and list workspaces.",

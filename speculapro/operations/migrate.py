@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from speculapro.db import migrate as schema
 from speculapro.db.connect import connect
 from speculapro.errors import UserError
-from speculapro.kafka.admin import Admin, Topic, TopicMissing
+from speculapro.kafka.admin import Admin, KafkaRefused, Topic, TopicMissing
 from speculapro.settings import Settings
+from speculapro.stream.topic_guard import refuse_compacted
 
 PARTITIONS = 64
 DEAD_LETTER_PARTITIONS = 4
@@ -62,6 +63,8 @@ def create_topics(settings: Settings, options: TopicOptions = _DEFAULT_OPTIONS) 
             topic = _await_topic(admin, name)
             notes.append(f"created topic {name}: {topic.partitions} partitions, replication {topic.replicas}")
         else:
+            if unchecked := refuse_compacted(admin, name):
+                notes.append(unchecked)
             if name == settings.topic:
                 notes += _differences(admin, topic, options, cluster.is_builtin)
     return notes
@@ -87,6 +90,13 @@ def _differences(admin: Admin, topic: Topic, options: TopicOptions, builtin: boo
         kept.append(f"{topic.partitions} partitions")
     if options.replication not in (None, topic.replicas):
         kept.append(f"replication {topic.replicas}")
-    if options.retention_s and (builtin or admin.retention_ms(topic.name) != int(options.retention_s * 1000)):
+    if options.retention_s and (builtin or not _retains(admin, topic, options.retention_s)):
         kept.append("retention")
     return [f"topic {topic.name} exists and keeps its {what}; change it with Kafka's tools" for what in kept]
+
+
+def _retains(admin: Admin, topic: Topic, retention_s: float) -> bool:
+    try:
+        return admin.retention_ms(topic.name) == int(retention_s * 1000)
+    except KafkaRefused:
+        return False

@@ -68,7 +68,10 @@ def start_builtin_kafka(directory: Path, topics: Mapping[str, int], *, tied: boo
     return KafkaServer(directory.absolute(), manifest, tied=tied).start_new()
 
 
-def start_apache_kafka(directory: Path, *, tied: bool = True) -> KafkaServer:
+def start_apache_kafka(
+    directory: Path, *, tied: bool = True, properties: Mapping[str, object] | None = None
+) -> KafkaServer:
+    """`properties` add to the broker's own, or replace them."""
     directory = directory.absolute()
     java = programs.on_path("java", JAVA_VERSION, 17)
     if not java:
@@ -79,7 +82,7 @@ def start_apache_kafka(directory: Path, *, tied: bool = True) -> KafkaServer:
 
     def format_storage() -> None:
         home.mkdir(mode=0o700)
-        (home / "server.properties").write_text(_properties(port, free_port()))
+        (home / "server.properties").write_text(_properties(port, free_port(), properties or {}))
         cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         options = ["--standalone", f"--cluster-id={cluster_id}", "--config=server.properties"]
         programs.run([*jvm, "kafka.tools.StorageTool", "format", *options], "cannot set up Kafka", cwd=home)
@@ -101,7 +104,7 @@ def _download(folder: Path) -> None:
     programs.run(argv, "cannot download Apache Kafka", cwd=folder)
 
 
-def _properties(port: int, controller_port: int) -> str:
+def _properties(port: int, controller_port: int, extra: Mapping[str, object]) -> str:
     listeners = f"PLAINTEXT://{HOST}:{port},CONTROLLER://{HOST}:{controller_port}"
     properties = {
         "process.roles": "broker,controller",
@@ -124,5 +127,6 @@ def _properties(port: int, controller_port: int) -> str:
         "group.consumer.heartbeat.interval.ms": 300,
         "group.consumer.min.session.timeout.ms": 6000,
         "group.consumer.session.timeout.ms": 6000,
+        **extra,
     }
     return "".join(f"{key}={value}\n" for key, value in properties.items())

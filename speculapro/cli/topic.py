@@ -1,0 +1,83 @@
+"""`speculapro topic`."""
+
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from speculapro.cli import options
+from speculapro.cli.output import note, print_rows
+from speculapro.db.connect import require_system_role
+from speculapro.errors import UsageError
+from speculapro.kafka.admin import Admin
+from speculapro.operations.topic import PLACES, Start, apply, check, plan
+from speculapro.settings import load
+from speculapro.workspaces.audit import Actor
+from speculapro.workspaces.times import parse_time
+
+ROLES = ("stream", "persist")
+COLUMNS = ("role", "partition", "first_offset", "start_offset", "end_offset", "skipped", "to_read")
+
+
+@click.group("topic")
+def command() -> None:
+    """Say where to start on a mirrored topic."""
+
+
+@command.command()
+@click.option("--at", "place", required=True, metavar="PLACE", help=f"{', '.join(PLACES)}, or a time.")
+@click.option("--role", type=click.Choice(ROLES), help="Only this role. [default: both]")
+@click.option("--dry-run", is_flag=True, help="Print what would be skipped, and change nothing.")
+@click.option("--force", is_flag=True, help="Also move a role that has already read from this topic.")
+@options.actor_options
+@options.format_option
+@options.env_file_option
+def start(
+    place: str,
+    role: str | None,
+    dry_run: bool,
+    force: bool,
+    actor: Actor,
+    output_format: str,
+    env_file: Path | None,
+) -> None:
+    """Set where the workers start on a topic that is new to them.
+
+    \b
+    resume        after the newest record read on the earlier topic
+    group         at the consumer group's offsets, which MirrorMaker translates
+    same-offsets  at the offsets reached on the earlier topic
+    beginning     read everything
+    end           read only what comes from now on
+    a time        such as 2026-03-01T09:00 (UTC), or 2h for that long ago
+    """
+    at = _parse_place(place)
+    settings = load(env_file)
+    settings.require("SP_DB_URL", "SP_KAFKA_BROKERS")
+
+    async def work() -> dict[str, list[Start]]:
+        admin = Admin(settings)
+        topic = admin.topic(settings.topic)
+        async with options.database(settings.db_system_url) as conn:
+            await require_system_role(conn)
+            plans = {name: await plan(conn, admin, topic, name, at) for name in ([role] if role else ROLES)}
+            if dry_run:
+                for name, starts in plans.items():
+                    await check(conn, topic, name, starts, force=force)
+            else:
+                await apply(conn, topic, actor, at, plans, force=force)
+        return plans
+
+    plans = options.run(work())
+    print_rows([each for starts in plans.values() for each in starts], COLUMNS, output_format)
+    for name, starts in plans.items():
+        skipped, to_read = sum(each.skipped for each in starts), sum(each.to_read for each in starts)
+        will = "would" if dry_run else "will"
+        note(f"{name} {will} skip {skipped:,} records of {settings.topic} and read {to_read:,}")
+
+
+def _parse_place(text: str) -> str | datetime:
+    try:
+        return text if text in PLACES else parse_time("--at", text, "UTC")
+    except UsageError:
+        raise UsageError(f"--at {text!r} is not one of {', '.join(PLACES)}, or a time such as 2h") from None

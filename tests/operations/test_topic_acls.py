@@ -1,0 +1,133 @@
+"""The Kafka ACLs of docs/topics.md are enough, and one that is missing is named."""
+
+import json
+
+import pytest
+from confluent_kafka.admin import AclBinding, AclPermissionType, AdminClient, ResourcePatternType
+
+from speculapro.kafka.admin import Admin
+from speculapro.kafka.config import client_config
+from speculapro.kafka.producer import Publisher
+from speculapro.servers.kafka import start_apache_kafka
+from speculapro.settings import from_mapping
+from speculapro.stream.topic_guard import can_read, refuse_compacted
+from tests.support.pipeline import as_message, create_workspace, invoke, listing, payment
+from tests.support.stack import StackUnderTest, eventually
+
+pytestmark = pytest.mark.slow
+RECORDS, DEAD = "sp.txn.ingested", "sp.txn.dead"
+STREAM, PERSIST = "speculapro-stream", "speculapro-persist"
+ACLS = {
+    "migrate": [
+        (operation, "topic", name) for operation in ("create", "describe") for name in (RECORDS, DEAD)
+    ],
+    "stream": [("read", "topic", RECORDS), ("read", "group", STREAM)],
+    "persist": [("read", "topic", RECORDS), ("read", "group", PERSIST), ("write", "topic", DEAD)],
+    "writer": [("write", "topic", RECORDS)],
+    "watcher": [("describe", "topic", RECORDS)],
+    "letters": [("read", "topic", DEAD), ("describe", "group", PERSIST), ("write", "topic", RECORDS)],
+    "mover": [("read", "topic", RECORDS), ("describe", "group", STREAM), ("describe", "group", PERSIST)],
+    "no_topic": [("describe", "topic", RECORDS), ("read", "group", STREAM)],
+    "no_group": [("read", "topic", RECORDS), ("describe_configs", "topic", RECORDS)],
+    "nothing": [],
+}
+LOGINS = " ".join(f'user_{name}="secret"' for name in ("admin", *ACLS))
+PROPERTIES = {
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "super.users": "User:admin;User:ANONYMOUS",  # the controller's listener has no logins
+    "listener.security.protocol.map": "PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT",
+    "inter.broker.listener.name": "PLAINTEXT",
+    "sasl.enabled.mechanisms": "PLAIN",
+    "sasl.mechanism.inter.broker.protocol": "PLAIN",
+    "listener.name.plaintext.plain.sasl.jaas.config": (
+        "org.apache.kafka.common.security.plain.PlainLoginModule required"
+        f' username="admin" password="secret" {LOGINS};'
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    with StackUnderTest(tmp_path_factory.mktemp("stack")).up(kafka="builtin", durable=False) as private:
+        yield private
+
+
+@pytest.fixture(scope="module")
+def login(stack, tmp_path_factory):
+    """Gives the settings that turn the stack to a guarded broker, as one of its logins."""
+    with start_apache_kafka(tmp_path_factory.mktemp("guarded"), properties=PROPERTIES) as broker:
+
+        def login(name):
+            sasl = {"MECHANISM": "PLAIN", "USERNAME": name, "PASSWORD": "secret"}
+            return broker.env | {f"SP_KAFKA_SASL_{key}": value for key, value in sasl.items()}
+
+        client = AdminClient(client_config(from_mapping(login("admin"))))
+        bindings = [
+            AclBinding(
+                kind,
+                name,
+                ResourcePatternType.LITERAL,
+                f"User:{user}",
+                "*",
+                operation,
+                AclPermissionType.ALLOW,
+            )
+            for user, acls in ACLS.items()
+            for operation, kind, name in acls
+        ]
+        for granting in client.create_acls(bindings).values():
+            granting.result()
+        eventually(lambda: invoke(stack, "migrate", "--partitions", 2, env=login("migrate")).exit_code == 0)
+        yield login
+
+
+@pytest.mark.parametrize(
+    ("user", "lacks"),
+    [
+        ("stream", ""),
+        ("admin", ""),
+        ("no_topic", f"Read on topic {RECORDS}"),
+        ("no_group", f"Read on group {STREAM}"),
+        ("mover", f"Read on group {STREAM}"),
+        ("nothing", f"Read on topic {RECORDS}"),
+    ],
+)
+def test_a_missing_read_acl_is_named(login, user, lacks):
+    found = can_read(from_mapping(login(user)), STREAM)
+    assert lacks in found if lacks else found == ""
+
+
+def test_without_describe_configs_compaction_goes_unchecked_and_that_is_said(stack, login):
+    assert refuse_compacted(Admin(from_mapping(login("no_group"))), RECORDS) == ""
+    unchecked = refuse_compacted(Admin(from_mapping(login("stream"))), RECORDS)
+    assert f"grant it DescribeConfigs on topic {RECORDS}" in unchecked
+    migrated = invoke(stack, "migrate", "--retention", "3d", env=login("migrate"))
+    assert (migrated.exit_code, unchecked in migrated.stderr) == (0, True)
+
+
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+def test_each_role_and_command_works_with_its_own_acls(stack, login, tmp_path, protocol):
+    def run(user, *args):
+        return stack.run(*args, env=login(user)).stdout
+
+    name = create_workspace(stack, "id: custom.any\nwhen: txn.amount > 0.0\n")
+    (tmp_path / "book.jsonl").write_text(json.dumps(payment(name, "t-1")))
+    run("writer", "ingest", tmp_path / "book.jsonl", "-w", name)
+    publisher = Publisher(from_mapping(login("writer")))
+    publisher.publish(*as_message(payment(f"{name}-later", "t-2")))
+    publisher.flush()
+    env = {"SP_KAFKA_GROUP_PROTOCOL": protocol}
+    with (
+        stack.supervisor("stream", **login("stream") | env),
+        stack.supervisor("persist", **login("persist") | env),
+        stack.supervisor("api", **login("writer")),
+    ):
+        for role in ("stream", "persist"):
+            run("watcher", "status", "--role", role, "--wait", 120)
+        assert len(listing(stack, "hits", "list", "-w", name)) == 1
+        run("watcher", "rebuild", "-w", name)
+        stack.run("workspace", "create", f"{name}-later", "--currency", "GHS")
+        assert "t-2" in run("letters", "dead-letters", "list", "-w", f"{name}-later")
+        run("letters", "dead-letters", "retry", "-w", f"{name}-later")
+    for place in ("group", "1h"):
+        assert "persist" in run("mover", "topic", "start", "--at", place, "--force", "--dry-run")
