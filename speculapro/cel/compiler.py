@@ -1,6 +1,6 @@
 """From a checked tree to a Python expression.
 
-A condition is translated twice. The quick form uses Python's own `and`, `or`, `/` and `[]`: if it
+A condition is translated twice. The quick form uses Python's own `and`, `or`, `any`, `/` and `[]`: if it
 finishes, its answer is CEL's. If it raises one of QUICK_FAILURES, the exact form decides, in which
 `false && error` is false and 1.0 / 0.0 is infinity.
 """
@@ -13,6 +13,7 @@ from speculapro.cel import overloads, values
 from speculapro.cel.checker import steps_per_item
 from speculapro.cel.emit import Namespace, expression
 from speculapro.cel.errors import EvaluationError
+from speculapro.cel.limits import CHARS_PER_STEP
 from speculapro.cel.meter import LOOPS, compile_pattern, decide
 from speculapro.cel.printer import to_text
 from speculapro.cel.tree import Node
@@ -23,6 +24,7 @@ _NESTING_KINDS = ("list", "map", "dyn")
 _SIZED_KINDS = ("string", "bytes", *_NESTING_KINDS)
 _EXACT_IN_A_DOUBLE = 2**53
 _NO_ITEMS: frozenset[str] = frozenset()
+_QUICK_LOOPS = {"exists": any, "all": all}
 
 
 def fold(node: Node) -> Node:
@@ -171,11 +173,16 @@ class Translator:
 
     def _loop(self, node: Node) -> ast.expr:
         items = self._metered("items", self.translate(node.args[0]), self._refer(steps_per_item(node)))
-        template = f"lambda _item{len(self._loop_variables)}: a"
+        item = f"_item{len(self._loop_variables)}"
         self._loop_variables.append(node.value)
-        bodies = [expression(template, a=self._operand(body)) for body in node.args[1:]]
+        bodies = [self._operand(body) for body in node.args[1:]]
         self._loop_variables.pop()
-        return self._call(LOOPS[node.name], items, *bodies)
+        if self._quick and node.name in _QUICK_LOOPS and node.args[1].type == BOOL:
+            tests = expression(f"(a for {item} in b)", a=bodies[0], b=items)
+            return self._call(_QUICK_LOOPS[node.name], tests)
+        return self._call(
+            LOOPS[node.name], items, *(expression(f"lambda {item}: a", a=body) for body in bodies)
+        )
 
     def _container(self, node: Node) -> ast.expr:
         """For a look-up or a size, where a named list can stay a set."""
@@ -189,9 +196,14 @@ class Translator:
     def _operand(self, node: Node, weigh: bool = False) -> ast.expr:
         """A value that may be read from end to end. A loop could repeat that, so there it is paid for."""
         code = self.translate(node)
-        if (weigh or self._loop_variables) and node.type.kind in _SIZED_KINDS:
-            return self._metered("weigh", code)
-        return code
+        if not (weigh or self._loop_variables) or node.type.kind not in _SIZED_KINDS:
+            return code
+        weighed = self._metered("weigh", code)
+        if self._quick and node.type == STRING and node.kind in ("read", "name", "literal"):
+            return expression(
+                f"a if len(a) < {CHARS_PER_STEP} else b", a=code, b=weighed
+            )  # short text is free
+        return weighed
 
     def _metered(self, method: str, *args: ast.expr) -> ast.expr:
         self.needs_meter = True

@@ -40,7 +40,7 @@ class Meter:
     def listed(self, items: frozenset[str]) -> list[str]:
         """A named list in an order that is the same in every process."""
         self.charge(len(items))
-        return sorted(items)
+        return _sorted(items)
 
     def items(self, container: object, steps_each: int) -> list[Any]:
         if not isinstance(container, list | dict):
@@ -53,6 +53,12 @@ class Meter:
             raise EvaluationError(f"matches needs a string, found {kind_of(text)}")
         self.charge(20 + len(text) * pattern.programsize // _PATTERN_WORK_PER_STEP)
         return pattern.search(text) is not None
+
+
+@lru_cache(maxsize=256)
+def _sorted(items: frozenset[str]) -> list[str]:
+    """Shared between evaluations, which is safe because no condition can change a list."""
+    return sorted(items)
 
 
 @lru_cache(maxsize=256)

@@ -128,7 +128,7 @@ def _conversions() -> Iterator[Overload]:
 
 
 def _methods() -> Iterator[Overload]:
-    yield Overload("contains", ("string", "string"), BOOL, operator.contains)
+    yield Overload("contains", ("string", "string"), BOOL, operator.contains, "b in a")
     yield Overload("startsWith", ("string", "string"), BOOL, str.startswith, "a.startswith(b)")
     yield Overload("endsWith", ("string", "string"), BOOL, str.endswith, "a.endswith(b)")
     yield Overload("lowerAscii", ("string",), STRING, lambda text: text.translate(_TO_LOWER))

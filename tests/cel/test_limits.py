@@ -3,7 +3,7 @@
 import pytest
 
 from speculapro.cel.api import check, compile_function
-from speculapro.cel.errors import CelError, EvaluationError
+from speculapro.cel.errors import CelError, EvaluationError, TooManySteps
 from speculapro.cel.limits import MAX_CHARS, MAX_DEPTH
 from tests.cel.support import TXN, declarations, evaluate
 
@@ -99,3 +99,17 @@ def test_a_rule_s_words_reach_the_code_only_as_data():
     assert evaluate("[1].map(_meter, [2].map(_item0, _meter + _item0 + size(lists.__class__)))") == [[3]]
     with pytest.raises(EvaluationError, match="no key '__class__'"):
         evaluate("txn.attributes.__class__")
+
+
+@pytest.mark.parametrize(
+    ("name", "item", "most"),
+    [("short", "{}.", 5000), ("n" * 32, "{}.", 4000), ("n" * 64, "{:032}", 2857)],
+)
+def test_a_list_loop_takes_its_steps_for_each_name_and_each_32_characters(name, item, most):
+    def search(count):
+        names = frozenset(map(item.format, range(count)))
+        return evaluate("lists.names.exists(n, txn.name.contains(n))", lists={"names": names}, name=name)
+
+    assert search(most) is False
+    with pytest.raises(TooManySteps):
+        search(most + 1)
