@@ -11,7 +11,7 @@ from speculapro.cel.compiler import QUICK_FAILURES, Translator
 from speculapro.cel.declarations import Declarations
 from speculapro.cel.emit import Namespace, expression, statements
 from speculapro.cel.errors import CelError, EvaluationError, Mistake
-from speculapro.cel.inputs import find_inputs, find_reads, to_json
+from speculapro.cel.inputs import Input, bounded, find_inputs, find_reads, recorded, size_label
 from speculapro.cel.meter import Meter
 from speculapro.cel.parser import parse
 from speculapro.cel.printer import to_text
@@ -104,22 +104,29 @@ def compile_together(conditions: Sequence[Checked]) -> Callable[..., Outcomes]:
 def compile_inputs(checked: Checked, skip: tuple[str, ...] = ()) -> Callable[..., dict[str, Any]]:
     """A function giving what the condition reads, ready for JSON, but for the names in `skip`."""
     skipped = tuple(f"{name}." for name in skip)
-    readers = {
-        label: _exact_function(Checked(node, checked.declarations, is_condition=False))
-        for label, node in find_inputs(checked.tree)
-        if not label.startswith(skipped)
-    }
+    wanted = {each.label: each for each in find_inputs(checked.tree) if not each.label.startswith(skipped)}
+    readers = [(each.stands_in_for, _input_reader(checked, each)) for each in wanted.values()]
 
     def read_inputs(*arguments: object) -> dict[str, Any]:
-        inputs = {}
-        for label, read in readers.items():
+        inputs: dict[str, Any] = {}
+        for container, read in readers:
+            if container and size_label(container) not in inputs:
+                continue
             try:
-                inputs[label] = to_json(read(*arguments))
+                inputs |= read(*arguments)
             except EvaluationError:
                 continue  # a key that this transaction does not have
-        return inputs
+        return bounded(inputs)
 
     return read_inputs
+
+
+def _input_reader(checked: Checked, wanted: Input) -> Callable[..., dict[str, Any]]:
+    if wanted.node.kind == "literal":
+        constant = recorded(wanted.label, wanted.node.value)
+        return lambda *arguments: constant
+    read = _exact_function(Checked(wanted.node, checked.declarations, is_condition=False))
+    return lambda *arguments: recorded(wanted.label, read(*arguments))
 
 
 def _settle(

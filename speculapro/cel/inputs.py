@@ -3,28 +3,80 @@
 import math
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
+from msgspec.json import encode
+
+from speculapro.cel.limits import MAX_INPUT_BYTES, MAX_INPUTS_BYTES
 from speculapro.cel.printer import field_path, to_text
 from speculapro.cel.times import format_timestamp
 from speculapro.cel.tree import Node
 from speculapro.cel.types import INT, STRING
 from speculapro.cel.values import keys_of
 
+_KEPT_CHARS = 100  # of a long text
+_OMITTED = "inputs omitted"  # no path has a space
 
-def find_inputs(node: Node) -> Iterator[tuple[str, Node]]:
-    """Each input's label and the expression for its value, in the order of the text."""
+
+class Input(NamedTuple):
+    label: str
+    node: Node
+    stands_in_for: str = ""  # it is recorded only if the list or map at this path is too large to be
+
+
+def find_inputs(node: Node) -> Iterator[Input]:
+    """In the order of the text."""
     if path := path_of(node):
         if node.kind == "named_list":  # it may hold half a million items
-            yield f"size({path})", Node("call", node.offset, "size", (node,), type=INT)
+            yield Input(size_label(path), Node("call", node.offset, "size", (node,), type=INT))
         else:
-            yield path, Node("select", node.offset, node.name, node.args) if node.kind == "has" else node
+            yield Input(
+                path, Node("select", node.offset, node.name, node.args) if node.kind == "has" else node
+            )
     elif node.is_call("in") and node.args[1].kind == "named_list" and not _uses_loop_variable(node):
         yield from find_inputs(node.args[0])
-        yield to_text(node, resolve_params=False), node
+        yield Input(to_text(node, resolve_params=False), node)
     else:
         for arg in node.args:
             yield from find_inputs(arg)
+        if (container := _searched_by(node)) and not _uses_loop_variable(node):
+            yield Input(to_text(node, resolve_params=False), node, container)
+
+
+def _searched_by(node: Node) -> str:
+    """The path of the list or map in which this node looks something up."""
+    if not (node.is_call("in") or node.is_call("[]")):
+        return ""
+    container = node.args[1 if node.name == "in" else 0]
+    return "" if container.kind == "named_list" else path_of(container)
+
+
+def size_label(label: str) -> str:
+    return f"size({label})"
+
+
+def recorded(label: str, value: Any) -> dict[str, Any]:
+    """The value ready for JSON or, if it is too large, its size and the start of a text."""
+    if not isinstance(value, str | list | dict):
+        return {label: to_json(value)}
+    if len(value) <= MAX_INPUT_BYTES and len(encode(plain := to_json(value))) <= MAX_INPUT_BYTES:
+        return {label: plain}
+    start = {label: f"{value[:_KEPT_CHARS]}..."} if isinstance(value, str) else {}
+    return start | {size_label(label): len(value)}
+
+
+def bounded(inputs: dict[str, Any]) -> dict[str, Any]:
+    """Without the largest entries, if that is what it takes to fit."""
+    excess = len(encode(inputs)) - MAX_INPUTS_BYTES
+    if excess <= 0:
+        return inputs
+    excess += len(encode({_OMITTED: len(inputs)}))
+    sizes = {label: len(encode({label: value})) - 1 for label, value in inputs.items()}
+    for label in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        if excess > 0:
+            excess -= sizes[label]
+            del inputs[label]
+    return inputs | {_OMITTED: len(sizes) - len(inputs)}
 
 
 def find_reads(node: Node) -> Iterator[str]:

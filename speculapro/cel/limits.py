@@ -6,5 +6,7 @@ MAX_PARAM_VALUES = 20_000  # over every mention of a parameter in one condition
 MAX_PARAM_DEPTH = 8
 MAX_PATTERN_SIZE = 10_000  # instructions of the compiled RE2 program
 MAX_STEPS = 20_000  # for one evaluation; a step is about one operator
+MAX_INPUT_BYTES = 1024  # of one value in a hit, as JSON
+MAX_INPUTS_BYTES = 16 * 1024  # of all of a hit's inputs
 TIME_FUNCTION_STEPS = 10
 CHARS_PER_STEP = 32
