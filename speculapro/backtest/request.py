@@ -144,7 +144,7 @@ def prepare(request: Request, base: Base) -> Backtest:
     lists = {**base.setup.lists, **dict(_list(text, rules) for text in request.lists)}
     active_first = [running.rule for running in sorted(rules, key=lambda running: running.shadow)]
     return Backtest(
-        Setup(workspace, rules, lists),
+        Setup(workspace, rules, lists, unloadable=base.setup.unloadable if rules is base.setup.rules else []),
         base.parties,
         sweeps=parse_sweeps(request.sweeps, active_first),
         labels=_labels(request),
@@ -155,6 +155,9 @@ def prepare(request: Request, base: Base) -> Backtest:
 def _rules(request: Request, base: Base) -> list[RunningRule]:
     if paths := [*request.rule_paths, *(path for pack in request.packs for path in pack_paths(pack))]:
         return [RunningRule(rule, version=1) for rule in load_rules(paths)]
+    if not base.setup.rules and base.setup.unloadable:
+        first = base.setup.unloadable[0]
+        raise UserError(f"no rule of {request.workspace_name} can be run: {first.rule} {first.message}")
     if not base.setup.rules:
         raise UserError(f"{request.workspace_name} has no running rules; give --rules PATH or --pack all")
     return base.setup.rules

@@ -43,7 +43,7 @@ class Backtest:
         self._for_report = for_report
         self._variants = {running.rule.id: running for sweep in sweeps for _, running in sweep.variants}
         self._evaluator = Evaluator(
-            msgspec.structs.replace(setup, rules=[*setup.rules, *self._variants.values()])
+            msgspec.structs.replace(setup, rules=[*setup.rules, *self._variants.values()], unloadable=[])
         )
 
     @contextmanager

@@ -62,6 +62,8 @@ def cautions(backtest: Backtest) -> Iterator[str]:
     setup, labels = backtest.setup, backtest.labels
     if not backtest.findings.transactions:
         yield "No rule ran: there are no records, or all are events, history or from before --since."
+    for each in setup.unloadable:
+        yield f"{each.rule} was not run: {each.message}"
     for running in setup.rules:
         if (count := backtest.findings.of(running)).errors:
             yield f"{name_of(running)} failed on {count.errors:,} transactions; first: {count.first_error}"

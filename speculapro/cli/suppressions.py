@@ -11,7 +11,10 @@ from speculapro.workspaces import suppressions
 from speculapro.workspaces.audit import Actor
 from speculapro.workspaces.times import parse_time
 
-TABLE = ("id", "status", "party_type", "party", "rule", "expires_at", "author", "approver", "reason")
+TABLE = (
+    *("id", "status", "party_type", "party", "rule", "alerts_only"),
+    *("expires_at", "author", "approver", "reason"),
+)
 STATUSES = ("pending", "scheduled", "active", "expired", "revoked")
 
 
@@ -25,6 +28,7 @@ def command() -> None:
 @click.option("--rule", type=options.TEXT, metavar="RULE", help="Only this rule. [default: every rule]")
 @click.option("--from", "start", metavar="TIME", help="When it starts. [default: now]")
 @click.option("--until", required=True, metavar="TIME", help="When it ends: a date, a time, or such as 30d.")
+@click.option("--alerts-only", is_flag=True, help="Leave the rules their say in real-time decisions.")
 @options.actor_with_reason_options
 @options.in_workspace
 async def create(
@@ -35,6 +39,7 @@ async def create(
     rule: str | None,
     start: str | None,
     until: str,
+    alerts_only: bool,
 ) -> None:
     """Ask for a suppression, and print its ID."""
     if party is None:
@@ -42,10 +47,29 @@ async def create(
     starts_at = parse_time("--from", start, workspace.timezone, ahead=True) if start else None
     expires_at = parse_time("--until", until, workspace.timezone, ahead=True)
     new_id = await suppressions.create(
-        conn, workspace, actor, party, starts_at=starts_at, expires_at=expires_at, rule=rule
+        conn,
+        workspace,
+        actor,
+        party,
+        starts_at=starts_at,
+        expires_at=expires_at,
+        rule=rule,
+        alerts_only=alerts_only,
     )
     click.echo(new_id)
+    if not alerts_only:
+        await _warn_of_decisions(conn, workspace, rule)
     note("it has no effect until someone else runs `speculapro suppressions approve`")
+
+
+async def _warn_of_decisions(conn: Connection, workspace: Workspace, rule: str | None) -> None:
+    deciding = await suppressions.deciding_rules(conn, workspace, rule)
+    names = [f"{name} ({action})" for name, action in deciding.items()]
+    if rule is None:
+        names.append("any block or review rule deployed later")
+    if names:
+        note(f"warning: in this party's real-time decisions it also turns off {', '.join(names)}")
+        note("to hold back only alerts, revoke it and create one with --alerts-only")
 
 
 @command.command()
@@ -57,6 +81,10 @@ async def approve(conn: Connection, workspace: Workspace, actor: Actor, suppress
     done = await suppressions.approve(conn, workspace, actor, suppression_id)
     period = f"from {display(done.starts_at)} until {display(done.expires_at)}"
     note(f"approved for {done.party_type} {done.party} and {done.rule or 'every rule'}, {period}")
+    if done.alerts_only:
+        note("it holds back only alerts; real-time decisions are unchanged")
+    else:
+        await _warn_of_decisions(conn, workspace, done.rule)
 
 
 @command.command()

@@ -1,6 +1,6 @@
 """Given a workspace's setup, and records with their readings and parties, finds the hits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -97,8 +97,8 @@ class Evaluator:
                 if error is None:
                     hits.append(self._hit(rule, record, reading, parties, now))
                 else:
-                    _count(errors, rule, error)
-        return Outcome(hits, list(errors.values()))
+                    self._count(errors, rule, error, record, now)
+        return Outcome(hits, [*errors.values(), *self._unloadable(records, readings, realtime_only, now)])
 
     def features(self, rule_index: int, reading: Reading) -> dict[str, int | float]:
         """The values that one of the setup's rules reads, by its own names."""
@@ -118,12 +118,51 @@ class Evaluator:
         self._by_status[realtime_only][status] = self._compiled[chosen]
         return self._compiled[chosen]
 
+    def _count(
+        self,
+        errors: dict[_Prepared, RuleError],
+        prepared: _Prepared,
+        error: EvaluationError,
+        record: Record,
+        now: datetime,
+    ) -> None:
+        running = prepared.running
+        if prepared not in errors:
+            errors[prepared] = RuleError(running.rule.id, running.version, 0, str(error), running.shadow)
+        counted = errors[prepared]
+        counted.count += 1
+        if not counted.falls_back and prepared.falls_back(error) and self._has_say(record, counted.rule, now):
+            counted.falls_back, counted.message = True, str(error)
+
+    def _unloadable(
+        self,
+        records: Sequence[Record],
+        readings: Sequence[Reading | None],
+        realtime_only: bool,
+        now: datetime,
+    ) -> Iterator[RuleError]:
+        """A version that will not load fails on every transaction that it would have run on."""
+        for each in self.setup.unloadable:
+            pairs = zip(records, readings, strict=True)
+            missed = [record for record, reading in pairs if reading and each.runs_on(record.status)]
+            if missed and (each.realtime or not realtime_only):
+                falls_back = each.falls_back and any(self._has_say(one, each.rule, now) for one in missed)
+                message = f"will not load: {each.reason}"
+                yield RuleError(each.rule, each.version, len(missed), message, each.shadow, falls_back)
+
+    def _has_say(self, record: Record, rule_id: str, now: datetime) -> bool:
+        """A decision does not fall back for want of a rule that a suppression has turned off."""
+        suppressions = self.setup.suppressions
+        covering = suppressions.covering(record, rule_id, now)
+        return covering is None or covering in suppressions.alerts_only
+
     def _hit(
         self, prepared: _Prepared, record: Record, reading: Reading, parties: Parties, now: datetime
     ) -> Hit:
         setup, running, rule = self.setup, prepared.running, prepared.running.rule
         subject_type, subject = subject_of(rule.scope, record)
-        return Hit(
+        suppression = setup.suppressions.covering(record, rule.id, now)
+        hit = Hit(
             id=hit_id(setup.workspace.id, record, rule.id, running.version),
             record=record,
             rule=rule.id,
@@ -136,15 +175,9 @@ class Evaluator:
             subject=subject,
             features=prepared.features(reading),
             inputs=prepared.inputs(record, reading.values, reading.signals, parties, setup.lists),
-            suppression=setup.suppressions.covering(record, rule.id, now),
+            suppression=suppression,
+            keeps_say=suppression in setup.suppressions.alerts_only,
         )
-
-
-def _count(errors: dict[_Prepared, RuleError], rule: _Prepared, error: EvaluationError) -> None:
-    if rule not in errors:
-        running = rule.running
-        errors[rule] = RuleError(running.rule.id, running.version, 0, str(error), running.shadow)
-    counted = errors[rule]
-    counted.count += 1
-    if not counted.falls_back and rule.falls_back(error):
-        counted.falls_back, counted.message = True, str(error)
+        if reading.inexact:
+            hit.inexact = [name for name, column in prepared.positions.items() if column in reading.inexact]
+        return hit

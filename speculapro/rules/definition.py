@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
 import msgspec
 
-from speculapro.cel.api import Checked, check, compile_function
+from speculapro.cel.api import Checked, check, compile_function, compile_inputs
 from speculapro.cel.errors import CelError, EvaluationError
 from speculapro.errors import UserError
 from speculapro.features.definitions import Feature, FeatureError, Where, define
@@ -80,6 +81,21 @@ class RunningRule(msgspec.Struct, frozen=True):
     rule: Rule
     version: int
     shadow: bool = False
+
+
+@lru_cache(maxsize=256)  # workspaces that install a pack hold the same texts
+def from_stored(canonical: str) -> Rule:
+    """Raises InvalidRule and nothing else. What it returns has been compiled once, so a worker can run it."""
+    try:
+        rule = from_document(msgspec.json.decode(canonical))
+        checked = check_when(rule.written, rule.features_in(_ANY_WORKSPACE))
+        compile_function(checked)
+        compile_inputs(checked)
+    except InvalidRule:
+        raise
+    except Exception as error:  # whatever is wrong with one rule must not stop the others
+        raise InvalidRule((), f"it does not compile ({type(error).__name__}: {error})") from error
+    return rule
 
 
 def from_document(document: Mapping[str, Any]) -> Rule:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import msgspec
 
 Status = Literal["completed", "pending", "failed", "reversal"]
+Action = Literal["alert", "review", "block", "tag", "score_only", "allow"]
 
 
 class WrittenFeature(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -28,7 +29,7 @@ class WrittenRule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     description: str = ""
     scope: Literal["customer", "account", "counterparty", "transaction"] = "customer"
     severity: Literal["low", "medium", "high", "critical"] = "medium"
-    action: Literal["alert", "review", "block", "tag", "score_only", "allow"] = "alert"
+    action: Action = "alert"
     score: int = 0
     realtime: bool = False
     # Unset means skip, and is left out, so that versions saved without the key keep their text.

@@ -13,7 +13,8 @@ from speculapro.db.connect import Connection
 from speculapro.db.sql import load_queries
 from speculapro.errors import UserError
 from speculapro.records.model import Workspace
-from speculapro.rules.definition import Rule, RunningRule
+from speculapro.rules.definition import RULE_FORMAT, Rule, RunningRule
+from speculapro.rules.unloadable import Unloadable, describe
 from speculapro.workspaces import audit, rule_versions, warm_up
 from speculapro.workspaces.audit import Actor
 from speculapro.workspaces.registry import changing_setup
@@ -58,18 +59,36 @@ async def find(conn: Connection, workspace: Workspace, rule_id: str) -> Deployme
     raise UserError(f"{workspace.name} has no rule {rule_id!r}; {remedy}")
 
 
-async def load_running(
+async def load_deployed(
     conn: Connection, workspace: Workspace, known: Iterable[RunningRule] = ()
-) -> list[RunningRule]:
-    """The deployed versions of enabled rules. Those in `known` are not read or checked again."""
-    loaded = {(each.rule.id, each.version): each.rule for each in known}
-    running = []
-    for state in await list_deployments(conn, workspace):
-        for version in filter(None, (state.active, state.shadow) if state.enabled else ()):
-            rule = loaded.get((state.rule, version))
-            rule = rule or await rule_versions.load_version(conn, workspace, state.rule, version)
-            running.append(RunningRule(rule, version, shadow=version == state.shadow))
-    return running
+) -> tuple[list[RunningRule], list[Unloadable]]:
+    """The deployed versions of enabled rules: those that load, and those that do not.
+
+    Those in `known` are not checked again. They are matched by text: a restored database reuses numbers.
+    """
+    loaded = {each.rule.canonical: each.rule for each in known}
+    running, unloadable = [], []
+    for version, shadow in await rule_versions.deployed(conn, workspace):
+        try:
+            rule = loaded.get(version.canonical) if version.format <= RULE_FORMAT else None
+            running.append(RunningRule(rule or version.load(), version.version, shadow))
+        except UserError as error:
+            unloadable.append(describe(version.rule, version.version, shadow, version.document, str(error)))
+    return running, unloadable
+
+
+async def load_running(conn: Connection, workspace: Workspace) -> list[RunningRule]:
+    return (await load_deployed(conn, workspace))[0]
+
+
+async def load_failures(conn: Connection, workspace: Workspace) -> list[str]:
+    """A line, with its remedy, for each deployed version that will not load."""
+    return [
+        f"{workspace.name} does not run {each.rule}{', so decisions fall back' if each.falls_back else ''}:"
+        f" {each.message}; deploy another version, or run `speculapro rules"
+        f" {'stop-shadow' if each.shadow else 'disable'} {each.rule} -w {workspace.name}`"
+        for each in (await load_deployed(conn, workspace))[1]
+    ]
 
 
 async def apply(
@@ -121,7 +140,7 @@ async def deploy(
             )
         if slot == "shadow" and state.active == number:
             raise UserError(f"{rule_id} version {number} is active, so it cannot also be its own shadow")
-        version.load()  # a version that this release cannot run would stop the workers
+        version.load()  # refuses a version that this release cannot run
         return await _store(conn, workspace, actor, "rule.deploy", state, _placed(state, number, slot))
 
 

@@ -31,10 +31,10 @@ class RuleSummary(msgspec.Struct, kw_only=True):
 
 async def cautions(conn: Connection, workspace: Workspace) -> dict[str, tuple[datetime | None, list[str]]]:
     """By running rule: until when it is warming up, and a sentence for each thing that blinds it."""
-    running = await deployment.load_running(conn, workspace)
+    running, unloadable = await deployment.load_deployed(conn, workspace)
     warming = await warm_up.warming_up(conn, workspace, running)
     filled = {each.name for each in await lists.summaries(conn, workspace) if each.items}
-    found = {}
+    found: dict[str, tuple[datetime | None, list[str]]] = {}
     for rule_id in dict.fromkeys(each.rule.id for each in running):
         versions = [each for each in running if each.rule.id == rule_id]
         cold = [item for each in versions for item in warming.get((rule_id, each.version), {}).items()]
@@ -42,6 +42,8 @@ async def cautions(conn: Connection, workspace: Workspace) -> dict[str, tuple[da
         notes = [f"warming up until {until:%Y-%m-%d %H:%M}Z; `speculapro rebuild` fills it"] if until else []
         empty = {name for each in versions for name in each.rule.lists} - filled
         found[rule_id] = until, notes + [f"list {name} is empty" for name in sorted(empty)]
+    for each in unloadable:
+        found.setdefault(each.rule, (None, []))[1].append(each.message)
     return found
 
 
@@ -60,7 +62,7 @@ async def summarise(conn: Connection, workspace: Workspace, since: datetime) -> 
             RuleSummary(
                 **msgspec.structs.asdict(activity.get(state.rule) or Activity(state.rule)),
                 **{key: getattr(state, key) for key in ("enabled", "active", "shadow", "latest")},
-                **{key: document[key] for key in ("severity", "action", "description")},
+                **{key: document.get(key, "") for key in ("severity", "action", "description")},
                 status=_status(state),
                 warming_up_until=until,
                 notes=notes,

@@ -10,7 +10,7 @@ from speculapro.db.connect import Connection, workspace_transaction
 from speculapro.db.sql import load_queries
 from speculapro.errors import UserError
 from speculapro.records.model import Workspace
-from speculapro.rules.definition import RULE_FORMAT, Rule, from_document
+from speculapro.rules.definition import RULE_FORMAT, Rule, from_stored
 from speculapro.workspaces import audit
 from speculapro.workspaces.audit import Actor
 
@@ -39,7 +39,7 @@ class Version(msgspec.Struct, frozen=True, kw_only=True):
             raise UserError(
                 f"{self.rule} version {self.version} was saved by a later release; upgrade speculapro"
             )
-        return from_document(self.document)
+        return from_stored(self.canonical)
 
 
 async def history(conn: Connection, workspace: Workspace, rule_id: str) -> list[Version]:
@@ -53,6 +53,15 @@ async def find_version(conn: Connection, workspace: Workspace, rule_id: str, ver
     ):
         return found
     raise UserError(f"{rule_id} has no version {version}; see `speculapro rules history {rule_id}`")
+
+
+async def deployed(conn: Connection, workspace: Workspace) -> list[tuple[Version, bool]]:
+    """The versions in the slots of enabled rules, each with whether it is the shadow."""
+
+    def pair(shadow: bool, **version: Any) -> tuple[Version, bool]:
+        return Version(**version), shadow
+
+    return await rows.fetch_all(conn, workspace.id, pair, SQL["deployed"])
 
 
 async def load_version(conn: Connection, workspace: Workspace, rule_id: str, version: int) -> Rule:

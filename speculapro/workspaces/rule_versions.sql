@@ -5,6 +5,15 @@ FROM rule_versions v LEFT JOIN rule_approvals a USING (workspace_id, rule_id, ve
 WHERE workspace_id = %(workspace)s AND rule_id = %(rule)s AND version = coalesce(%(version)s::bigint, version)
 ORDER BY version;
 
+-- name: deployed
+SELECT rule_id AS rule, version, format, document::text AS canonical, author, v.login AS author_login,
+       v.at AS created_at, reason, approver, a.at AS approved_at,
+       version IS DISTINCT FROM active_version AS shadow
+FROM rules JOIN rule_versions v USING (workspace_id, rule_id)
+     JOIN rule_approvals a USING (workspace_id, rule_id, version)
+WHERE workspace_id = %(workspace)s AND enabled AND version IN (active_version, shadow_version)
+ORDER BY rule_id COLLATE "C", shadow;
+
 -- name: add
 WITH known AS (
     INSERT INTO rules (workspace_id, rule_id) VALUES (%(workspace)s, %(rule)s) ON CONFLICT DO NOTHING

@@ -8,6 +8,7 @@ import msgspec
 from speculapro.db.connect import Connection
 from speculapro.records.model import Workspace
 from speculapro.rules.definition import RunningRule
+from speculapro.rules.unloadable import Unloadable
 from speculapro.workspaces import deployment, lists, registry, suppressions
 from speculapro.workspaces.suppressions import Suppressions
 
@@ -20,6 +21,7 @@ class Setup(msgspec.Struct, frozen=True, eq=False):
     rules: list[RunningRule] = []
     lists: Mapping[str, frozenset[str]] = {}
     suppressions: Suppressions = msgspec.field(default_factory=Suppressions)
+    unloadable: list[Unloadable] = []  # deployed, but not among `rules`
 
 
 class _Cached(msgspec.Struct):
@@ -29,8 +31,9 @@ class _Cached(msgspec.Struct):
     fresh_until: float = float("-inf")
 
     def contents(self) -> object:
-        rules = [(each.rule.id, each.version, each.shadow) for each in self.setup.rules]
-        return self.setup.workspace, rules, self.list_revisions, self.setup.suppressions.ids
+        setup = self.setup
+        rules = [(each.rule.canonical, each.version, each.shadow) for each in setup.rules]
+        return setup.workspace, rules, setup.unloadable, self.list_revisions, setup.suppressions.ids
 
 
 class SetupCache:
@@ -48,7 +51,8 @@ class SetupCache:
             self._cached.pop(name, None)
             return None
         workspace, revision = found
-        if cached is None or cached.setup.workspace.id != workspace.id:
+        # A revision goes back when the database is restored, which then gives old numbers to new things.
+        if cached is None or cached.setup.workspace.id != workspace.id or revision < cached.revision:
             cached = _Cached(Setup(workspace))
         if (cached.setup.workspace, cached.revision) != found:
             cached = await _reload(conn, workspace, revision, cached)
@@ -71,8 +75,8 @@ async def _reload(conn: Connection, workspace: Workspace, revision: int, old: _C
         else await lists.load_items(conn, workspace, name)
         for name, list_revision in list_revisions.items()
     }
-    rules = await deployment.load_running(conn, workspace, known=old.setup.rules)
-    setup = Setup(workspace, rules, items, await suppressions.load_approved(conn, workspace))
+    rules, unloadable = await deployment.load_deployed(conn, workspace, known=old.setup.rules)
+    setup = Setup(workspace, rules, items, await suppressions.load_approved(conn, workspace), unloadable)
     new = _Cached(setup, revision, list_revisions)
     if new.contents() == old.contents():
         new.setup = old.setup

@@ -13,7 +13,7 @@ from speculapro.db.sql import load_queries
 from speculapro.errors import UsageError, UserError
 from speculapro.records.fingerprint import identifier_key
 from speculapro.records.model import Record, Workspace
-from speculapro.workspaces import audit, deployment
+from speculapro.workspaces import audit, deployment, rule_versions
 from speculapro.workspaces.audit import Actor
 from speculapro.workspaces.registry import changing_setup
 
@@ -34,6 +34,7 @@ class Suppression(msgspec.Struct, frozen=True, kw_only=True):
     approver: str | None
     approved_at: datetime | None
     revoked_at: datetime | None
+    alerts_only: bool = False  # its hits keep their say in real-time decisions
 
 
 class Suppressions:
@@ -43,18 +44,25 @@ class Suppressions:
         self._country = country
         self._by_party: dict[tuple[str, str], list[Suppression]] = defaultdict(list)
         self.ids: set[UUID] = set()
+        self.alerts_only: set[UUID] = set()
         for each in approved:
             ref = identifier_key(each.party, country) if each.party_type == "counterparty" else each.party
             self._by_party[each.party_type, ref].append(each)
             self.ids.add(each.id)
+            if each.alerts_only:
+                self.alerts_only.add(each.id)
 
     def covering(self, record: Record, rule_id: str, now: datetime) -> UUID | None:
+        """One that also covers decisions goes before one that covers only alerts."""
+        found = None
         if self._by_party:
             for party in self._parties_of(record):
                 for each in self._by_party.get(party, ()):
                     if each.rule in (None, rule_id) and each.starts_at <= now < each.expires_at:
-                        return each.id
-        return None
+                        if not each.alerts_only:
+                            return each.id
+                        found = found or each.id
+        return found
 
     def _parties_of(self, record: Record) -> Iterator[tuple[str, str]]:
         yield "customer", record.customer
@@ -71,6 +79,22 @@ async def list_suppressions(conn: Connection, workspace: Workspace, status: str 
     return await _select(conn, workspace, statuses=[status] if status else None)
 
 
+async def deciding_rules(conn: Connection, workspace: Workspace, rule_id: str | None) -> dict[str, str]:
+    """The action of each active rule, or of the one named, that can change a real-time decision."""
+    documents = {
+        version.rule: version.document
+        for version, shadow in await rule_versions.deployed(conn, workspace)
+        if not shadow and rule_id in (None, version.rule)
+    }
+    if rule_id and not documents:  # it may be deployed, or enabled again, while the suppression lasts
+        documents[rule_id] = (await rule_versions.history(conn, workspace, rule_id))[-1].document
+    return {
+        rule: document["action"]
+        for rule, document in documents.items()
+        if document.get("realtime") and document.get("action") in ("block", "review", "allow")
+    }
+
+
 async def create(
     conn: Connection,
     workspace: Workspace,
@@ -80,6 +104,7 @@ async def create(
     expires_at: datetime,
     starts_at: datetime | None = None,
     rule: str | None = None,
+    alerts_only: bool = False,
 ) -> UUID:
     """It has no effect until someone else approves it."""
     party_type, ref = party
@@ -89,7 +114,7 @@ async def create(
         raise UsageError("--until must be in the future, and later than --from")
     if party_type == "counterparty" and not identifier_key(ref, workspace.country):
         raise UsageError(f"{ref!r} has no letter or digit, so it identifies no counterparty")
-    terms = {"party_type": party_type, "party": ref, "rule": rule}
+    terms = {"party_type": party_type, "party": ref, "rule": rule, "alerts_only": alerts_only}
     period = {"starts_at": starts_at, "expires_at": expires_at}
     new_id = uuid4()
     async with workspace_transaction(conn, workspace.id):

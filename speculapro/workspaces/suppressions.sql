@@ -1,6 +1,6 @@
 -- name: select
 SELECT id, status, party_type, party, rule_id AS rule, starts_at, expires_at, reason, author, author_login,
-       approver, approved_at, revoked_at
+       approver, approved_at, revoked_at, alerts_only
 FROM suppressions, LATERAL (
     SELECT CASE
         WHEN revoked_at IS NOT NULL THEN 'revoked'
@@ -16,9 +16,11 @@ WHERE workspace_id = %(workspace)s
 ORDER BY created_at, id;
 
 -- name: create
-INSERT INTO suppressions (workspace_id, id, party_type, party, rule_id, starts_at, expires_at, reason, author)
+INSERT INTO suppressions (
+    workspace_id, id, party_type, party, rule_id, starts_at, expires_at, reason, author, alerts_only
+)
 VALUES (%(workspace)s, %(id)s, %(party_type)s, %(party)s, %(rule)s, %(starts_at)s, %(expires_at)s, %(reason)s,
-        %(author)s);
+        %(author)s, %(alerts_only)s);
 
 -- name: approve
 UPDATE suppressions SET approver = %(approver)s, approved_at = now()

@@ -253,3 +253,14 @@ def test_a_hit_id_depends_on_identity_rule_and_version_alone():
     }
     assert len(others | {same}) == 6
     assert evaluate([running("true", shadow=True)], [FULL]).hits[0].id == same
+
+
+def test_a_hit_names_its_own_features_that_may_be_too_low():
+    count = {"entity": "customer", "agg": "count", "window": "1d"}
+    features = {"exact": count, "low": count | {"entity": "device"}}
+    rules = [running("true", "one", features=features), running("true", "two", features={"n": count})]
+    evaluator = Evaluator(Setup(WORKSPACE, rules))
+    low = evaluator.plan.index(rules[0].rule.features["low"])
+    readings = [Reading([1, 1], Signals(), inexact=(low,)), Reading([1, 1], Signals())]
+    hits = evaluator.evaluate([FULL, FULL], readings, PARTIES).hits
+    assert [hit.inexact for hit in hits] == [["low"], [], [], []]

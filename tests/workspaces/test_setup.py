@@ -1,9 +1,10 @@
 import asyncio
 
+import psycopg
 import pytest
 
 from speculapro.errors import UserError
-from speculapro.workspaces import registry, rule_versions
+from speculapro.workspaces import registry
 from speculapro.workspaces.audit import Actor
 from speculapro.workspaces.setup import SetupCache
 from tests.support.stack import fresh_name
@@ -45,12 +46,22 @@ def test_an_unknown_workspace_is_looked_up_again(book):
     assert book.run(book.setups.get(app, name)).workspace == created
 
 
-def test_a_rule_saved_by_a_later_release_is_refused_and_not_skipped(book, monkeypatch):
-    with monkeypatch.context() as later_release:
-        later_release.setattr(rule_versions, "RULE_FORMAT", rule_versions.RULE_FORMAT + 1)
-        book.deploy(RULE)
-    with pytest.raises(UserError, match="later release"):
-        book.setup()
+@pytest.mark.parametrize("steps_back", [0, 1])
+def test_a_restored_database_may_give_old_numbers_to_new_things(book, steps_back):
+    book.deploy(RULE)
+    book.cli("lists", "add", "watched", "before")
+    book.setup()
+    with psycopg.connect(book.admin_url) as restoring:
+        restoring.execute("SET session_replication_role = replica")  # past the append-only triggers
+        for change in (
+            "rule_versions SET document = replace(document::text, '1.0', '2.0')::json WHERE workspace_id",
+            "list_items SET item = 'after' WHERE workspace_id",
+            f"workspaces SET setup_revision = setup_revision + {-1 if steps_back else 1} WHERE id",
+        ):
+            restoring.execute(f"UPDATE {change} = %s", [book.workspace.id])
+    setup = book.setup()
+    assert [each.rule.when for each in setup.rules] == ["txn.amount > 2.0"]
+    assert not steps_back or setup.lists == {"watched": {"after"}}
 
 
 def test_a_switch_of_generation_waits_for_batches_and_fences_those_that_follow(book):

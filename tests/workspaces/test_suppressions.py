@@ -1,7 +1,11 @@
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from speculapro.evaluation.evaluator import Evaluator
+from speculapro.features.readings import Reading, Signals
+from speculapro.records.party import Parties
 from tests.support.books import payment
 
 RULES = "id: a\nscope: account\nwhen: txn.amount > 0.0\n---\nid: b\nwhen: txn.amount > 0.0"
@@ -82,3 +86,55 @@ def test_four_eyes_wants_another_login(new_book):
 )
 def test_terms_that_would_cover_nothing_are_refused(book, terms, message):
     assert message in book.refused("suppressions", "create", "--until", "30d", "--reason", "x", *terms)
+
+
+DECIDING = f"""{RULES}
+---
+{{id: stop, action: block, realtime: true, when: txn.amount > 0.0}}
+---
+{{id: look, action: review, realtime: true, when: txn.amount > 0.0}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("terms", "named"),
+    [
+        ((), "look (review), stop (block), any block or review rule deployed later"),
+        (("--rule", "stop"), "stop (block)"),
+        (("--rule", "a"), None),
+        (("--alerts-only",), None),
+    ],
+)
+def test_its_author_and_its_approver_are_told_which_decisions_it_changes(book, terms, named):
+    book.deploy(DECIDING)
+    made = book.cli("suppressions", "create", "--customer", "c-1", "--until", "1d", "--reason", "x", *terms)
+    agreed = book.cli("suppressions", "approve", made.stdout.strip(), "--as", "someone else")
+    for told in (made.stderr, agreed.stderr):
+        assert re.findall("also turns off (.*)", told) == ([named] if named else [])
+
+
+def test_a_block_rule_that_is_not_running_yet_is_named_too(book):
+    book.cli("rules", "apply", book.file("r.yaml", DECIDING))
+    terms = ("--customer", "c-1", "--rule", "stop", "--until", "1d", "--reason", "x")
+    assert "turns off stop (block)" in book.cli("suppressions", "create", *terms).stderr
+
+
+def test_alerts_only_keeps_the_hits_say_unless_another_suppression_takes_it(book):
+    def judge():
+        (hit,) = Evaluator(book.setup()).evaluate([payment()], [Reading([], Signals())], Parties()).hits
+        return str(hit.suppression), hit.raises_alert, hit.has_say
+
+    book.deploy("{id: stop, action: block, realtime: true, when: txn.amount > 0.0}")
+    quiet = approved(book, "--customer", "c-1", "--alerts-only")
+    assert judge() == (quiet, False, True)
+    whole = approved(book, "--customer", "c-1")
+    assert judge() == (whole, False, False)
+    assert [row["alerts_only"] for row in book.rows("suppressions", "list")] == [True, False]
+
+
+@pytest.mark.parametrize(("terms", "falls_back"), [((), False), (("--alerts-only",), True)])
+def test_a_rule_that_is_turned_off_for_a_party_asks_for_no_fall_back(book, terms, falls_back):
+    book.deploy("{id: r, realtime: true, on_error: fallback, when: txn.attributes.missing}")
+    approved(book, "--customer", "c-1", *terms)
+    (error,) = Evaluator(book.setup()).evaluate([payment()], [Reading([], Signals())], Parties()).errors
+    assert error.falls_back == falls_back
