@@ -10,7 +10,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 INSTALL_INPUTS := pyproject.toml setup.py constraints.txt \
 	$(wildcard speculapro/features/kernel/*.py speculapro/features/kernel/*.pxd)
 
-.PHONY: demo install test test-apache lint format loadtest wheel clean
+.PHONY: demo install test test-apache chaos lint format loadtest wheel clean
 
 demo: .venv/product
 	@$(BIN)/speculapro demo $(ARGS)
@@ -22,6 +22,9 @@ test: .venv/tools
 
 test-apache: .venv/tools
 	SP_TEST_KAFKA=apache $(PYTEST) -m "kafka or slow" $(ARGS)
+
+chaos: .venv/tools
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 lint: .venv/tools
 	$(BIN)/ruff check .

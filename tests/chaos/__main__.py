@@ -1,0 +1,103 @@
+"""`make chaos`: plays rounds until enough faults have taken effect, or one round fails."""
+
+import os
+import random
+import shutil
+import sys
+import tempfile
+import time
+from collections import Counter
+from fnmatch import fnmatch
+from itertools import count
+from pathlib import Path
+
+import click
+
+from tests.chaos.rounds import Options, Outcome, play
+from tests.chaos.storm import KINDS
+
+_SHOWN = 15
+
+
+def _matching(patterns: str) -> set[str]:
+    found = set()
+    for pattern in filter(None, patterns.split(",")):
+        if not (kinds := {kind for kind in KINDS if fnmatch(kind, pattern)}):
+            raise click.UsageError(f"no kind of fault is like {pattern}; choose from {', '.join(KINDS)}")
+        found |= kinds
+    return found
+
+
+@click.command(context_settings={"show_default": True})
+@click.option(
+    "--faults", default=500, type=click.IntRange(1), help="Stop after the round that reaches this many."
+)
+@click.option("--seed", type=int, help="Of the first round; each next round adds 1.  [default: random]")
+@click.option("--kafka", default=Options.kafka, type=click.Choice(["builtin", "apache"]))
+@click.option("--redis", default=Options.redis, type=click.Choice(["standalone", "sentinel"]))
+@click.option("--kinds", default="*", help="Patterns, separated by commas, such as worker-*,redis-rollback.")
+@click.option("--skip", default="", help="Kinds to leave out, in the same form.")
+@click.option(
+    "--seconds", default=Options.seconds, type=click.IntRange(5, 300), help="Of faults in each round."
+)
+def main(faults: int, seed: int | None, kafka: str, redis: str, kinds: str, skip: str, seconds: int) -> None:
+    """Inject seeded faults under traffic on private servers, and compare the results with a recount."""
+    for name in list(os.environ):
+        if name.startswith("SP_") and name != "SP_CACHE_DIR":
+            del os.environ[name]  # the shell's settings may name real servers
+    options = Options(kafka, redis, tuple(_matching(kinds) - _matching(skip)), seconds)
+    began, played = time.monotonic(), []
+    for number in count(random.randrange(10**6) if seed is None else seed):
+        directory = Path(tempfile.mkdtemp(prefix=f"speculapro-chaos-{number}-"))
+        outcome = play(number, options, directory)
+        if not outcome.faults:
+            outcome.problems.append("no fault took effect")
+        played.append(outcome)
+        print(_line(outcome, time.monotonic() - began), flush=True)
+        if outcome.problems:
+            break
+        shutil.rmtree(directory)
+        outcome.logs.clear()
+        if sum(len(each.faults) for each in played) >= faults:
+            break
+    _summarise(played, options, time.monotonic() - began)
+    if outcome.problems:
+        _explain(outcome, directory)
+        same = f"--kafka {kafka} --redis {redis} --kinds '{kinds}' --skip '{skip}' --seconds {seconds}"
+        sys.exit(f'\nSeed {number} FAILED. Again: make chaos ARGS="--seed {number} --faults 1 {same}"')
+
+
+def _line(outcome: Outcome, elapsed_s: float) -> str:
+    return (
+        f"{elapsed_s:5.0f}s seed {outcome.seed}: {len(outcome.faults)} faults, {outcome.records} records"
+        f" ({outcome.done_under_faults} done under faults), {outcome.decisions} decisions,"
+        f" {outcome.hits} hits: {'FAILED' if outcome.problems else 'exact'}"
+    )
+
+
+def _summarise(played: list[Outcome], options: Options, elapsed_s: float) -> None:
+    counts = Counter((fault.kind, fault.target.partition("-")[0]) for each in played for fault in each.faults)
+    print("\nFaults that took effect:")
+    for kind in filter(options.kinds.__contains__, KINDS):
+        targets = {target: n for (its, target), n in sorted(counts.items()) if its == kind}
+        where = ", ".join(f"{target} {n}" for target, n in targets.items())
+        print(f"  {kind:22} {sum(targets.values()):6}  {where}")
+    print(f"{counts.total()} faults in {elapsed_s:.0f} s, {counts.total() / elapsed_s:.1f} a second")
+    marked = [f"  seed {each.seed}: {hit}" for each in played for hit in each.marked]
+    print(
+        f"{len(marked)} hits marked inexact for another reason than their own lateness", *marked[:3], sep="\n"
+    )
+
+
+def _explain(outcome: Outcome, directory: Path) -> None:
+    (directory / "faults.txt").write_text("".join(f"{fault}\n" for fault in outcome.faults))
+    (directory / "problems.txt").write_text("".join(f"{problem}\n" for problem in outcome.problems))
+    print(f"\nThe faults of seed {outcome.seed}, with {outcome.settings}:", *outcome.faults, sep="\n")
+    for name, log in outcome.logs.items():
+        print(f"\nThe end of {name}'s log:", *log.splitlines()[-5:], sep="\n")
+    print(f"\nThe first of {len(outcome.problems)} problems:", *outcome.problems[:_SHOWN], sep="\n")
+    print(f"\nAll of the faults, problems and logs are in {directory}", flush=True)
+
+
+if __name__ == "__main__":
+    main(prog_name="make chaos")

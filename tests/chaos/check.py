@@ -1,0 +1,71 @@
+"""Compares what a workspace holds, and what the API answered, with the recount."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
+
+from tests.chaos.recount import Recount, Sent
+from tests.support.pipeline import sql
+
+_OWN = "WHERE workspace_id = (SELECT id FROM workspaces WHERE name = %s)"
+_RECORDS = f"""SELECT external_id, direction, type, extract(epoch FROM occurred_at)::bigint, amount_minor,
+    customer, account, counterparty_identifier, device IS NOT NULL FROM records {_OWN}"""
+_HITS = f"""SELECT external_id, rule_id, subject, features, inputs, to_jsonb(hits) -> 'inexact'
+    FROM hits {_OWN} ORDER BY occurred_at"""
+_ALERTS = f"""SELECT subject, json_build_object(
+    'severity', severity, 'hit_count', hit_count, 'exposure_minor', exposure_minor,
+    'rules', ARRAY(SELECT unnest(rules) ORDER BY 1),
+    'linked_hits', (SELECT count(*) FROM hits WHERE alert_id = alerts.id AND subject = alerts.subject)
+    ) FROM alerts {_OWN}"""
+
+
+@dataclass
+class Verdict:
+    differences: list[str] = field(default_factory=list)
+    marked: list[str] = field(default_factory=list)  # hits marked inexact though their records were on time
+    hits: int = 0
+    records: int = 0
+
+
+def check(stack, workspace: str, sent: list[dict], answers: list[dict]) -> Verdict:
+    recount = Recount(sent)
+    verdict = Verdict(hits=len(recount.hits), records=len(recount.stored))
+    hits = []
+    for external_id, rule, subject, features, inputs, inexact in sql(stack, _HITS, workspace):
+        key, values = (external_id, rule), {"subject": subject} | features | inputs
+        # The recount knows what lateness does, so that excuses nothing; nor may final tallies be off.
+        if inexact and external_id not in recount.late and rule != "faults.probe":
+            verdict.marked.append(f"{external_id} {rule}: {inexact}")
+            values |= {name: value for name, value in recount.hits.get(key, {}).items() if name in inexact}
+        hits.append((key, values))
+    records = [(row[0], asdict(Sent(*row))) for row in sql(stack, _RECORDS, workspace)]
+    stored = {name: asdict(each) | {"phone": bool(each.phone)} for name, each in recount.stored.items()}
+    decided = [
+        (answer["external_id"], hit["features"] | hit["inputs"])
+        for answer in answers
+        for hit in answer["hits"]
+    ]
+    decisions = {
+        name: {key: value for key, value in recount.hits[name, "faults.values"].items() if key != "subject"}
+        for name in (answer["external_id"] for answer in answers)
+    }
+    verdict.differences = [
+        *_compare("record", stored, records),
+        *_compare("hit", recount.hits, hits),
+        *_compare("alert", recount.alerts(), sql(stack, _ALERTS, workspace)),
+        *_compare("decision", decisions, decided),
+    ]
+    return verdict
+
+
+def _compare(what: str, expected: dict, found: Iterable[tuple]) -> Iterator[str]:
+    seen = set()
+    for key, values in found:
+        if key in seen:
+            yield f"{what} {key}: doubled"
+        elif key not in expected:
+            yield f"{what} {key}: not in the recount"
+        elif wrong := [name for name, value in expected[key].items() if values.get(name) != value]:
+            told = (f"{name} is {values.get(name)!r}, not {expected[key][name]!r}" for name in wrong)
+            yield f"{what} {key}: {'; '.join(told)}"
+        seen.add(key)
+    yield from (f"{what} {key}: missing" for key in expected if key not in seen)
