@@ -5,7 +5,7 @@ Hits wait here when a decision made them, or when their alert is locked. So do t
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
+from datetime import datetime
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -17,12 +17,13 @@ from speculapro.records.model import Workspace
 
 SQL = load_queries(__file__)
 Kind = Literal["hits", "rules"]
-decode_hits = msgspec.json.Decoder(list[Hit]).decode
+_decode_hits = msgspec.json.Decoder(list[Hit]).decode
 
 
 class Piece(NamedTuple):
     id: int
     work: bytes
+    since: datetime
 
 
 class Waiting(NamedTuple):
@@ -32,21 +33,34 @@ class Waiting(NamedTuple):
     age_s: float  # of the oldest piece
 
 
-async def defer_hits(conn: Connection, workspace: Workspace, hits: Iterable[Hit]) -> None:
+async def defer_hits(
+    conn: Connection,
+    workspace: Workspace,
+    hits: Iterable[Hit],
+    since: datetime | None = None,
+    wait_s: float = 0,
+) -> None:
     """Each subject's apart, so that one locked alert holds up no other."""
     by_subject: dict[tuple[str, str], list[Hit]] = defaultdict(list)
     for hit in hits:
         by_subject[hit.subject_type, hit.subject].append(hit)
-    await defer(conn, workspace, "hits", [(len(group), group) for group in by_subject.values()])
+    await defer(
+        conn, workspace, "hits", [(len(group), group) for group in by_subject.values()], since, wait_s
+    )
 
 
 async def defer(
-    conn: Connection, workspace: Workspace, kind: Kind, pieces: Sequence[tuple[int, object]]
+    conn: Connection,
+    workspace: Workspace,
+    kind: Kind,
+    pieces: Sequence[tuple[int, object]],
+    since: datetime | None = None,
+    wait_s: float = 0,
 ) -> None:
     """Each piece is its size and its work. The caller has admitted the workspace, or is the system role."""
     if pieces:
         sizes, works = [size for size, _ in pieces], [msgspec.json.encode(work) for _, work in pieces]
-        await conn.execute(SQL["add"], [workspace.id, kind, sizes, works])
+        await conn.execute(SQL["add"], [workspace.id, kind, since, float(wait_s), sizes, works])
 
 
 async def take(conn: Connection, workspace: Workspace, kind: Kind, limit: int) -> list[Piece]:
@@ -55,8 +69,8 @@ async def take(conn: Connection, workspace: Workspace, kind: Kind, limit: int) -
     return sorted(Piece(*row) for row in await cursor.fetchall())
 
 
-async def put_off(conn: Connection, workspace: Workspace, kind: Kind, piece: Piece, wait: timedelta) -> None:
-    await conn.execute(SQL["put_off"], [wait, workspace.id, kind, piece.id])
+def hits_in(pieces: Iterable[Piece]) -> list[Hit]:
+    return [hit for piece in pieces for hit in _decode_hits(piece.work)]
 
 
 async def waiting(conn: Connection) -> list[Waiting]:

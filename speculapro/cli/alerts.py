@@ -114,6 +114,8 @@ def _print_hit(workspace: Workspace, hit: StoredHit) -> None:
     click.echo("\n  " + safe_text("  ".join(words)))
     values = {f"features.{name}": value for name, value in hit.features.items()} | hit.inputs
     read = {name: _as_cel(value) for name, value in values.items() if not name.startswith("params.")}
+    for name in hit.inexact:
+        read[f"features.{name}"] += " (inexact: it may be too low)"
     print_fields(read | {"hit": hit.id}, "    ")
 
 

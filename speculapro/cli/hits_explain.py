@@ -70,6 +70,7 @@ def _tell(workspace: Workspace, hit: StoredHit, rule: Rule, explanations: list[E
             "Transaction": f"{hit.external_id}, {hit.direction}, {hit.amount:f} {workspace.currency}",
             "Occurred": hit.occurred_at,
             "Inputs": hit.inputs,
+            "May be too low": ", ".join(hit.inexact) or None,
         }
     )
     for each in explanations:

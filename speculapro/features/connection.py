@@ -3,9 +3,12 @@
 import asyncio
 import math
 from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import suppress
 from hashlib import sha1
 from importlib.resources import files
 from typing import Any
+from uuid import uuid4
+from weakref import WeakSet
 
 import hiredis
 from redis.asyncio import Redis, RedisCluster, Sentinel
@@ -13,7 +16,15 @@ from redis.asyncio.cluster import ClusterNode
 from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import ConnectionError, NoScriptError, RedisClusterException, RedisError, ResponseError
+from redis.exceptions import (
+    ConnectionError,
+    NoPermissionError,
+    NoScriptError,
+    ReadOnlyError,
+    RedisClusterException,
+    RedisError,
+    ResponseError,
+)
 from redis.exceptions import TimeoutError as RedisTimeout
 
 from speculapro.settings import RedisSettings
@@ -38,8 +49,22 @@ class LeaseExpired(RedisError):
     """The writer was too slow, or frozen: others may have done its work since."""
 
 
+class ServerChanged(ConnectionError):
+    """Work in hand must start again, since the server may lack its earlier steps."""
+
+    def __init__(self) -> None:
+        super().__init__("Redis has restarted or failed over")
+
+
 def script(name: str, prefix: bytes, *arguments: bytes | int) -> Command:
-    return ("EVALSHA", _SHAS[name], 1, prefix, *arguments)
+    # Neither key exists. While a cluster moves their slot, it refuses a call with two such keys, where it
+    # would send a call with one to a node that has only some of the keys that the script uses.
+    return ("EVALSHA", _SHAS[name], 2, prefix, prefix + b"-", *arguments)
+
+
+async def _exchange(socket: Any, commands: Sequence[Command]) -> list[Any]:
+    await socket.send_packed_command(list(map(_pack, commands)), False)
+    return [await _reply(socket) for _ in commands]
 
 
 async def _reply(socket: Any) -> Any:
@@ -53,7 +78,10 @@ class Connection:
     def __init__(self, settings: RedisSettings, *, patient: bool = False) -> None:
         self._settings = settings
         self.is_cluster = settings.mode == "cluster"
-        self.epoch = 0
+        self.epoch = 0  # goes up when another server, or a restarted one, is found at the address
+        self._token = b""
+        self._recognised: WeakSet[Any] = WeakSet()
+        self._recognising = asyncio.Lock()
         self._timeout_s = None if patient else _TIMEOUT_S
         self._sentinel: Sentinel | None = None
         self._primary: tuple[str, int] | None = None
@@ -102,6 +130,9 @@ class Connection:
             if isinstance(reply, Exception):
                 if "LEASE expired" in str(reply):
                     raise LeaseExpired("the batch outlived its lease on the feature store")
+                if isinstance(reply, ReadOnlyError) and not self.is_cluster:
+                    # A demoted primary keeps its sockets, though its address may lead to the new one by now.
+                    await self._client.connection_pool.disconnect()
                 raise reply
         return replies
 
@@ -113,13 +144,17 @@ class Connection:
             return list(await pipeline.execute(raise_on_error=False))
         # On one primary there is nothing to route, and a pipeline object would double a trip's cost.
         pool = self._client.connection_pool
-        socket = await pool.get_connection()
+        epoch, socket = self.epoch, await pool.get_connection()
         # One timer for the trip: the library's would start a task to send, and a timer for every reply.
         socket.socket_timeout = None
         try:
             async with asyncio.timeout(self._timeout_s):
-                await socket.send_packed_command(list(map(_pack, commands)), False)
-                return [await _reply(socket) for _ in commands]
+                if socket not in self._recognised:
+                    await self._recognise(socket)
+                replies = await _exchange(socket, commands) if epoch == self.epoch else []
+                if epoch != self.epoch:
+                    raise ServerChanged
+                return replies
         except BaseException as error:
             await socket.disconnect(nowait=True)  # or the next trip would read this one's replies
             if isinstance(error, TimeoutError):
@@ -129,18 +164,36 @@ class Connection:
             socket.socket_timeout = self._timeout_s
             await pool.release(socket)
 
+    async def _recognise(self, socket: Any) -> None:
+        """A loaded script is neither saved nor replicated, so only the same process still has our token."""
+        async with self._recognising:
+            if not self._token or await _exchange(socket, [("SCRIPT", "EXISTS", self._token)]) != [[1]]:
+                [token] = await _exchange(socket, [("SCRIPT", "LOAD", f"-- {uuid4()}")])
+                if isinstance(token, Exception):
+                    raise token
+                self.epoch += bool(self._token)
+                self._token = token
+        self._recognised.add(socket)
+        socket.register_connect_callback(self._reconnected)
+
+    def _reconnected(self, socket: Any) -> None:
+        self._recognised.discard(socket)
+
     async def now_s(self) -> int:
+        """Fails wherever a write would. Work starts here, so a server that has changed is no error."""
         if self._sentinel and self._primary is None:
             self._primary = await self._sentinel.discover_master(self._settings.sentinel_master)
-        [seconds] = await self.run([script("time", b"{sp}")])
-        return int(seconds)
+        asking = [script("time", b"{sp}")]
+        with suppress(ServerChanged):
+            return int((await self.run(asking))[0])
+        return int((await self.run(asking))[0])
 
     async def keys(self, pattern: str) -> AsyncIterator[bytes]:
         async for key in self._client.scan_iter(match=pattern, count=1000):
             yield key
 
     async def ping(self) -> None:
-        await self._client.ping()
+        await self.now_s()
 
     async def confirm_primary(self) -> None:
         """Raise if Sentinel has moved the primary: the old one goes on taking writes that will be lost."""
@@ -155,7 +208,11 @@ class Connection:
     async def warnings(self) -> list[str]:
         """Server settings under which tallies could be lost."""
         found = set()
-        for info in await self._info_of_primaries():
+        try:
+            infos = await self._info_of_primaries()
+        except NoPermissionError:
+            return ["its ACL refuses INFO; allow +info, or check noeviction and appendonly yourself"]
+        for info in infos:
             if info.get("maxmemory_policy", "noeviction") != "noeviction":
                 found.add(
                     f"maxmemory-policy is {info['maxmemory_policy']}, so Redis may silently evict tallies;"

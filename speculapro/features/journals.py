@@ -43,6 +43,7 @@ class Journals:
         self._limits = limits
         self._cache = PageCache()
         self._settled: dict[bytes, list[bytes]] = {}  # markers to drop, by prefix
+        self._settled_in = connection.epoch
         self.missing_pages = 0
 
     def appending(self, keys: Keys, batch: Batch, lease: int) -> list[Command]:
@@ -101,6 +102,7 @@ class Journals:
                 journal.pages[page_id] = page
             elif page_id in fetched:
                 self.missing_pages += 1  # evicted; waiting would not bring it back
+                journal.lacks_a_page = True
             else:
                 missing.append(page_id)
         return missing
@@ -110,6 +112,7 @@ class Journals:
 
         Gives the commands for rows that another writer touched. The other rows wait for `unmarking`.
         """
+        self._forget_earlier_epochs()
         first_words = {int.from_bytes(identity[:8], "little") for identity in shared}
         for tag, prefix in enumerate(keys.prefixes):
             alone, others = batch.markers(tag, first_words)
@@ -119,8 +122,14 @@ class Journals:
                 yield from (script("guard", prefix, b"".join(run)) for run in in_calls(others))
 
     def unmarking(self) -> list[Command]:
+        self._forget_earlier_epochs()
         settled, self._settled = self._settled, {}
         return [("SREM", prefix + b"unread", *markers) for prefix, markers in settled.items()]
+
+    def _forget_earlier_epochs(self) -> None:
+        """Another server may have the rows without their snapshots, and then needs the markers."""
+        if self._settled_in != self._connection.epoch:
+            self._settled, self._settled_in = {}, self._connection.epoch
 
     def due(self, batch: Batch) -> list[list[Journal]]:
         """By tag, the journals whose tails are long enough to fold."""

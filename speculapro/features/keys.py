@@ -11,6 +11,9 @@ TAGS = ("ma", "qp", "dj", "wz", "lg", "pv", "uh", "iy", "ly", "ph", "uv", "yc", 
 
 KEY_TTL_S = 200 * 86400
 
+# For what belongs to no workspace.
+COMMON_PREFIXES = [f"sp{LAYOUT_VERSION}:stream:{{{tag}}}:".encode() for tag in TAGS]
+
 
 def tag_of(digest: bytes) -> int:
     return digest[15] & 15

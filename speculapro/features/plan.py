@@ -1,6 +1,6 @@
 """A set of features, arranged by the journal that answers each."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 import msgspec
 from xxhash import xxh3_64_digest
@@ -32,6 +32,9 @@ class Plan:
     def index(self, feature: Feature) -> int:
         """The feature's place in `Reading.values`."""
         return self._columns[feature.key]
+
+    def columns_of(self, entities: Container[str]) -> tuple[int, ...]:
+        return tuple(column for column, feature in enumerate(self.features) if feature.entity in entities)
 
     def blank_readings(self, records: Sequence[Record]) -> list[Reading | None]:
         """One to fill in for each record that rules run on, so none for an event or for history."""

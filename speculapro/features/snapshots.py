@@ -20,11 +20,12 @@ PER_CALL = 1000
 class Snapshot(msgspec.Struct, array_like=True, gc=False):
     signals: Signals | None  # None for a record that no rule reads
     values: dict[bytes, list[int | float]]  # by plan ID, in the order stored
+    inexact: dict[bytes, tuple[int, ...]] = {}  # likewise; left off if empty
 
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Snapshot).decode
-_UNREAD = _encode(Snapshot(None, {}))
+_UNREAD = _encode((None, {}))
 
 
 def in_calls(items: list[bytes]) -> Iterator[list[bytes]]:
@@ -48,12 +49,20 @@ def has_snapshot(entry: bytes) -> bool:
 
 
 def first_entry(plan: Plan, content: bytes, reading: Reading | None) -> bytes:
-    return content + (_encode(Snapshot(reading.signals, {plan.id: reading.values})) if reading else _UNREAD)
+    if reading is None:
+        return content + _UNREAD
+    if reading.inexact:
+        return content + _encode(
+            Snapshot(reading.signals, {plan.id: reading.values}, {plan.id: reading.inexact})
+        )
+    return content + _encode((reading.signals, {plan.id: reading.values}))
 
 
 def extended_entry(plan: Plan, entry: bytes, reading: Reading) -> bytes:
     snapshot = _decode(entry[CONTENT_BYTES:])
     snapshot.values[plan.id] = reading.values
+    if reading.inexact:
+        snapshot.inexact[plan.id] = reading.inexact
     return entry[:CONTENT_BYTES] + _encode(snapshot)
 
 
@@ -85,13 +94,18 @@ class Recall:
         if snapshot.signals is None:
             return None, True
         if next(iter(snapshot.values)) == self._plan.id:
-            return Reading(snapshot.values[self._plan.id], snapshot.signals, True), True
-        stored: dict[str, int | float] = {}
-        for plan_id, values in reversed(snapshot.values.items()):
-            stored.update(zip(await self._keys_of(plan_id, identity), values, strict=False))
+            inexact = snapshot.inexact.get(self._plan.id, ())
+            return Reading(snapshot.values[self._plan.id], snapshot.signals, True, inexact), True
         wanted = self._plan.feature_keys
-        values = [stored.get(key, fresh.values[at] if fresh else 0) for at, key in enumerate(wanted)]
-        return Reading(values, snapshot.signals, True), all(key in stored for key in wanted)
+        stored: dict[str, tuple[int | float, bool]] = {}
+        for plan_id, values in reversed(snapshot.values.items()):
+            keys = await self._keys_of(plan_id, identity)
+            stored |= _by_key(keys, values, snapshot.inexact.get(plan_id, ()))
+        known = (_by_key(wanted, fresh.values, fresh.inexact) if fresh else {}) | stored
+        found = [known.get(key, (0, False)) for key in wanted]
+        inexact = tuple(at for at, (_, is_inexact) in enumerate(found) if is_inexact)
+        reading = Reading([value for value, _ in found], snapshot.signals, True, inexact)
+        return reading, all(key in stored for key in wanted)
 
     async def _keys_of(self, plan_id: bytes, identity: bytes) -> list[str]:
         if plan_id not in self._feature_keys:
@@ -99,3 +113,9 @@ class Recall:
             [definitions] = await self._connection.run([("GET", key)])
             self._feature_keys[plan_id] = msgspec.json.decode(definitions or b"[]", type=list[str])
         return self._feature_keys[plan_id]
+
+
+def _by_key(
+    keys: list[str], values: list[int | float], inexact: tuple[int, ...]
+) -> dict[str, tuple[int | float, bool]]:
+    return {key: (value, at in inexact) for at, (key, value) in enumerate(zip(keys, values, strict=False))}

@@ -3,9 +3,9 @@
 Every step can be repeated, by this writer or another, so a crash anywhere loses and doubles nothing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 
-from speculapro.features.connection import Command, Connection, LeaseExpired, script
+from speculapro.features.connection import Command, Connection, LeaseExpired, ServerChanged, script
 from speculapro.features.journals import Journals, unread_in
 from speculapro.features.kernel.batch import Batch, content_of, identities_of
 from speculapro.features.kernel.journal import Limits
@@ -27,16 +27,26 @@ from speculapro.records.model import Record, Workspace
 __all__ = ["LEASE_S", "FeatureStore", "LeaseExpired"]
 
 LEASE_S = 45
+PRESENT = b"present"
 
 
-class _Work:
+class Work:
     """One call's records by identity, and what is known of each so far."""
 
-    def __init__(self, connection: Connection, plan: Plan, records: Sequence[Record], lease: int) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        plan: Plan,
+        records: Sequence[Record],
+        lease: int,
+        shared: tuple[str, ...],
+    ) -> None:
         self.plan = plan
         self.lease = lease
+        self.epoch = connection.epoch
         self.recall = Recall(connection, plan)
-        self.batch = Batch(plan.lenses, plan.workspace.timezone, lease)
+        self.batch = Batch(plan.lenses, plan.workspace.timezone, lease, shared)
+        self.is_appended = False
         self.identities = identities_of(plan.keys.record_salt, list(records))
         self.records = records
         self.own_contents = list(map(content_of, records))
@@ -56,8 +66,16 @@ class _Work:
 
 
 class FeatureStore:
-    def __init__(self, connection: Connection, replay_ttl_s: float, limits: Limits | None = None) -> None:
-        self._connection = connection
+    def __init__(
+        self,
+        connection: Connection,
+        replay_ttl_s: float,
+        limits: Limits | None = None,
+        partition_by: str = "customer",
+    ) -> None:
+        self.connection = connection
+        # The entities whose records come on several partitions.
+        self.shared = ("counterparty", "device", *(["customer"] if partition_by == "account" else []))
         self._replay_ttl_ms = round(replay_ttl_s * 1000)
         self._journals = Journals(connection, limits or Limits())
         self._misplaced = 0
@@ -69,7 +87,7 @@ class FeatureStore:
 
     async def lease(self) -> int:
         """The time, by Redis's clock, after which `apply` raises LeaseExpired."""
-        return await self._connection.now_s() + LEASE_S
+        return await self.connection.now_s() + LEASE_S
 
     async def apply(
         self, plan: Plan, records: Sequence[Record], lease: int, *, settle_later: bool = False
@@ -79,28 +97,62 @@ class FeatureStore:
         None stands for an event, history, a repeat within `records`, or a known identity with other content.
         `settle_later` saves most small calls a round trip. Their rows cannot be folded until `settle`.
         """
-        work = _Work(self._connection, plan, records, lease)
-        await self._claim(work)
-        await self._journals.fetch(
-            plan.keys, work.batch, self._journals.appending(plan.keys, work.batch, lease)
-        )
+        return await self.finish(await self.begin(plan, records, lease), settle_later=settle_later)
+
+    async def begin(
+        self,
+        plan: Plan,
+        records: Sequence[Record],
+        lease: int,
+        turns: Sequence[bytes] = (),
+        counted: Container[int] = (),
+    ) -> Work:
+        """The first half of `apply`.
+
+        With a turn for each record, their rows are appended now, and `finish` reads each after every row
+        with an earlier turn that is there by then. The records at the positions in `counted` are in the
+        tallies already, though Redis may have forgotten their identities.
+        """
+        work = Work(self.connection, plan, records, lease, self.shared)
+        commands = [
+            script("claim", prefix, lease, b"".join(run), b"".join([work.contents[each] for each in run]))
+            for prefix, run in by_tag(plan.keys.prefixes, work.contents)
+        ]
+        await self._add_to_batch(work, pairs(await self.connection.run(commands)), turns, counted)
+        if turns:
+            await self.connection.run(self._journals.appending(plan.keys, work.batch, lease))
+            work.is_appended = True
+        return work
+
+    async def finish(
+        self, work: Work, doubts: Mapping[int, tuple[int, ...]] | None = None, *, settle_later: bool = False
+    ) -> list[Reading | None]:
+        """The second half. `doubts` has the values that the caller knows may be low, by position."""
+        if work.epoch != self.connection.epoch:
+            raise ServerChanged
+        plan, lease = work.plan, work.lease
+        appending = [] if work.is_appended else self._journals.appending(plan.keys, work.batch, lease)
+        await self._journals.fetch(plan.keys, work.batch, appending)
         self._misplaced += work.batch.read()
+        for position, columns in (doubts or {}).items():
+            if (reading := work.readings.get(work.identities[position])) and not reading.seen_before:
+                reading.inexact = tuple(sorted({*reading.inexact, *columns}))
         due = self._journals.due(work.batch)
         asking = self._journals.asking_unread(plan.keys, due)
         unread = unread_in(asking, await self._save_snapshots(work, asking))
         folding = self._journals.folding(plan.keys, due, unread, lease, plan.workspace.timezone)
         pressing = [*self._journals.settling(plan.keys, work.batch, work.shared), *folding]
         if pressing or not settle_later:
-            await self._connection.run([*self._journals.unmarking(), *pressing])
+            await self.connection.run([*self._journals.unmarking(), *pressing])
         return work.in_order()
 
     async def preview(self, plan: Plan, records: Sequence[Record]) -> list[Reading | None]:
         """What `apply` would give, without writing anything."""
-        work = _Work(self._connection, plan, records, 0)
+        work = Work(self.connection, plan, records, 0, ())
         commands = [
             script("peek", prefix, b"".join(run)) for prefix, run in by_tag(plan.keys.prefixes, work.contents)
         ]
-        await self._add_to_batch(work, pairs(await self._connection.run(commands)))
+        await self._add_to_batch(work, pairs(await self.connection.run(commands)))
         await self._journals.fetch(plan.keys, work.batch, [], pretend=True)
         work.batch.read()
         for identity, entry in list(work.incomplete.items()):
@@ -109,17 +161,11 @@ class FeatureStore:
 
     async def settle(self) -> None:
         """If this fails or never comes, whoever applies the same records next settles them."""
-        await self._connection.run(self._journals.unmarking())
+        await self.connection.run(self._journals.unmarking())
 
-    async def _claim(self, work: _Work) -> None:
-        plan, contents = work.plan, work.contents
-        commands = [
-            script("claim", prefix, work.lease, b"".join(run), b"".join([contents[each] for each in run]))
-            for prefix, run in by_tag(plan.keys.prefixes, contents)
-        ]
-        await self._add_to_batch(work, pairs(await self._connection.run(commands)))
-
-    async def _add_to_batch(self, work: _Work, known: dict[bytes, bytes]) -> None:
+    async def _add_to_batch(
+        self, work: Work, known: dict[bytes, bytes], turns: Sequence[bytes] = (), counted: Container[int] = ()
+    ) -> None:
         plan, contents = work.plan, work.contents
         work.shared.update(known)
         contents.update({identity: entry[:CONTENT_BYTES] for identity, entry in known.items()})
@@ -135,9 +181,10 @@ class FeatureStore:
                 work.unsaved.append(identity)
             elif entry and reading and await self._recall(work, identity, entry):
                 reading = None
-            work.batch.add(record, identity, reading, is_new)
+            append = is_new and position not in counted
+            work.batch.add(record, identity, reading, append, turns[position] if turns else b"")
 
-    async def _recall(self, work: _Work, identity: bytes, entry: bytes) -> bool:
+    async def _recall(self, work: Work, identity: bytes, entry: bytes) -> bool:
         """Take the record's reading from its snapshot, if that has every feature."""
         reading, is_complete = await work.recall.reading(identity, entry, work.readings[identity])
         if is_complete:
@@ -146,7 +193,7 @@ class FeatureStore:
             work.incomplete[identity] = entry
         return is_complete
 
-    async def _save_snapshots(self, work: _Work, passengers: list[Command]) -> list[list[int]]:
+    async def _save_snapshots(self, work: Work, passengers: list[Command]) -> list[list[int]]:
         """The first snapshot stored wins. Returns the replies to `passengers`, which share the trip."""
         plan, readings = work.plan, work.readings
         entries = {each: first_entry(plan, work.contents[each], readings[each]) for each in work.unsaved}
@@ -157,7 +204,7 @@ class FeatureStore:
                 if reading := readings[identity]:
                     entries[identity] = extended_entry(plan, entry, reading)
             commands = storing(plan, work.lease, entries, replaced)
-            replies = await self._connection.run(commands + passengers)
+            replies = await self.connection.run(commands + passengers)
             passenger_replies += replies[len(commands) :]
             for identity, entry in pairs(replies[: len(commands)]).items():
                 work.shared.add(identity)
@@ -166,8 +213,10 @@ class FeatureStore:
             entries, passengers = {}, []
         return passenger_replies
 
-    async def release(self, workspace: Workspace, records: Sequence[Record]) -> None:
-        """Start the replay window for records whose results are committed."""
+    async def release(
+        self, workspace: Workspace, records: Sequence[Record], first: Sequence[Command] = ()
+    ) -> None:
+        """Start the replay window for records whose results are committed. `first` shares the trip."""
         keys = Keys(workspace)
         identities = identities_of(keys.record_salt, list(records))
         released = map(bytes.__add__, identities, map(content_of, records))
@@ -175,7 +224,7 @@ class FeatureStore:
             script("release", prefix, self._replay_ttl_ms, b"".join(run))
             for prefix, run in by_tag(keys.prefixes, released)
         ]
-        await self._connection.run(commands)
+        await self.connection.run([*first, *commands])
 
     async def conflicts(self, workspace: Workspace, records: Sequence[Record]) -> list[bool]:
         """For each record, whether its identity is remembered with any other content, status included."""
@@ -184,31 +233,34 @@ class FeatureStore:
         commands = [
             script("peek", prefix, b"".join(run)) for prefix, run in by_tag(keys.prefixes, identities)
         ]
-        known = pairs(await self._connection.run(commands))
+        known = pairs(await self.connection.run(commands))
         return [
             identity in known and known[identity][:CONTENT_BYTES] != content_of(record)
             for identity, record in zip(identities, records, strict=True)
         ]
 
-    async def mark_present(self, workspace: Workspace) -> None:
+    async def mark_present(self, workspace: Workspace, name: bytes = PRESENT) -> None:
         """Leave a key on every shard, whose absence later shows that Redis has lost data."""
-        await self._connection.run([("SET", key, 1, "EX", KEY_TTL_S) for key in _presence_keys(workspace)])
+        await self.connection.run([("SET", key, 1, "EX", KEY_TTL_S) for key in _on_each_tag(workspace, name)])
 
-    async def is_present(self, workspace: Workspace) -> bool:
+    async def is_present(self, workspace: Workspace, name: bytes = PRESENT) -> bool:
         return all(
-            await self._connection.run([("EXPIRE", key, KEY_TTL_S) for key in _presence_keys(workspace)])
+            await self.connection.run([("EXPIRE", key, KEY_TTL_S) for key in _on_each_tag(workspace, name)])
         )
+
+    async def mark_lost(self, workspace: Workspace) -> None:
+        await self.connection.run([("UNLINK", key) for key in _on_each_tag(workspace, PRESENT)])
 
     async def drop(self, workspace: Workspace) -> None:
         """Delete every key of the workspace's generation."""
         doomed: list[Command] = []
-        async for key in self._connection.keys(Keys(workspace).pattern):
+        async for key in self.connection.keys(Keys(workspace).pattern):
             doomed.append(("UNLINK", key))
             if len(doomed) == 1000:
-                await self._connection.run(doomed)
+                await self.connection.run(doomed)
                 doomed = []
-        await self._connection.run(doomed)
+        await self.connection.run(doomed)
 
 
-def _presence_keys(workspace: Workspace) -> list[bytes]:
-    return [prefix + b"present" for prefix in Keys(workspace).prefixes]
+def _on_each_tag(workspace: Workspace, name: bytes) -> list[bytes]:
+    return [prefix + name for prefix in Keys(workspace).prefixes]

@@ -1,7 +1,7 @@
-"""Membership of a consumer group, and the messages that are held until they are done."""
+"""Membership of a consumer group, and the messages that it brings."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,6 +14,7 @@ from speculapro.telemetry import log
 
 # A commit for every small batch costs the broker more than serving the batch, and only tools read them.
 _COMMIT_EVERY_S = 1.0
+_REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
 
 
 @dataclass
@@ -27,21 +28,29 @@ class Held:
     def __len__(self) -> int:
         return sum(map(len, self.messages.values()))
 
+    def extend(self, more: "Held") -> None:
+        for partition, end in more.ends.items():
+            self.messages.setdefault(partition, []).extend(more.messages.get(partition, ()))
+            self.ends[partition] = max(end, self.ends.get(partition, 0))
+
     def drop(self, partition: int) -> None:
         self.messages.pop(partition, None)
         self.ends.pop(partition, None)
 
 
 class Subscription:
-    """`start_offset` says where to begin a partition that is gained. The group's offsets are not read."""
+    """`gained` says where to begin a partition. The group's offsets are not read."""
 
-    def __init__(self, settings: Settings, group: str, start_offset: Callable[[int], int]) -> None:
+    def __init__(
+        self, settings: Settings, group: str, gained: Callable[[int], int], lost: Callable[[int], None]
+    ) -> None:
         self.owned: set[int] = set()
-        self.held = Held()
         self.rebalances = 0
+        self.refusal = ""  # why Kafka will not let it read; the client itself only keeps trying
         self._topic = settings.topic
-        self._start_offset = start_offset
-        self._paused = False
+        self._gained = gained
+        self._lost = lost
+        self._paused: set[int] = set()
         self._acknowledged: dict[int, int] = {}
         self._unsent: dict[int, int] = {}
         self._commit_at = 0.0
@@ -59,29 +68,39 @@ class Subscription:
             on_lost=on_revoke,
         )
 
-    def poll(self, limit: int, timeout_s: float) -> None:
-        """Add to what is held. Partitions that are taken away meanwhile leave it."""
+    def poll(self, limit: int, timeout_s: float) -> Held:
         self._commit_if_due()
         items = self._consumer.consume(limit, timeout_s)
         if self._failure:
             raise self._failure
-        messages: dict[int | None, list[Message]] = {}
+        held, ends = Held(), dict[int, int]()
         for item in items:
             if (error := item.error()) is None:
-                messages.setdefault(item.partition(), []).append(item)
+                held.messages.setdefault(item.partition() or 0, []).append(item)
             elif error.code() == KafkaError._PARTITION_EOF:
-                self._extend(item.partition(), item.offset() or 0, [])
+                ends[item.partition() or 0] = item.offset() or 0
             else:
                 self._on_error(error)
-        for partition, found in messages.items():
-            self._extend(partition, (found[-1].offset() or 0) + 1, found)
+        for partition in self.owned & (held.messages.keys() | ends.keys()):
+            offsets = [(message.offset() or 0) + 1 for message in held.messages.get(partition, ())[-1:]]
+            held.ends[partition], self.refusal = max([ends.get(partition, 0), *offsets]), ""
+        held.messages = {number: found for number, found in held.messages.items() if number in held.ends}
+        return held
 
-    def pause(self, paused: bool) -> None:
-        """While paused, polling keeps the membership and brings nothing."""
-        if paused != self._paused:
-            self._paused = paused
-            places = [TopicPartition(self._topic, partition) for partition in self.owned]
-            (self._consumer.pause if paused else self._consumer.resume)(places)
+    def pause_only(self, partitions: Set[int]) -> None:
+        """With all of them paused, polling keeps the membership and brings nothing."""
+        wanted = self.owned & partitions
+        for change, numbers in (
+            (self._consumer.pause, wanted - self._paused),
+            (self._consumer.resume, self._paused - wanted),
+        ):
+            if numbers:
+                change([TopicPartition(self._topic, number) for number in numbers])
+        self._paused = wanted
+
+    @property
+    def paused(self) -> Set[int]:
+        return self._paused
 
     def acknowledge(self, offsets: Mapping[int, int]) -> None:
         """Tell Kafka soon, without waiting. What it refuses is sent again after a later call."""
@@ -106,11 +125,6 @@ class Subscription:
             self._commit_at = time.monotonic() + _COMMIT_EVERY_S
             self._consumer.commit(offsets=[TopicPartition(self._topic, *each) for each in news.items()])
 
-    def _extend(self, partition: int | None, end: int, messages: list[Message]) -> None:
-        if partition is not None and partition in self.owned:
-            self.held.messages.setdefault(partition, []).extend(messages)
-            self.held.ends[partition] = max(end, self.held.ends.get(partition, 0))
-
     def _guarded(
         self, callback: Callable[[list[TopicPartition]], None], _: Consumer, places: list[TopicPartition]
     ) -> None:
@@ -122,18 +136,19 @@ class Subscription:
 
     def _on_assign(self, places: list[TopicPartition]) -> None:
         for place in places:
-            place.offset = self._start_offset(place.partition)
+            place.offset = self._gained(place.partition)
         self._consumer.incremental_assign(places)
+        self.refusal = ""
         if places:
-            # A partition keeps its pause flag while it is away, and a new one has none.
-            (self._consumer.pause if self._paused else self._consumer.resume)(places)
+            self._consumer.resume(places)  # a partition keeps its pause flag while it is away
             self.owned.update(place.partition for place in places)
             self._note("kafka: partitions assigned", places)
 
     def _on_revoke(self, places: list[TopicPartition]) -> None:
         for place in places:
             self.owned.discard(place.partition)
-            self.held.drop(place.partition)
+            self._paused.discard(place.partition)
+            self._lost(place.partition)
             self._acknowledged.pop(place.partition, None)
             self._unsent.pop(place.partition, None)
         if places:
@@ -148,6 +163,8 @@ class Subscription:
             self._acknowledged.clear()
 
     def _on_error(self, error: KafkaError) -> None:
+        if error.code() in _REFUSALS:
+            self.refusal = f"{error.str()}; allow Read on the topic and the group in Kafka's ACLs"
         if error.fatal():
             self._failure = KafkaException(error)
         elif self._throttle.allows(error.code()):

@@ -78,7 +78,8 @@ async def explain(conn: Connection, workspace: Workspace, hit: StoredHit, rule: 
     own = await _own_record(conn, workspace, hit)
     explanations = []
     for name, feature in features.items():
-        parts = break_down(workspace, feature, own, await _entity(conn, workspace, hit, feature, own))
+        entity = await _entity(conn, workspace, hit, feature, own)
+        parts = break_down(workspace, feature, own, entity, hit.features[name])
         reconciled = reconciles(feature, hit.features[name], parts.recount)
         explanations.append(
             Explanation(

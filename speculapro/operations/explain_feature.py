@@ -10,6 +10,7 @@ from speculapro.db.stored import Stored
 from speculapro.features.definitions import DISTINCT_AGGS, Feature
 from speculapro.features.windows import bounds, first_kept_s, local_time
 from speculapro.records.model import MONEY_STATUSES, Record, Workspace
+from speculapro.stream.ordering import REPLAYED_AFTER_MS, SLACK_MS
 
 _EXACT_PARTIES = 100
 _DISTINCT_TOLERANCE = 0.04  # four standard errors
@@ -36,10 +37,25 @@ def entity_of(feature: Feature, record: Record) -> dict[str, str] | None:
     return columns if all(columns.values()) else None
 
 
-def break_down(workspace: Workspace, feature: Feature, own: Stored, entity: Sequence[Stored]) -> Breakdown:
-    """`entity` holds the entity's records from the window's start on, `own` among them."""
+def break_down(
+    workspace: Workspace, feature: Feature, own: Stored, entity: Sequence[Stored], value: float
+) -> Breakdown:
+    """`entity` holds the entity's records from the window's start on, `own` among them.
+
+    An old record was read in order of time if it came among others, else on arrival. `value` shows which.
+    """
+    is_old = own.record.occurred_ms < own.record.received_ms - REPLAYED_AFTER_MS
+    ways = [
+        _break_down(workspace, feature, own, entity, slack_ms) for slack_ms in (SLACK_MS, 0)[not is_old :]
+    ]
+    return next((way for way in ways if reconciles(feature, value, way.recount)), ways[0])
+
+
+def _break_down(
+    workspace: Workspace, feature: Feature, own: Stored, entity: Sequence[Stored], slack_ms: int
+) -> Breakdown:
     start_s, end_s = bounds(feature, workspace.timezone, own.record.occurred_ms // 1000)
-    arrived = [each.record for each in entity if _came_by(each, own)]
+    arrived = [each.record for each in entity if _came_by(each, own, slack_ms)]
     clock_ms = max((min(record.occurred_ms, record.received_ms) for record in arrived), default=0)
     start_s = min(end_s, max(start_s, first_kept_s(feature, clock_ms)))
     hour = local_time(workspace.timezone, own.record.occurred_ms // 1000).hour
@@ -54,7 +70,7 @@ def break_down(workspace: Workspace, feature: Feature, own: Stored, entity: Sequ
         )
 
     records = list(filter(counts, arrived))
-    later = [each.record for each in entity if not _came_by(each, own) and counts(each.record)]
+    later = [each.record for each in entity if not _came_by(each, own, slack_ms) and counts(each.record)]
     return Breakdown(start_s, end_s, records, _measure(workspace, feature, records), later)
 
 
@@ -66,14 +82,14 @@ def reconciles(feature: Feature, recorded: float, recount: float) -> bool:
     return math.isclose(recorded, recount, rel_tol=1e-15)
 
 
-def _came_by(other: Stored, own: Stored) -> bool:
-    """A partition has one order. Between partitions, the time of receipt is the best guide."""
+def _came_by(other: Stored, own: Stored, slack_ms: int) -> bool:
+    """A partition has one order. Between partitions it is that of receipt or, within `slack_ms`, of time."""
     if (other.place.topic_id, other.place.partition) == (own.place.topic_id, own.place.partition):
         return other.place.offset <= own.place.offset
-    return (other.record.received_ms, other.record.occurred_ms) <= (
-        own.record.received_ms,
-        own.record.occurred_ms,
-    )
+    later_ms = other.record.received_ms - own.record.received_ms
+    if abs(later_ms) > slack_ms or other.record.occurred_ms == own.record.occurred_ms:
+        return later_ms <= 0
+    return other.record.occurred_ms < own.record.occurred_ms
 
 
 def _passes_filters(feature: Feature, record: Record) -> bool:

@@ -13,6 +13,7 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 import psycopg
+from msgspec.structs import replace
 
 from speculapro.db import stored
 from speculapro.db.connect import Connection
@@ -24,8 +25,9 @@ from speculapro.features.store import FeatureStore
 from speculapro.kafka.admin import Admin
 from speculapro.records.model import Record, Workspace
 from speculapro.settings import Settings
+from speculapro.stream import progress
 from speculapro.stream.presence import mark_written
-from speculapro.stream.progress import next_offsets
+from speculapro.stream.rollback import noting_counted
 from speculapro.workspaces import audit, deployment, registry
 from speculapro.workspaces.setup import REFRESH_S
 from speculapro.workspaces.warm_up import mark_warm
@@ -36,6 +38,7 @@ DAYS = 192
 PERSISTER_PATIENCE_S = 30.0
 _HELD_PATIENCE_S = 5.0  # while the stream is held back
 _SMALL_PASS = 2000
+_FILLING = b"filling"  # the usual mark comes last, so that it is gone if Redis loses the last writes
 
 Offsets = dict[int, int]
 OnProgress = Callable[[int, int], None]  # records counted, and records known of so far
@@ -71,7 +74,7 @@ async def rebuild(
 
 
 def _generation(workspace: Workspace, step: int) -> Workspace:
-    return msgspec.structs.replace(workspace, generation=workspace.generation + step)
+    return replace(workspace, generation=workspace.generation + step)
 
 
 class _Rebuild:
@@ -96,11 +99,12 @@ class _Rebuild:
         self._done: Offsets = {}
         self._floor = 0  # no record that is still to be counted was stored by an earlier transaction
         self._counted = 0
+        self._epoch = redis.epoch
 
     async def run(self, actor: audit.Actor) -> Rebuilt:
         for leftover in (self._next, _generation(self._current, -1)):  # of an interrupted rebuild
             await self._store.drop(leftover)
-        await self._store.mark_present(self._next)
+        await self._store.mark_present(self._next, _FILLING)
         while True:
             await self._catch_up()
             if await self._switch(actor):
@@ -133,8 +137,11 @@ class _Rebuild:
             if await self._await_persister(upto, _HELD_PATIENCE_S, while_moving=False):
                 return False
             await self._count(upto)
-            await self._require_undisturbed()
+            done = await progress.read(conn, "stream", self._topic.identity)
+            counted = [replace(each, next_offset=upto.get(number, 0)) for number, each in done.items()]
+            await self._redis.run([noting_counted(self._next, self._topic.identity, counted)])
             await mark_written(conn, self._store, self._next)
+            await self._require_undisturbed()
             await registry.switch_generation(conn, self._current)
             await mark_warm(conn, self._next, self._plan.features)
             before, after = (
@@ -146,15 +153,17 @@ class _Rebuild:
 
     async def _require_undisturbed(self) -> None:
         await self._redis.confirm_primary()
-        if not await self._store.is_present(self._next):
-            raise UserError("Redis lost data during the rebuild, so nothing was switched; rebuild again")
+        if self._redis.epoch != self._epoch or not await self._store.is_present(self._next, _FILLING):
+            raise UserError(
+                "Redis restarted or lost data during the rebuild, so nothing was switched; rebuild again"
+            )
         if self._admin.topic(self._topic.name).identity != self._topic.identity:
             raise UserError(
                 "the topic was recreated during the rebuild, so nothing was switched; rebuild again"
             )
 
     async def _offsets(self, role: str) -> Offsets:
-        return await next_offsets(self._conn, role, self._topic.identity)
+        return await progress.next_offsets(self._conn, role, self._topic.identity)
 
     async def _await_persister(self, upto: Offsets, patience_s: float, *, while_moving: bool) -> int:
         """Returns how many records before `upto` it still had to store when patience ran out."""

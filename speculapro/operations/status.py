@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from speculapro.alerts.deferred import Waiting, waiting
 from speculapro.db.connect import Connection
 from speculapro.kafka.admin import Admin
 from speculapro.settings import Settings
@@ -26,10 +27,11 @@ class PartitionStatus:
 class Status:
     partitions: list[PartitionStatus]
     workers: list[dict[str, Any]]
+    deferred: list[Waiting]
 
     @property
     def lag(self) -> int:
-        return sum(partition.lag for partition in self.partitions)
+        return sum(each.lag for each in self.partitions) + sum(each.size for each in self.deferred)
 
     @property
     def lost(self) -> int:
@@ -39,8 +41,9 @@ class Status:
 async def read_status(conn: Connection, admin: Admin, settings: Settings, role: str) -> Status:
     topic = admin.topic(settings.topic)
     numbers = range(topic.partitions)
-    done = dict.fromkeys(numbers, 0) | await progress.next_offsets(conn, role, topic.identity)
+    done = await progress.next_offsets(conn, role, topic.identity)
     ends, firsts = admin.end_offsets(topic.name, numbers), admin.first_offsets(topic.name, numbers)
+    done = dict.fromkeys(numbers, 0) | (done or firsts)  # a first start begins with what Kafka still has
     partitions = [
         PartitionStatus(n, done[n], ends[n], max(0, ends[n] - done[n]), max(0, firsts[n] - done[n]))
         for n in numbers
@@ -53,7 +56,7 @@ async def read_status(conn: Connection, admin: Admin, settings: Settings, role: 
         }
         for report in await reports.recent(conn, role)
     ]
-    return Status(partitions, workers)
+    return Status(partitions, workers, await waiting(conn) if role == "stream" else [])
 
 
 async def wait_for_no_lag(conn: Connection, settings: Settings, role: str, timeout_s: float) -> Status:

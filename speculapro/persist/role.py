@@ -1,19 +1,25 @@
 """The persist role: every record is stored once, or moved to the dead-letter topic."""
 
-from functools import partial
-
+from speculapro.db.connect import Connection
 from speculapro.persist.storing import Storing
 from speculapro.settings import Settings
-from speculapro.stream.loop import Job, consume
-from speculapro.telemetry import log
+from speculapro.stream.batch import Batch
+from speculapro.stream.job import Job
+from speculapro.stream.loop import consume
 from speculapro.telemetry.worker import Worker
 
-# No alert waits for the persister, and a small batch costs nearly as much as a large one.
-_GATHER_S = 0.25
+
+class _Persisting(Job):
+    role, first_line = "persist", "persister started"
+    gather_s = 0.25  # no alert waits for the persister, and a small batch costs nearly as much as a large one
+
+    def __init__(self, settings: Settings, worker: Worker) -> None:
+        self.group = settings.persist_group
+        self._storing = Storing(settings, worker.metrics)
+
+    async def handle(self, conn: Connection, batch: Batch) -> None:
+        await self._storing.handle(conn, batch)
 
 
 async def run(settings: Settings, worker: Worker) -> None:
-    storing = Storing(settings, worker.metrics)
-    started = partial(log.info, "persister started", persist_worker=worker.index, topic=settings.topic)
-    job = Job("persist", settings.persist_group, storing.handle, started, gather_s=_GATHER_S)
-    await consume(settings, worker, job)
+    await consume(settings, worker, _Persisting(settings, worker))

@@ -35,8 +35,6 @@ class Storing:
             metrics.add(catalogue.DEAD_LETTERS, 0, reason)
 
     async def handle(self, conn: Connection, batch: Batch) -> None:
-        with batch.step("progress"):
-            await batch.sift(conn)
         if not batch.moves:
             return
         with batch.step("decode"):

@@ -74,6 +74,8 @@ class Settings:
     stream_batch_max: int
     stream_workers: int
     replay_ttl_s: int
+    order_wait_s: float
+    settle_s: float
     persist_group: str
     worker_timeout_s: float
     stop_timeout_s: float
@@ -131,6 +133,8 @@ def from_mapping(env: Mapping[str, str]) -> Settings:
         stream_batch_max=read.integer("SP_STREAM_BATCH_MAX", 1, 50_000),
         stream_workers=read.integer("SP_STREAM_WORKERS", 1, MAX_WORKERS),
         replay_ttl_s=int(read.duration_s("SP_STREAM_REPLAY_TTL", "1m", "30d")),
+        order_wait_s=read.duration_s("SP_STREAM_ORDER_WAIT", "1s", "10m"),
+        settle_s=read.duration_s("SP_STREAM_SETTLE", "0s", "10s"),
         persist_group=read.text("SP_PERSIST_GROUP"),
         worker_timeout_s=read.duration_s("SP_WORKER_TIMEOUT", "5s", "1h"),
         stop_timeout_s=read.duration_s("SP_STOP_TIMEOUT", "1s", "1h"),

@@ -33,6 +33,8 @@ DEFAULTS = {
     "SP_STREAM_BATCH_MAX": "2000",
     "SP_STREAM_WORKERS": "4",
     "SP_STREAM_REPLAY_TTL": "30m",
+    "SP_STREAM_ORDER_WAIT": "15s",
+    "SP_STREAM_SETTLE": "500ms",
     "SP_PERSIST_GROUP": "speculapro-persist",
     "SP_WORKER_TIMEOUT": "60s",
     "SP_STOP_TIMEOUT": "30s",

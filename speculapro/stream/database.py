@@ -33,7 +33,10 @@ class Database:
         """Work with a deadline, since a frozen server answers no time-out of its own."""
         try:
             async with asyncio.timeout(self._settings.worker_timeout_s * 2 / 3):
-                self._conn = self._conn or await connect(self._settings.db_system_url)
+                if self._conn is None:
+                    self._conn = await connect(self._settings.db_system_url)
+                    # Or a worker that waits for a lock would say nothing, and seem to be gone.
+                    await self._conn.execute("SET lock_timeout = '10s'")
                 yield self._conn
         except (psycopg.Error, TimeoutError):
             await self.close()  # after a failover it may be open, but to a server that is read-only

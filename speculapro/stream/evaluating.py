@@ -1,118 +1,219 @@
-"""What the stream role does with a batch."""
+"""What the stream role does with a batch. The order of the steps is what docs/guarantees.md rests on."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
+from functools import partial
 
 from confluent_kafka import Message
 
-from speculapro.alerts.record import Recorded, record_hits
+from speculapro.alerts import deferred
 from speculapro.db.connect import Connection
 from speculapro.evaluation.evaluator import Outcome
 from speculapro.features.connection import Connection as Redis
 from speculapro.features.readings import Reading
-from speculapro.features.store import FeatureStore
-from speculapro.records.model import Record, Workspace
+from speculapro.features.store import FeatureStore, Work
+from speculapro.kafka.admin import Admin, Topic
+from speculapro.records.model import Workspace
+from speculapro.records.party import Parties
 from speculapro.records.wire import Unreadable
 from speculapro.settings import Settings
-from speculapro.stream.batch import Batch
-from speculapro.stream.decoding import REASONS, decode
+from speculapro.stream import rollback
+from speculapro.stream.batch import Batch, Places
+from speculapro.stream.chores import HIT_PIECES, Chores
+from speculapro.stream.decoding import REASONS, Decoder, Group
+from speculapro.stream.feed import Feed, OrderedFeed
+from speculapro.stream.job import Job
 from speculapro.stream.presence import Presence, was_emptied
+from speculapro.stream.recording import Recording, count_errors
 from speculapro.stream.setups import Prepared, Setups
+from speculapro.stream.slow_rules import Unevaluated, evaluate_in_time
 from speculapro.telemetry import log
 from speculapro.telemetry import metrics as catalogue
+from speculapro.telemetry.worker import Worker
 from speculapro.workspaces.activity import record_activity
 from speculapro.workspaces.parties import PartyCache, look_up
 from speculapro.workspaces.registry import StaleSetup, hold_generations
 
+# How long a batch's rules may take before those with loops are deferred.
+_RULES_S = 0.25
+_RULES_S_A_RECORD = 0.00025
+
 
 @dataclass
-class _Evaluated:
-    workspace: Workspace
-    records: list[Record]
-    readings: list[Reading | None]
-    outcome: Outcome
+class _Part:
+    """One workspace's records in a batch."""
+
+    prepared: Prepared
+    group: Group
+    parties: Parties
+    work: Work
+    is_emptied: bool
+    readings: list[Reading | None] = field(default_factory=list)
+    outcome: Outcome = field(default_factory=lambda: Outcome([], []))
+    unevaluated: list[Unevaluated] = field(default_factory=list)
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.prepared.workspace
 
 
-class Evaluating:
-    def __init__(self, settings: Settings, metrics: catalogue.Metrics, redis: Redis) -> None:
-        self._metrics = metrics
+class Evaluating(Job):
+    role, first_line = "stream", "stream evaluator started"
+
+    def __init__(self, settings: Settings, worker: Worker, redis: Redis) -> None:
+        self.group = settings.stream_group
+        self._settings = settings
+        self._beat = worker.beat
+        self._metrics = metrics = worker.metrics
         self._redis = redis
-        self._store = FeatureStore(redis, settings.replay_ttl_s)
-        self._setups = Setups(settings.hash_key)
-        self._parties = PartyCache()
-        self._presence = Presence(self._store)
+        self._store = FeatureStore(redis, settings.replay_ttl_s, partition_by=settings.partition_by)
         self._emptied: set[str] = set()
         self._throttle = log.Throttle()
+        self.forget()
         for reason in REASONS:
             metrics.add(catalogue.UNREADABLE, 0, reason)
-        for metric in (catalogue.DUPLICATES, catalogue.INEXACT):
+        for metric in (catalogue.DUPLICATES, catalogue.INEXACT, catalogue.RECOUNTED):
             metrics.add(metric, 0)
 
     async def handle(self, conn: Connection, batch: Batch) -> None:
-        """The order of these steps is what docs/guarantees.md rests on."""
-        with batch.step("progress"):
-            # The lease comes first: it expires before anything that is done after this read can be forgotten.
-            lease = await self._store.lease()
-            await batch.sift(conn)
-            for prepared, records in (await decode(conn, self._setups, batch.unfinished)).groups:
-                await self._store.release(prepared.workspace, records)
-        if not batch.moves:
+        for group in (await self._decoder.decode(conn, batch.topic.identity, batch.unfinished)).groups:
+            await self._release(batch, group.workspace, group)
+        if not batch.moves and not batch.tally_moves:
             return
         with batch.step("decode"):
-            decoded = await decode(conn, self._setups, batch.fresh)
-        evaluated = [await self._evaluate(conn, batch, lease, *group) for group in decoded.groups]
-        with batch.step("record"):
-            recorded = await self._record(conn, batch, evaluated)
-        self._count_unreadable(decoded.unreadable)
-        for part, counts in zip(evaluated, recorded, strict=True):
-            self._count(part, counts)
-        with batch.step("release"):
-            for part in evaluated:
-                await self._store.release(part.workspace, part.records)
+            decoded = await self._decoder.decode(conn, batch.topic.identity, [*batch.lost, *batch.fresh])
+        parts = [await self._begin(conn, batch, group) for group in decoded.groups]
+        unreadable = [each for each in decoded.unreadable if batch.is_fresh(each[0])]
+        batch.finish = partial(self._finish, batch, parts, unreadable)
 
-    async def tend(self, conn: Connection) -> None:
-        """Shows an outage of Redis, and the end of a rebuild, even with no traffic."""
-        await self._redis.ping()
-        for name in list(self._emptied):
-            if prepared := await self._setups.get(conn, name):
-                self._note_emptied(name, await was_emptied(conn, self._store, prepared.workspace))
-
-    async def _evaluate(
-        self, conn: Connection, batch: Batch, lease: int, prepared: Prepared, records: list[Record]
-    ) -> _Evaluated:
-        workspace, evaluator = prepared.workspace, prepared.evaluator
+    async def _begin(self, conn: Connection, batch: Batch, group: Group) -> _Part:
+        prepared, store = self._setups.last(group.workspace.name), self._store
+        workspace, plan = prepared.workspace, prepared.evaluator.plan
+        group.merge_partitions()
         with batch.step("parties"):
-            parties = await look_up(conn, workspace, records, self._parties)
-        with batch.step("tallies"):
-            await self._check_presence(conn, workspace)
-            readings = await self._store.apply(evaluator.plan, records, lease)
-        with batch.step("rules"):
-            outcome = evaluator.evaluate(records, readings, parties)
-        return _Evaluated(workspace, records, readings, outcome)
+            parties = await look_up(conn, workspace, group.records, self._parties)
+        with batch.step("append"):
+            is_emptied = await self._check_presence(conn, workspace)
+            counted: set[int] = set()
+            if batch.may_be_counted:
+                counted = await rollback.counted_before(
+                    store, workspace, batch.topic.identity, group.messages
+                )
+            turns = [batch.packed_turns[id(each)] for each in group.messages] if batch.packed_turns else []
+            work = await store.begin(plan, group.records, batch.lease, turns, counted)
+        return _Part(prepared, group, parties, work, is_emptied)
 
-    async def _record(self, conn: Connection, batch: Batch, evaluated: list[_Evaluated]) -> list[Recorded]:
-        recorded = []
+    async def _finish(
+        self, batch: Batch, parts: list[_Part], unreadable: list[tuple[Message, Unreadable]], conn: Connection
+    ) -> None:
+        for part in parts:
+            with batch.step("tallies"):
+                part.readings = await self._store.finish(part.work, self._doubts(batch, part))
+        await rollback.advance(self._store, batch.topic.identity, batch.tally_moves)
+        self._metrics.add(catalogue.RECOUNTED, len(batch.lost))
+        deadline = time.monotonic() + _RULES_S + _RULES_S_A_RECORD * len(batch.fresh)
+        for part in parts:
+            with batch.step("rules"):
+                self._run_rules(batch, part, deadline)
+        with batch.step("record"):
+            await self._record(conn, batch, parts)
+        self._count_unreadable(unreadable)
+        for part in parts:
+            self._count(batch, part)
+        with batch.step("release"):
+            for part in parts:
+                await self._release(batch, part.workspace, part.group)
+
+    def _doubts(self, batch: Batch, part: _Part) -> dict[int, tuple[int, ...]]:
+        plan, messages = part.prepared.evaluator.plan, part.group.messages
+        everything = tuple(range(len(plan.features)))
+        if part.is_emptied:
+            return dict.fromkeys(range(len(messages)), everything)
+        if not batch.doubtful:
+            return {}
+        shared = plan.columns_of(self._store.shared)
+        return {at: shared for at, message in enumerate(messages) if id(message) in batch.doubtful}
+
+    def _run_rules(self, batch: Batch, part: _Part, deadline: float) -> None:
+        if batch.lost:  # their hits are recorded already
+            pairs = zip(part.readings, part.group.messages, strict=True)
+            part.readings = [reading if batch.is_fresh(message) else None for reading, message in pairs]
+        part.outcome, part.unevaluated = evaluate_in_time(
+            part.prepared, part.group.records, part.readings, part.parties, deadline, self._beat
+        )
+
+    async def _record(self, conn: Connection, batch: Batch, parts: list[_Part]) -> None:
         try:
             async with batch.transaction(conn):
-                await hold_generations(conn, [part.workspace for part in evaluated])
-                for part in evaluated:
-                    recorded.append(await record_hits(conn, part.workspace, part.outcome.hits))
+                await hold_generations(conn, [part.workspace for part in parts])
+                for part in parts:
                     await record_activity(conn, part.workspace, part.outcome.errors)
+                    pieces = [(len(each.records), each) for each in part.unevaluated]
+                    await deferred.defer(conn, part.workspace, "rules", pieces)
+                recording = Recording(conn, self._chores.locked)
+                for part in parts:
+                    hits = part.outcome.hits
+                    if any(reading and reading.seen_before for reading in part.readings):  # by a decision
+                        hits = (
+                            deferred.hits_in(await deferred.take(conn, part.workspace, "hits", HIT_PIECES))
+                            + hits
+                        )
+                    await recording.add(part.workspace, hits)
                 await self._redis.confirm_primary()
         except StaleSetup as stale:
             self._setups.forget(stale.name)
             raise
-        return recorded
+        recording.count(self._metrics)
 
-    async def _check_presence(self, conn: Connection, workspace: Workspace) -> None:
-        intact = await self._presence.is_intact(conn, workspace)
-        if not intact:
+    async def _release(self, batch: Batch, workspace: Workspace, group: Group) -> None:
+        partitions = {message.partition() for message in group.messages}
+        done = [each for each in batch.done_upto() if each.partition in partitions]
+        noting = rollback.noting_counted(workspace, batch.topic.identity, done)
+        await self._store.release(workspace, group.records, [noting])
+
+    def feed(self, topic: Topic) -> Feed:
+        return OrderedFeed(self._settings, self._redis, topic)
+
+    async def lease(self) -> int:
+        return await self._store.lease()
+
+    async def tallied(self, conn: Connection, admin: Admin, topic: Topic, places: Places) -> dict[int, int]:
+        return await rollback.tallied_offsets(conn, self._store, admin, topic, places.progress)
+
+    async def tend(self, conn: Connection) -> None:
+        """Shows an outage of Redis, and the end of a rebuild, even with no traffic."""
+        await self._redis.ping()
+        await self._redis.confirm_primary()
+        await self._chores.look(conn)
+        for name in list(self._emptied):
+            if prepared := await self._setups.get(conn, name):
+                self._note_emptied(name, await was_emptied(conn, self._store, prepared.workspace))
+
+    def has_chores(self) -> bool:
+        return bool(self._chores.due)
+
+    async def do_chores(self, conn: Connection) -> None:
+        await self._chores.do_some(conn, self._setups, self._beat)
+
+    def forget(self) -> None:
+        self._setups = Setups(self._settings.hash_key, self._beat)
+        self._decoder = Decoder(self._setups.normaliser)
+        self._parties = PartyCache()
+        self._presence = Presence(self._store)
+        self._chores = Chores(self._metrics, self._settings.worker_timeout_s / 3)
+
+    async def _check_presence(self, conn: Connection, workspace: Workspace) -> bool:
+        """Returns whether Redis has lost the workspace's tallies."""
+        is_emptied = not await self._presence.is_intact(conn, workspace)
+        if is_emptied:
             # A rebuild drops the generation that it replaces, which is no loss.
             try:
                 await hold_generations(conn, [workspace])
             except StaleSetup:
                 self._setups.forget(workspace.name)
                 raise
-        self._note_emptied(workspace.name, not intact)
+        self._note_emptied(workspace.name, is_emptied)
+        return is_emptied
 
     def _note_emptied(self, name: str, emptied: bool) -> None:
         self._metrics.set(catalogue.STORE_EMPTIED, emptied, name)
@@ -124,21 +225,24 @@ class Evaluating:
                 remedy=f"speculapro rebuild -w {name}",
             )
 
-    def _count(self, part: _Evaluated, recorded: Recorded) -> None:
+    def _count(self, batch: Batch, part: _Part) -> None:
         metrics, name = self._metrics, part.workspace.name
-        metrics.add(catalogue.HITS, recorded.hits, name)
-        metrics.add(catalogue.ALERTS, recorded.alerts, name)
-        metrics.counters[catalogue.INEXACT.name, ()] = self._store.inexact_readings
-        for error in part.outcome.errors:
-            metrics.add(catalogue.RULE_ERRORS, error.count, name, error.rule)
-            if self._throttle.allows((name, error.rule)):
-                log.warn(
-                    "stream: rule error", tenant=name, rule=error.rule, err=error.message, count=error.count
-                )
+        count_errors(metrics, self._throttle, name, part.outcome.errors)
+        metrics.add(catalogue.INEXACT, sum(1 for reading in part.readings if reading and reading.inexact))
+        if part.unevaluated:
+            self._chores.note(name, "rules")
+            if self._throttle.allows(("slow", name)):
+                rules = ",".join(rule_id for rule_id, *_ in part.unevaluated[0].rules)
+                log.warn("stream: slow rules are deferred", tenant=name, rules=rules)
         passed_over = [
             record
-            for record, reading in zip(part.records, part.readings, strict=True)
-            if reading is None and record.direction != "event" and not record.backfill
+            for record, reading, message in zip(
+                part.group.records, part.readings, part.group.messages, strict=True
+            )
+            if reading is None
+            and record.direction != "event"
+            and not record.backfill
+            and batch.is_fresh(message)
         ]
         if passed_over:
             metrics.add(catalogue.DUPLICATES, len(passed_over))

@@ -3,46 +3,38 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import closing, suppress
-from dataclasses import dataclass
+from contextlib import suppress
 
 import psycopg
 
 from speculapro.db.connect import Connection
+from speculapro.features.connection import REDIS_ERRORS
+from speculapro.features.store import LEASE_S
 from speculapro.kafka.admin import Admin, Topic
-from speculapro.kafka.subscription import Held, Subscription
+from speculapro.kafka.subscription import Subscription
+from speculapro.records.normalise import clock_ms
 from speculapro.settings import Settings
-from speculapro.stream import losses, progress, reports
-from speculapro.stream.batch import Batch, Handler, OffsetReused
+from speculapro.stream import reports
+from speculapro.stream.batch import Batch
 from speculapro.stream.database import Database
-from speculapro.stream.progress import Overtaken, Progress
+from speculapro.stream.flights import Flights, StartAgain
+from speculapro.stream.job import Job
+from speculapro.stream.progress import Overtaken
 from speculapro.stream.survey import Survey
+from speculapro.stream.topic_guard import TopicCompacted, refuse_compacted
 from speculapro.telemetry import log
 from speculapro.telemetry import metrics as catalogue
 from speculapro.telemetry.worker import Worker
 from speculapro.workspaces.registry import StaleSetup
 
-_POLL_S = 0.1
+_GLANCE_S = 0.01  # a poll while something is awaited
+_FILL_S = 0.25
+_CHECK_GAP_MS = 50
 _TEND_EVERY_S = 2.0
 _FIRST_BACKOFF_S = 0.25
 _MAX_BACKOFF_S = 30.0
 _QUIET_ATTEMPTS = 3
-
-
-@dataclass(frozen=True)
-class Job:
-    """What a role brings to the loop."""
-
-    role: str
-    group: str
-    handle: Handler
-    started: Callable[[], None]  # logs the role's first line, once the start-up checks have passed
-    tend: Callable[[Connection], Awaitable[None]] | None = None  # runs every few seconds between batches
-    gather_s: float = _POLL_S  # the longest wait for a batch to fill
-
-
-class _StartAgain(Exception):
-    """The consumer's positions no longer mean anything."""
+_CAUTIOUS_BATCH = 32
 
 
 async def consume(settings: Settings, worker: Worker, job: Job) -> None:
@@ -51,6 +43,7 @@ async def consume(settings: Settings, worker: Worker, job: Job) -> None:
     await database.check()
     admin = Admin(settings)
     topic = admin.topic(settings.topic)
+    refuse_compacted(admin, topic.name)
     if worker.index == 0 and settings.stream_workers > topic.partitions:
         log.warn(
             f"{job.role}: more workers than partitions, so some will sit idle",
@@ -59,33 +52,60 @@ async def consume(settings: Settings, worker: Worker, job: Job) -> None:
         )
     for metric in (catalogue.RECORDS, catalogue.REPLAYED, catalogue.LOST, catalogue.RETRIES):
         worker.metrics.add(metric, 0)
-    job.started()
+    log.info(job.first_line, **{f"{job.role}_worker": worker.index}, topic=settings.topic)
+    size = _BatchSize(settings, worker)
     while not worker.stopping.is_set():
-        loop = _Loop(settings, worker, job, database, admin, topic)
-        with closing(loop), suppress(_StartAgain):
+        loop = _Loop(settings, worker, job, database, admin, topic, size)
+        try:
             await loop.run()
-        topic = loop.successor
+        except StartAgain as again:
+            topic = again.topic
+        finally:
+            await loop.close()
     with suppress(psycopg.Error, TimeoutError):
         async with database.session() as conn:
             await reports.withdraw(conn, job.role)
     await database.close()
 
 
+class _BatchSize:
+    """Shrinks when records are so costly that a full batch would outlast the worker's time-outs."""
+
+    def __init__(self, settings: Settings, worker: Worker) -> None:
+        self._most = settings.stream_batch_max
+        self._allowed_s = min(settings.worker_timeout_s, LEASE_S) / 8
+        self.limit = min(self._most, _CAUTIOUS_BATCH) if worker.restarts else self._most
+
+    def learn_from(self, batch: Batch) -> bool:
+        """Returns whether the batch was too large."""
+        if is_too_large := batch.cpu_s > self._allowed_s and len(batch.held) > 1:
+            self.limit = max(1, int(len(batch.held) * self._allowed_s / batch.cpu_s / 2))
+        elif len(batch.held) >= self.limit and batch.cpu_s < self._allowed_s / 2:
+            self.limit = min(self._most, self.limit * 2)
+        return is_too_large
+
+
 class _Loop:
     """One consumer, on one incarnation of the topic."""
 
     def __init__(
-        self, settings: Settings, worker: Worker, job: Job, database: Database, admin: Admin, topic: Topic
+        self,
+        settings: Settings,
+        worker: Worker,
+        job: Job,
+        database: Database,
+        admin: Admin,
+        topic: Topic,
+        size: _BatchSize,
     ) -> None:
-        self.successor = topic
-        self._settings = settings
         self._worker = worker
         self._job = job
         self._database = database
-        self._admin = admin
         self._topic = topic
-        self._progress: dict[int, Progress] = {}  # as last seen, so never ahead of the truth
-        self._subscription = Subscription(settings, job.group, self._start_offset)
+        self._size = size
+        self._flights = Flights(settings, worker, job, database, admin, topic)
+        self._feed = job.feed(topic)
+        self._subscription = Subscription(settings, job.group, self._gained, self._lost)
         self._survey = Survey(admin, topic)
         self._throttle = log.Throttle(30)
         self._tend_at = 0.0
@@ -94,87 +114,122 @@ class _Loop:
 
     async def run(self) -> None:
         await self._tend()
+        has_worked = False
         while not self._worker.stopping.is_set():
-            await self._poll(self._settings.stream_batch_max)
-            if self._has_news():
-                await self._finish_batch()
-            self._subscription.held = Held()
+            await self._fetch(has_worked)
+            has_worked = await self._until_done()
+            if self._job.has_chores():
+                await self._on_the_side(self._job.do_chores)
 
-    def close(self) -> None:
+    async def close(self) -> None:
         self._survey.close()
         self._subscription.close()
+        with suppress(*REDIS_ERRORS):
+            await self._feed.close()
 
-    def _done(self, partition: int) -> Progress:
-        return self._progress.get(partition) or Progress(partition)
+    def _gained(self, partition: int) -> int:
+        start = self._flights.assign(partition)
+        self._feed.assign(partition, start)
+        self._survey.partitions |= {partition}
+        self._survey.hurry()
+        return start
 
-    def _start_offset(self, partition: int) -> int:
-        """Read the last batch again: its worker may have died before the steps that follow a commit."""
-        return self._done(partition).batch_offset
+    def _lost(self, partition: int) -> None:
+        self._flights.drop(partition)
+        self._feed.drop(partition)
+        self._survey.partitions -= {partition}
 
-    def _has_news(self) -> bool:
-        held = self._subscription.held
-        return len(held) > 0 or any(end > self._done(p).next_offset for p, end in held.ends.items())
+    async def _fetch(self, has_worked: bool) -> None:
+        feed, limit = self._feed, self._size.limit
+        if feed.is_empty() and not self._flights.batches and not feed.wants_survey:
+            await self._poll(limit, self._job.gather_s)
+        else:
+            await self._poll(
+                limit if not has_worked or feed.is_short() else 1, 0 if has_worked else _GLANCE_S
+            )
+        deadline = time.monotonic() + _FILL_S
+        while True:
+            self._subscription.pause_only(feed.crowded(frozenset(self._subscription.paused)))
+            if not feed.is_short() or time.monotonic() > deadline or not await self._poll(limit, 0):
+                return
 
-    async def _poll(self, limit: int) -> None:
+    async def _poll(self, limit: int, timeout_s: float) -> int:
         if time.monotonic() >= self._tend_at:
             await self._tend()
-        self._subscription.poll(limit, self._job.gather_s)
+        held = self._subscription.poll(limit, timeout_s)
+        self._feed.add(held)
         self._worker.beat()
         await asyncio.sleep(0)  # lets a signal through
+        return len(held)
 
-    async def _finish_batch(self) -> None:
-        """Try until it is done, its partitions are taken away, or the worker must stop."""
+    async def _until_done(self) -> bool:
+        """Try until it succeeds, its partitions are taken away, or the worker must stop."""
         backoff_s, quiet_attempts = _FIRST_BACKOFF_S, _QUIET_ATTEMPTS
-        while self._has_news():
+        while True:
             try:
-                await self._attempt()
+                has_worked = await self._work()
                 break
-            except _StartAgain:
+            except StartAgain:
                 raise
             except Exception as error:
+                is_too_large = any(map(self._size.learn_from, self._flights.batches))
+                self._flights.start_over()
                 if isinstance(error, Overtaken | StaleSetup) and quiet_attempts:
                     quiet_attempts -= 1
                     continue
                 self._note_failure(error, backoff_s)
+                if is_too_large:
+                    raise StartAgain(self._topic) from None
             rebalances = self._subscription.rebalances
             await self._back_off(backoff_s)
             if self._worker.stopping.is_set():
-                return
+                return False
             same_batch = rebalances == self._subscription.rebalances
             backoff_s = min(_MAX_BACKOFF_S, backoff_s * 2) if same_batch else _FIRST_BACKOFF_S
         if self._failing_since:
             log.info(f"{self._job.role}: moving again", after=f"{self._batch_age_s():.1f}s")
             self._failing_since, self._error, self._tend_at = 0.0, "", 0.0
-            self._subscription.pause(False)
+            self._subscription.pause_only(frozenset())
+        return has_worked
 
-    async def _attempt(self) -> None:
-        role, held = self._job.role, self._subscription.held
-        if any(end and not self._done(partition).next_offset for partition, end in held.ends.items()):
-            self._require_same_topic(self._admin.topic(self._topic.name))  # a recreated one starts so too
-        batch = Batch(role, self._topic, held, self._worker, self._settings.worker_timeout_s / 3)
-        async with self._database.session() as conn:
-            try:
-                with batch.step("total"):
-                    await self._job.handle(conn, batch)
-            except OffsetReused as reused:
-                self._require_same_topic(self._admin.topic(self._topic.name))
-                await losses.rewind(conn, self._admin, role, self._topic, reused)
-                raise _StartAgain from None
-            finally:
-                self._account_for(batch)
-        # Only now, after PostgreSQL's commit.
-        self._subscription.acknowledge({p: self._done(p).next_offset for p in held.ends})
-        self._worker.metrics.add(catalogue.REPLAYED, len(held) - len(batch.fresh))
+    async def _work(self) -> bool:
+        """Begin a batch if there is room, and finish those that may be. Returns whether it did either."""
+        flights, feed, findings = self._flights, self._feed, self._survey.latest
+        if flights.batches and 0 < flights.batches[0].begun_at < time.monotonic() - LEASE_S / 2:
+            flights.start_over()  # under a new lease
+        has_room = len(flights.batches) < feed.depth and all(batch.begun_at for batch in flights.batches)
+        held, turns = feed.take(self._size.limit if has_room else 0, findings)
+        if held.ends:
+            flights.add(held, turns)
+        beginning = [batch for batch in flights.batches if not batch.begun_at]
+        if beginning and findings.fault:
+            raise TopicCompacted(findings.fault)
+        for batch in beginning:
+            await flights.begin(batch, feed)
+        # Live traffic goes straight on, and its rows are appended only as it finishes.
+        has_finished = await self._finish_while(lambda batch: not batch.last_turns)
+        await self._share()
+        return await self._finish_while(feed.may_finish) or has_finished or bool(beginning)
 
-    def _account_for(self, batch: Batch) -> None:
-        self._progress |= batch.progress
-        if batch.committed:
-            self._progress |= {move.partition: move for move in batch.moves}
-            metrics, now_ms = self._worker.metrics, time.time() * 1000
-            metrics.add(catalogue.RECORDS, len(batch.fresh))
-            delays_s = [(now_ms - stamp) / 1000 for stamp in batch.timestamps_ms if 0 < stamp <= now_ms]
-            metrics.observe_all(catalogue.DELAY, delays_s)
-            losses.count_deleted(self._admin, self._job.role, batch, metrics)
+    async def _finish_while(self, may_finish: Callable[[Batch], bool]) -> bool:
+        flights, has_finished = self._flights, False
+        while flights.batches and may_finish(flights.batches[0]):
+            batch, has_finished = await flights.finish_first(), True
+            self._size.learn_from(batch)
+            self._acknowledge()  # only now, after PostgreSQL's commit
+        return has_finished
+
+    async def _share(self) -> None:
+        flights = self._flights
+        if self._feed.wants_survey:
+            self._survey.hurry()
+            if clock_ms() > flights.checked_ms + _CHECK_GAP_MS:
+                await self._on_the_side(flights.check)
+        try:
+            await self._feed.share(flights.batches, flights.checked_ms)
+        except REDIS_ERRORS:
+            if flights.batches:  # otherwise `_tend` reports it
+                raise
 
     def _note_failure(self, error: Exception, backoff_s: float) -> None:
         self._failing_since = self._failing_since or time.monotonic()
@@ -183,55 +238,69 @@ class _Loop:
         self._worker.ready(False)
         log.error(
             f"{self._job.role}: batch failed, retrying",
-            events=len(self._subscription.held),
+            events=sum(len(batch.held) for batch in self._flights.batches),
             err=self._error,
             backoff=f"{backoff_s:g}s",
         )
 
     async def _back_off(self, seconds: float) -> None:
         """Wait as a member of the group. A stop or a rebalance ends the wait."""
-        self._subscription.pause(True)
-        deadline, rebalances = time.monotonic() + seconds, self._subscription.rebalances
-        while time.monotonic() < deadline and rebalances == self._subscription.rebalances:
+        subscription = self._subscription
+        subscription.pause_only(subscription.owned)
+        deadline, rebalances = time.monotonic() + seconds, subscription.rebalances
+        while time.monotonic() < deadline and rebalances == subscription.rebalances:
             if self._worker.stopping.is_set():
                 return
-            await self._poll(1)
+            await self._poll(1, min(seconds, self._job.gather_s))
 
     def _batch_age_s(self) -> float:
         return time.monotonic() - self._failing_since if self._failing_since else 0.0
 
-    def _require_same_topic(self, found: Topic) -> None:
-        if found.identity != self._topic.identity:
-            log.warn(f"{self._job.role}: topic was recreated, reading it from the start", topic=found.name)
-            self.successor = found
-            raise _StartAgain
+    def _acknowledge(self) -> None:
+        done = self._flights.places.progress
+        self._subscription.acknowledge({number: each.next_offset for number, each in done.items()})
 
     async def _tend(self) -> None:
         """What is done every few seconds, whether batches succeed, fail or do not come."""
         findings, owned, metrics = self._survey.latest, self._subscription.owned, self._worker.metrics
-        self._survey.partitions = frozenset(owned)
-        self._require_same_topic(findings.topic)
-        trouble = await self._tend_database(self._error or findings.error) or findings.error
+        self._flights.require_same_topic(findings.topic)
+        self._worker.beat()
+        trouble = findings.error or findings.fault or self._subscription.refusal
+        trouble = (
+            await self._on_the_side(self._flights.check) or await self._on_the_side(self._job.tend) or trouble
+        )
+        error = self._error or trouble
+        unsaved = await self._on_the_side(
+            lambda conn: reports.save(conn, self._job.role, self._worker, owned, error)
+        )
         if trouble and not self._error and self._throttle.allows("trouble"):
             log.warn(f"{self._job.role}: a service is unavailable", err=trouble)
-        self._subscription.acknowledge({p: done.next_offset for p, done in self._progress.items()})
-        lags = {p: end - self._done(p).next_offset for p, end in findings.ends.items() if p in owned}
+        self._acknowledge()
+        places = self._flights.places
+        lags = {
+            number: end - places.next_needed(number)
+            for number, end in findings.ends.items()
+            if number in owned
+        }
         metrics.replace(catalogue.LAG, {str(partition): max(0, lag) for partition, lag in lags.items()})
         metrics.set(catalogue.PARTITIONS, len(owned))
         metrics.set(catalogue.KAFKA_UP, not findings.error)
         metrics.set(catalogue.BATCH_AGE, self._batch_age_s())
-        self._worker.ready(not (trouble or self._error))
+        self._worker.ready(not (error or unsaved))
         self._tend_at = time.monotonic() + _TEND_EVERY_S
 
-    async def _tend_database(self, error: str) -> str:
-        job = self._job
-        self._worker.beat()
+    async def _on_the_side(self, work: Callable[[Connection], Awaitable[None]]) -> str:
+        """Work whose failure is no batch's. Returns the error, if there was one."""
         try:
             async with self._database.session() as conn:
-                self._progress = await progress.read(conn, job.role, self._topic.identity)
-                await reports.save(conn, job.role, self._worker, self._subscription.owned, error)
-                if job.tend:
-                    await job.tend(conn)
+                await work(conn)
+        except StartAgain:
+            raise
         except Exception as failure:
-            return log.describe(failure)
+            error = log.describe(failure)
+            if not self._error and self._throttle.allows("trouble"):
+                log.warn(f"{self._job.role}: a service is unavailable", err=error)
+            return error
+        finally:
+            self._worker.beat()
         return ""

@@ -16,6 +16,11 @@ class Progress(msgspec.Struct, frozen=True, gc=False):
     batch_offset: int = 0  # where the last batch began
     newest_ms: int = 0  # no record that is done has a later Kafka timestamp
 
+    @property
+    def was_placed(self) -> bool:
+        """By a first start, an operator or a rewind, and not by a batch."""
+        return self.next_offset == self.batch_offset
+
 
 class Overtaken(Exception):
     """Another worker has moved one of the batch's partitions on since its progress was read."""

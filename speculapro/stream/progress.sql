@@ -8,6 +8,9 @@ WITH advanced AS (
     SELECT %(role)s, %(topic_id)s, partition, next_offset, batch_offset, newest_ms
     FROM json_to_recordset(%(moves)s::json)
         AS moves (partition integer, next_offset bigint, batch_offset bigint, newest_ms bigint)
+    WHERE batch_offset = 0 OR EXISTS (  -- a restored database may have lost the row
+        SELECT FROM progress WHERE (role, topic_id, partition) = (%(role)s, %(topic_id)s, moves.partition)
+    )
     ORDER BY partition
     ON CONFLICT (role, topic_id, partition) DO UPDATE
     SET next_offset = excluded.next_offset, batch_offset = excluded.batch_offset, newest_ms = excluded.newest_ms

@@ -1,19 +1,25 @@
 """Keeps asking Kafka about the topic, since a paused consumer learns nothing by itself."""
 
 import threading
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 
 from speculapro.errors import UserError
 from speculapro.kafka.admin import Admin, Topic
+from speculapro.records.normalise import clock_ms
+from speculapro.stream.topic_guard import refuse_compacted
 
 _INTERVAL_S = 2.0
+_LEAST_GAP_S = 0.02
 
 
 @dataclass(frozen=True)
 class Findings:
     topic: Topic
     ends: dict[int, int]
+    asked_ms: int = 0  # every record that was on the topic by then lies before `ends`
     error: str = ""  # if set, the rest is what was last known
+    fault: str = ""  # Kafka answers, but the topic is unfit
 
 
 class Survey:
@@ -23,18 +29,36 @@ class Survey:
         self.latest = Findings(topic, {})
         self.partitions: frozenset[int] = frozenset()  # whose ends are wanted
         self._admin = admin
-        self._closed = threading.Event()
+        self._is_closed = False
+        self._wanted = threading.Event()
         threading.Thread(target=self._run, name="survey", daemon=True).start()
 
+    def hurry(self) -> None:
+        self._wanted.set()
+
     def close(self) -> None:
-        self._closed.set()
+        self._is_closed = True
 
     def _run(self) -> None:
-        while not self._closed.wait(_INTERVAL_S):
-            topic = self.latest.topic
+        describe_at = time.monotonic() + _INTERVAL_S
+        while not self._is_closed:
+            self._wanted.wait(describe_at - time.monotonic())
+            self._wanted.clear()
+            found = self.latest
             try:
-                topic = self._admin.topic(topic.name)
-                existing = [number for number in self.partitions if number < topic.partitions]
-                self.latest = Findings(topic, self._admin.end_offsets(topic.name, existing))
+                if time.monotonic() >= describe_at:
+                    describe_at = time.monotonic() + _INTERVAL_S
+                    found = replace(found, topic=self._admin.topic(found.topic.name), fault=self._fault())
+                existing = [number for number in self.partitions if number < found.topic.partitions]
+                asked_ms, ends = clock_ms(), self._admin.end_offsets(found.topic.name, existing)
+                self.latest = replace(found, ends=ends, asked_ms=asked_ms, error="")
             except UserError as error:
-                self.latest = Findings(topic, self.latest.ends, str(error))
+                self.latest = replace(found, error=str(error))
+            time.sleep(_LEAST_GAP_S)
+
+    def _fault(self) -> str:
+        try:
+            refuse_compacted(self._admin, self.latest.topic.name)
+        except UserError as error:
+            return str(error)
+        return ""

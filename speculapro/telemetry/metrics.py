@@ -44,6 +44,9 @@ UNREADABLE = _metric("counter", "records_unreadable_total", "Records that could 
 LOST = _metric("counter", "records_lost_total", "Records that Kafka deleted before they were read.")
 RETRIES = _metric("counter", "batch_retries_total", "Failed attempts at a batch.")
 BATCH_AGE = _metric("gauge", "batch_age_seconds", "How long the current batch has been failing, else 0.")
+ROLLBACKS = _metric(
+    "counter", "rollbacks_total", "Times that a server was found to have gone back.", "server"
+)
 STEP_TIME = _metric("histogram", "batch_step_seconds", "Time spent on each step of a batch.", "step")
 DELAY = _metric("histogram", "record_delay_seconds", "From a record's Kafka timestamp to its commit.")
 
@@ -52,7 +55,14 @@ HITS = _metric("counter", "hits_total", "Hits recorded.", "workspace")
 ALERTS = _metric("counter", "alerts_total", "Alerts opened.", "workspace")
 RULE_ERRORS = _metric("counter", "rule_errors_total", "Evaluations that failed.", "workspace", "rule")
 DUPLICATES = _metric("counter", "records_duplicate_total", "Transactions passed over as a repeated identity.")
-INEXACT = _metric("counter", "readings_inexact_total", "Readings taken after a roll-up passed the record.")
+INEXACT = _metric("counter", "readings_inexact_total", "Transactions with a value that may be too low.")
+RECOUNTED = _metric("counter", "records_recounted_total", "Records tallied again because Redis lost them.")
+DEFERRED_AGE = _metric(
+    "gauge",
+    "deferred_age_seconds",
+    "How long work for a slow rule or a locked alert has waited.",
+    "workspace",
+)
 STORE_EMPTIED = _metric(
     "gauge", "feature_store_emptied", "1 from when Redis lost the tallies until a rebuild.", "workspace"
 )

@@ -33,7 +33,7 @@ from tests.support.stack import BROKER, eventually, is_running
 pytestmark = [pytest.mark.slow, pytest.mark.kafka]
 
 POINTS = (
-    *("after-progress", "after-decode", "after-parties", "after-tallies", "after-rules"),
+    *("after-progress", "after-decode", "after-parties", "after-append", "after-tallies", "after-rules"),
     *("before-commit", "after-commit", "after-release"),
 )
 
@@ -135,7 +135,7 @@ def test_a_server_is_stopped_and_started(run, undisturbed, server):
 def test_redis_replies_are_lost_after_their_writes(run, undisturbed):
     with LossyProxy(run.stack.settings.redis.url) as proxy, run.stream(SP_REDIS_URL=proxy.url) as stream:
         with run.flowing():
-            for name in ("claim", "append", "snapshot", "SREM", "release"):
+            for name in ("claim", "append", "snapshot", "SREM", "advance", "release"):
                 wait_for_work(stream)
                 proxy.lose_reply_to(name)
         assert run.finish() == undisturbed

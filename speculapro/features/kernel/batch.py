@@ -58,12 +58,15 @@ class Batch:
     _lenses: list[Lens]
     _timezone: str
     _lease: cython.ulonglong
+    _shared: cython.ulonglong
     _scratch: bytearray
     _by_digest: dict[bytes, Journal]
     journals = cython.declare(list, visibility="readonly")  # by tag
     _recalled: list[list[bytes]]  # by tag, the markers of records that were counted before
 
-    def __init__(self, lenses: list[Lens], timezone: str, lease: int) -> None:
+    def __init__(self, lenses: list[Lens], timezone: str, lease: int, shared: tuple[str, ...] = ()) -> None:
+        """Only the rows of `shared` entities carry their records' turns."""
+        self._shared = sum([1 << ENTITIES.index(entity) for entity in shared])
         self._lenses = lenses
         self._timezone = timezone
         self._lease = lease
@@ -72,8 +75,10 @@ class Batch:
         self.journals = [[] for _ in TAGS]
         self._recalled = [[] for _ in TAGS]
 
-    def add(self, record: Record, identity: bytes, reading: Reading | None, append: cython.bint) -> None:
-        """Count the record if `append`, and read it if it has a `reading`."""
+    def add(
+        self, record: Record, identity: bytes, reading: Reading | None, append: cython.bint, turn: bytes = b""
+    ) -> None:
+        """Count the record if `append`, and read it if it has a `reading`. `turn` is from `pack_turn`."""
         counterparty, account = record.counterparty, record.account
         other = counterparty.fingerprint if counterparty is not None else ""
         pair = f"{account}\0{other}" if account and other and len(self._lenses) > 4 else ""
@@ -108,6 +113,7 @@ class Batch:
                 party_hash(party) if party else 0,
                 amount,
                 profile_inputs(record, digests[DEVICE]) if lens.keeps_profile else b"",
+                turn if self._shared >> lens.entity & 1 else b"",
             )
             if not append:
                 self._recalled[octets(digest)[15] & 15].append(prefix_of(row, 8))

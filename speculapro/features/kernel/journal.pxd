@@ -1,6 +1,6 @@
 from speculapro.features.kernel.measures cimport Lens, Measure, Visit
 from speculapro.features.kernel.profile cimport Profile
-from speculapro.features.kernel.rows cimport age_s_at, clock_at, length_at, time_of, unpack
+from speculapro.features.kernel.rows cimport age_s_at, clock_at, goes_before, has_turn, length_at, time_of, unpack
 from speculapro.features.kernel.tally cimport Tally
 from speculapro.features.kernel.words cimport prefix_of, words
 
@@ -8,6 +8,7 @@ cdef class Journal:
     cdef readonly bytes digest
     cdef readonly Py_ssize_t tail_rows
     cdef public dict pages
+    cdef public bint lacks_a_page
     cdef list[bytes] new_rows
     cdef Lens _lens
     cdef list[Visit] _visits
@@ -15,8 +16,11 @@ cdef class Journal:
     cdef bytearray _index
     cdef Py_ssize_t _base_rows, _listed_pages
     cdef long long _clock_s
+    cdef bint _has_turns
 
     cdef void visit(self, Visit visit, bint append)
+    cdef void _index_tail(self, bint by_turn)
+    cdef Py_ssize_t _foldable_rows(self, set[bytes] unread, unsigned long long lease, object limits)
     cdef Py_ssize_t read(self, Tally tally)
     cdef bint _place(self, Visit visit, Py_ssize_t guess)
     cdef void _place_folded(self, Visit visit)

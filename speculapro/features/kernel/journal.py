@@ -16,7 +16,15 @@ from speculapro.features.windows import DAY_S, DAYS, RESOLUTIONS
 if not cython.compiled:  # otherwise the .pxd file imports them
     from speculapro.features.kernel.measures import Lens, Measure, Visit
     from speculapro.features.kernel.profile import Profile
-    from speculapro.features.kernel.rows import age_s_at, clock_at, length_at, time_of, unpack
+    from speculapro.features.kernel.rows import (
+        age_s_at,
+        clock_at,
+        goes_before,
+        has_turn,
+        length_at,
+        time_of,
+        unpack,
+    )
     from speculapro.features.kernel.tally import Tally
     from speculapro.features.kernel.words import prefix_of, words
 
@@ -55,6 +63,7 @@ class Journal:
     def __init__(self, digest: bytes, lens: Lens) -> None:
         self.digest = digest
         self.pages: dict[int, bytes] | None = None
+        self.lacks_a_page = False
         self.new_rows: list[bytes] = []
         self._lens = lens
         self._visits: list[Visit] = []
@@ -76,27 +85,43 @@ class Journal:
         self._base_rows = header[1] & _LOW_32
         self._clock_s = header[1] >> 32
         self._listed_pages = header[2]
-        # Three words for each tail row: where it starts, the clock there, and whether it is our own.
-        self._index = bytearray(24 * (len(self._tail) // 40 + 1))
-        index: cython.p_ulonglong = words(self._index)
-        row: cython.p_ulonglong = words(self._tail)
-        clock_s: cython.longlong = self._clock_s
-        count: cython.Py_ssize_t = 0
-        at: cython.Py_ssize_t = 0
-        while at + 5 <= len(self._tail) >> 3 and length_at(row, at) >= 5:
-            clock_s = max(clock_s, clock_at(row, at))
-            index[3 * count] = at
-            index[3 * count + 1] = clock_s
-            at += length_at(row, at)
-            count += 1
-        index[3 * count] = at
-        self.tail_rows = count
+        self._index_tail(True)
         if (
-            8 * at != len(self._tail)
+            8 * words(self._index)[3 * self.tail_rows] != len(self._tail)
             or len(self._base) < 24 * (1 + self._base_rows) + 16 * self._listed_pages
         ):
             raise ValueError("a journal in Redis is damaged; run `speculapro rebuild`")
         return self._listed_pages > 0
+
+    @cython.cfunc
+    def _index_tail(self, by_turn: cython.bint) -> cython.void:
+        """Three words for each tail row: where it starts, the clock there, and whether it is our own.
+
+        Rows are read in the order of their turns, and folded in the order in which they were appended.
+        """
+        self._index = bytearray(24 * (len(self._tail) // 40 + 1))
+        self._has_turns = False
+        index: cython.p_ulonglong = words(self._index)
+        row: cython.p_ulonglong = words(self._tail)
+        count: cython.Py_ssize_t = 0
+        at: cython.Py_ssize_t = 0
+        place: cython.Py_ssize_t
+        while at + 5 <= len(self._tail) >> 3 and 5 <= length_at(row, at) <= (len(self._tail) >> 3) - at:
+            place = count
+            if by_turn and has_turn(row, at):
+                self._has_turns = True
+                while place and goes_before(row, at, index[3 * place - 3]):
+                    index[3 * place] = index[3 * place - 3]
+                    place -= 1
+            index[3 * place] = at
+            at += length_at(row, at)
+            count += 1
+        index[3 * count] = at
+        self.tail_rows = count
+        clock_s: cython.longlong = self._clock_s
+        for place in range(count):
+            clock_s = max(clock_s, clock_at(row, index[3 * place]))
+            index[3 * place + 1] = clock_s
 
     def needed_pages(self, limits: Limits) -> dict[int, int]:
         """The content hash of each page that a visit may read or a roll-up may change."""
@@ -135,9 +160,11 @@ class Journal:
                 guess = visit.through - self._base_rows
             elif visit.reading is not None:
                 self._place_folded(visit)
+                visit.is_doubtful = True
                 misplaced += 1
             if visit.reading is not None:
                 readers.append(visit)
+                visit.is_doubtful = visit.is_doubtful or self.lacks_a_page
                 in_order = in_order and visit.before >= previous
                 previous = visit.before
         if not in_order:
@@ -226,18 +253,10 @@ class Journal:
 
     def fold(self, unread: set[bytes], lease: int, limits: Limits, timezone: str) -> Fold | None:
         """Move the tail into the base, up to the first row whose marker is in `unread`."""
-        index: cython.p_ulonglong = words(self._index)
-        count: cython.Py_ssize_t = 0 if unread else self.tail_rows
-        while count < self.tail_rows:
-            at: cython.Py_ssize_t = index[3 * count]
-            if self._tail[8 * at : 8 * at + 8] in unread and (
-                self.tail_rows < limits.blocked_rows
-                or age_s_at(words(self._tail), at, lease) < limits.abandoned_s
-            ):
-                break
-            count += 1
+        count: cython.Py_ssize_t = self._foldable_rows(unread, lease, limits)
         if count < limits.tail_rows:
             return None
+        index: cython.p_ulonglong = words(self._index)
         last: cython.Py_ssize_t = 8 * index[3 * count - 3]
         clock_s: cython.longlong = index[3 * count - 2]
         rows = self._rows_after_fold(count, clock_s)
@@ -251,6 +270,38 @@ class Journal:
         base = b"".join((header, rows, listing, self._profile_after_fold(count)))
         marker = self._tail[last : last + 8]
         return Fold(self.digest, self._base[:8], marker, last, 8 * index[3 * count], base, changed)
+
+    @cython.cfunc
+    def _foldable_rows(
+        self, unread: set[bytes], lease: cython.ulonglong, limits: Limits
+    ) -> cython.Py_ssize_t:
+        """Leaves the index in the order of appending."""
+        index: cython.p_ulonglong = words(self._index)
+        stop: cython.Py_ssize_t = self.tail_rows
+        # Past our own last row, our copy may lack a row whose turn is earlier.
+        while self._has_turns and stop and not index[3 * stop - 1]:
+            stop -= 1
+        count: cython.Py_ssize_t = 0 if unread else stop
+        while count < stop:
+            at: cython.Py_ssize_t = index[3 * count]
+            if self._tail[8 * at : 8 * at + 8] in unread and (
+                self.tail_rows < limits.blocked_rows
+                or age_s_at(words(self._tail), at, lease) < limits.abandoned_s
+            ):
+                break
+            count += 1
+        if not self._has_turns:
+            return count
+        first_kept: cython.ulonglong = index[3 * self.tail_rows]
+        place: cython.Py_ssize_t
+        for place in range(count, self.tail_rows):
+            first_kept = min(first_kept, index[3 * place])
+        self._index_tail(False)
+        index = words(self._index)
+        count = 0
+        while index[3 * count] < first_kept:
+            count += 1
+        return count
 
     @cython.cfunc
     def _rows_after_fold(self, folded: cython.Py_ssize_t, clock_s: cython.longlong) -> bytes:

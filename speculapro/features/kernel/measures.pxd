@@ -19,4 +19,4 @@ cdef class Visit:
     cdef list values
     cdef long long time_s, clock_s, hour, start_s, end_s
     cdef Py_ssize_t before, through
-    cdef bint is_pending
+    cdef bint is_doubtful, is_pending

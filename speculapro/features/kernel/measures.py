@@ -91,6 +91,7 @@ class Visit:
         self.time_s = self.hour = 0
         # Set once the row is found: the rows before it, those and its own, and the entity's clock there.
         self.before = self.through = self.clock_s = 0
+        self.is_doubtful = False  # the journal could not be read as of this row
         # Scratch for the feature being read.
         self.start_s = self.end_s = 0
         self.is_pending = False

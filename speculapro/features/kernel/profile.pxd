@@ -1,5 +1,5 @@
 from libc.math cimport asin, cos, sin, sqrt
-from speculapro.features.kernel.rows cimport length_at, party_hash, party_of
+from speculapro.features.kernel.rows cimport length_before_turn, party_hash, party_of
 from speculapro.features.kernel.words cimport doubles, words
 
 cdef bytes profile_inputs(object record, bytes device_digest)

@@ -24,7 +24,7 @@ from speculapro.records.model import Record
 if not cython.compiled:  # otherwise the .pxd file imports them
     from math import asin, cos, sin, sqrt
 
-    from speculapro.features.kernel.rows import length_at, party_hash, party_of
+    from speculapro.features.kernel.rows import length_before_turn, party_hash, party_of
     from speculapro.features.kernel.words import doubles, words
 
 DEVICE = cython.declare(cython.ulonglong, 0)
@@ -102,7 +102,7 @@ class Profile:
         row: cython.p_ulonglong = words(rows)
         time_ms: cython.ulonglong = row[at + 5]
         if row[at + 2] & 3 == 3:
-            name = rows[8 * (at + 6) : 8 * (at + length_at(row, at))].rstrip(b"\0").decode()
+            name = rows[8 * (at + 6) : 8 * (at + length_before_turn(row, at))].rstrip(b"\0").decode()
             self._events[name] = max(self._events.get(name, 0), time_ms)
             if len(self._events) > MOST_EVENT_TYPES:
                 del self._events[min(self._events, key=self._events.__getitem__)]
@@ -112,7 +112,7 @@ class Profile:
             self._see(COUNTRY, row[at + 7], time_ms)
             self._see(NETWORK, row[at + 8], time_ms)
             self._see(COUNTERPARTY, party_of(row, at + 2), time_ms)
-            if length_at(row, at) > 9:
+            if length_before_turn(row, at) > 9:
                 self._move(time_ms, doubles(rows)[at + 9], doubles(rows)[at + 10])
 
     @cython.cfunc
@@ -133,7 +133,7 @@ class Profile:
             signals.hours_since_last_txn = _hours(time_ms, last_payment - 1)
         if self._events:
             signals.hours_since = {name: _hours(time_ms, then) for name, then in self._events.items()}
-        if length_at(word, 0) > 9:
+        if length_before_turn(word, 0) > 9:
             self._travel(signals, time_ms, doubles(row)[9], doubles(row)[10], already_noted)
         return signals
 

@@ -11,8 +11,12 @@ cdef bytes tail_row(
     unsigned long long party,
     unsigned long long amount,
     bytes inputs,
+    bytes turn,
 )
 cdef Py_ssize_t length_at(unsigned long long* tail, Py_ssize_t at) noexcept
+cdef bint has_turn(unsigned long long* tail, Py_ssize_t at) noexcept
+cdef Py_ssize_t length_before_turn(unsigned long long* tail, Py_ssize_t at) noexcept
+cdef bint goes_before(unsigned long long* tail, Py_ssize_t at, Py_ssize_t other) noexcept
 cdef long long clock_at(unsigned long long* tail, Py_ssize_t at) noexcept
 cdef long long age_s_at(unsigned long long* tail, Py_ssize_t at, unsigned long long lease) noexcept
 cdef long long time_of(unsigned long long* rows, Py_ssize_t kind_at) noexcept

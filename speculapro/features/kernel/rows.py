@@ -7,9 +7,15 @@ A base row is three little-endian 64-bit words:
 
 A tail row puts two words before those, and may carry a profile's inputs after them:
     marker   tells this record in this journal from any other
-    stamp    length in words (8), the writer's lease (24), how far it moves the entity's clock (32)
+    stamp    length in words (7), has a turn (1), the writer's lease (24), how far it moves the clock (32)
+
+A row that was appended from a backlog ends with its turn, which is three times in ms:
+    place    where it belongs in the order of reading
+    arrived  when its record reached Kafka
+    open     until when a record that reaches Kafka may still be placed before it
 """
 
+import struct
 from functools import lru_cache
 
 import cython
@@ -25,6 +31,10 @@ STATUS_CODES = {"": 0, "completed": 0, "pending": 0, "failed": 1, "reversal": 2}
 
 # The status of a row that only holds a record's place in a journal whose condition it does not meet.
 PLACEHOLDER = 3 << 2
+
+pack_turn = struct.Struct("<3Q").pack
+TURN_WORDS = cython.declare(cython.Py_ssize_t, 3)
+_HAS_TURN = cython.declare(cython.ulonglong, 0x80)
 
 # Declared, because Cython does arithmetic on literals this large with Python's integers.
 _LOW_32 = cython.declare(cython.ulonglong, 0xFFFFFFFF)
@@ -59,23 +69,50 @@ def tail_row(
     party: cython.ulonglong,
     amount: cython.ulonglong,
     inputs: bytes,
+    turn: bytes,
 ) -> bytes:
-    length: cython.ulonglong = 5 + len(inputs) // 8
-    if length > 0xFF or time_s >> 32 or amount >> 50:
+    extra = inputs + turn if turn else inputs
+    length: cython.ulonglong = 5 + len(extra) // 8
+    if length >= _HAS_TURN or time_s >> 32 or amount >> 50:
         raise ValueError("a record is outside the limits that decoding enforces")
     row: cython.p_ulonglong = words(scratch)
     row[0] = marker
-    row[1] = clock_s << 32 | (lease & 0xFFFFFF) << 8 | length
+    row[1] = clock_s << 32 | (lease & 0xFFFFFF) << 8 | (_HAS_TURN if turn else 0) | length
     row[2] = kind
     row[3] = time_s << 32 | party & _LOW_32
     row[4] = party >> 32 << 50 | amount
-    return prefix_of(scratch, 40) + inputs if inputs else prefix_of(scratch, 40)
+    return prefix_of(scratch, 40) + extra if extra else prefix_of(scratch, 40)
 
 
 @cython.cfunc
 @cython.exceptval(check=False)
 def length_at(tail: cython.p_ulonglong, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
-    return tail[at + 1] & 0xFF
+    return tail[at + 1] & (_HAS_TURN - 1)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def has_turn(tail: cython.p_ulonglong, at: cython.Py_ssize_t) -> cython.bint:
+    return tail[at + 1] & _HAS_TURN != 0
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def length_before_turn(tail: cython.p_ulonglong, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    return length_at(tail, at) - (TURN_WORDS if has_turn(tail, at) else 0)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def goes_before(tail: cython.p_ulonglong, at: cython.Py_ssize_t, other: cython.Py_ssize_t) -> cython.bint:
+    """Whether a row is read as coming before another that was appended earlier."""
+    if not (has_turn(tail, at) and has_turn(tail, other)):
+        return False
+    ours: cython.Py_ssize_t = at + length_before_turn(tail, at)
+    theirs: cython.Py_ssize_t = other + length_before_turn(tail, other)
+    is_earlier: cython.bint = tail[ours] < tail[theirs]
+    arrived_in_time: cython.bint = tail[ours + 1] <= tail[theirs + 2]
+    return is_earlier and arrived_in_time
 
 
 @cython.cfunc

@@ -41,8 +41,11 @@ def _frame(measure: Measure, visit: Visit) -> cython.void:
         oldest_s: cython.longlong = _bucket_start(visit.time_s - measure.window_s, width_s)
         visit.start_s = oldest_s + measure.skipped_buckets * width_s
         visit.end_s = _bucket_start(visit.time_s, width_s) + width_s
-    if visit.clock_s - measure.kept_s > visit.start_s:
-        visit.start_s = max(visit.start_s, _bucket_start(visit.clock_s - measure.kept_s - 1, width_s))
+    wanted_s: cython.longlong = visit.start_s
+    if visit.clock_s - measure.kept_s > wanted_s:
+        visit.start_s = max(wanted_s, _bucket_start(visit.clock_s - measure.kept_s - 1, width_s))
+    if visit.is_doubtful or visit.start_s > wanted_s:  # so late that part of its window is gone
+        visit.reading.inexact += (measure.column,)
     visit.is_pending = True
 
 

@@ -30,7 +30,7 @@ end
 local function not_yet_there(rows)
   local kept, at = {}, 1
   while at < #rows do
-    local next_at = at + 8 * string.byte(rows, at + 8)
+    local next_at = at + 8 * (string.byte(rows, at + 8) % 128)
     if not there[string.sub(rows, at, at + 7)] then
       kept[#kept + 1] = string.sub(rows, at, next_at - 1)
     end

@@ -1,0 +1,161 @@
+"""Where the loop's batches come from, and when each may be finished."""
+
+from collections.abc import Sequence
+
+from speculapro.features.connection import Connection as Redis
+from speculapro.features.kernel.rows import pack_turn
+from speculapro.kafka.admin import Topic
+from speculapro.kafka.subscription import Held
+from speculapro.records.normalise import clock_ms
+from speculapro.settings import Settings
+from speculapro.stream.batch import Batch
+from speculapro.stream.board import Board, Post
+from speculapro.stream.ordering import SLACK_MS, Lineup, Turn, last_of
+from speculapro.stream.survey import Findings
+from speculapro.telemetry import log
+
+_USUAL_DEPTH = 3
+_MAX_DEPTH = 12
+_LEAST_BUFFER = 1000
+
+
+class Feed:
+    """Messages as Kafka brings them, one batch at a time."""
+
+    def __init__(self) -> None:
+        self.depth = 1  # how many batches may be begun and not finished
+        self.wants_survey = False
+        self._held = Held()
+
+    def assign(self, partition: int, offset: int) -> None:
+        """Its messages will come from this offset on."""
+
+    def drop(self, partition: int) -> None:
+        self._held.drop(partition)
+
+    def add(self, held: Held) -> None:
+        self._held.extend(held)
+
+    def is_empty(self) -> bool:
+        return not self._held.ends
+
+    def is_short(self) -> bool:
+        """Whether more should be fetched before a batch is taken."""
+        return False
+
+    def crowded(self, paused: frozenset[int]) -> frozenset[int]:
+        """The partitions to pause, given those that are."""
+        return frozenset()
+
+    def take(self, limit: int, findings: Findings) -> tuple[Held, list[Turn]]:
+        held, self._held = self._held, Held()
+        return held, []
+
+    def order(self, batch: Batch, is_first: bool) -> None:
+        """Once it is sifted, and before it is begun."""
+
+    async def share(self, begun: Sequence[Batch], checked_ms: int) -> None:
+        """`checked_ms` is when the worker last made sure that no server had gone back."""
+
+    def may_finish(self, batch: Batch) -> bool:
+        return True
+
+    async def close(self) -> None:
+        """After its last batch."""
+
+
+class OrderedFeed(Feed):
+    """Messages in the order of live traffic, abreast of the other workers."""
+
+    def __init__(self, settings: Settings, redis: Redis, topic: Topic) -> None:
+        super().__init__()
+        self.depth = _USUAL_DEPTH
+        self._lineup = Lineup(round(settings.settle_s * 1000))
+        self._board = Board(redis, topic, settings.order_wait_s)
+        self._batch_max = settings.stream_batch_max
+        self._patience_s = settings.order_wait_s
+        self._partitions = topic.partitions
+        self._findings: Findings | None = None
+        self._unasked_ms = clock_ms()  # when nobody last wanted a survey
+
+    def assign(self, partition: int, offset: int) -> None:
+        self._lineup.assign(partition, offset)
+
+    def drop(self, partition: int) -> None:
+        self._lineup.drop(partition)
+
+    def add(self, held: Held) -> None:
+        self._lineup.add(held, clock_ms())
+
+    def is_empty(self) -> bool:
+        return not any(self._lineup.sizes().values())
+
+    def is_short(self) -> bool:
+        return self._lineup.is_short(self._share_of(2))
+
+    def crowded(self, paused: frozenset[int]) -> frozenset[int]:
+        # Resuming fetches again what pausing threw away, so the two thresholds lie well apart.
+        most = max(_LEAST_BUFFER, self._share_of(8))
+        sizes = self._lineup.sizes().items()
+        return frozenset(number for number, size in sizes if size > (most // 2 if number in paused else most))
+
+    def take(self, limit: int, findings: Findings) -> tuple[Held, list[Turn]]:
+        if findings is not self._findings:
+            self._findings, self._partitions = findings, findings.topic.partitions
+            self._lineup.note_ends(findings.ends, findings.asked_ms)
+        turns = self._lineup.take(limit, clock_ms()) if limit else []
+        return self._lineup.held(turns) if limit else Held(), turns
+
+    def order(self, batch: Batch, is_first: bool) -> None:
+        now_ms, to_tally = clock_ms(), set(map(id, [*batch.lost, *batch.fresh]))
+        turns = [turn for turn in batch.turns if id(turn.message) in to_tally]
+        if batch.places.is_redis_behind:  # every worker must have seen that, and appended what was lost
+            for turn in turns:
+                turn.is_live, turn.due_ms = False, max(turn.due_ms, now_ms)
+        last = last_of(turns)
+        if is_first and all(turn.is_live for turn in last) and not self._board.ahead_of(last):
+            return
+        batch.last_turns = last
+        batch.packed_turns = {
+            id(turn.message): pack_turn(
+                turn.place_ms, turn.arrived_ms, min(now_ms, turn.arrived_ms + SLACK_MS)
+            )
+            for turn in turns
+        }
+
+    async def share(self, begun: Sequence[Batch], checked_ms: int) -> None:
+        position, now_ms = self._lineup.position(), clock_ms()
+        position.known_ms = min(position.known_ms, checked_ms)
+        due_ms = max((turn.due_ms for batch in begun[:1] for turn in batch.last_turns), default=0)
+        asks = self._lineup.needs_survey or any(
+            0 <= each.position.known_ms < due_ms for each in self._board.posts
+        )
+        await self._board.exchange(Post(position, asks, len(begun) >= self.depth), self._partitions)
+        self.wants_survey = self._board.is_asked or asks
+        if not self.wants_survey:
+            self._unasked_ms = now_ms
+        elif now_ms > self._unasked_ms + self._patience_s * 1000:
+            if silent := self._lineup.give_up_before(self._unasked_ms):
+                log.warn(
+                    "stream: going on without partitions that Kafka does not send", partitions=len(silent)
+                )
+            self._unasked_ms = now_ms
+        if not begun:
+            self.depth = _USUAL_DEPTH
+
+    def may_finish(self, batch: Batch) -> bool:
+        if awaited := self._board.awaited(batch.last_turns):
+            if not self._board.is_deadlocked(awaited):
+                return False
+            if self.depth < _MAX_DEPTH:
+                self.depth += 1
+                return False
+        for post in self._board.ahead_of(batch.last_turns):
+            batch.doubtful.update(id(turn.message) for turn in batch.turns if post.position.holds_back(turn))
+        return True
+
+    async def close(self) -> None:
+        await self._board.exchange(None)
+
+    def _share_of(self, batches: int) -> int:
+        return batches * self._batch_max // max(1, len(self._lineup.sizes())) + 1

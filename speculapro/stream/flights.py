@@ -1,0 +1,148 @@
+"""Takes batches from begun to finished, in order. Several can be in flight while the first waits."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from speculapro.db.connect import Connection
+from speculapro.kafka.admin import Admin, Topic
+from speculapro.kafka.subscription import Held
+from speculapro.records.normalise import clock_ms
+from speculapro.settings import Settings
+from speculapro.stream import losses, progress
+from speculapro.stream.batch import Batch, OffsetReused, Places
+from speculapro.stream.database import Database
+from speculapro.stream.feed import Feed
+from speculapro.stream.job import Job
+from speculapro.stream.ordering import Turn
+from speculapro.stream.topic_guard import has_moved, settle_start
+from speculapro.telemetry import log
+from speculapro.telemetry import metrics as catalogue
+from speculapro.telemetry.worker import Worker
+
+
+class StartAgain(Exception):
+    """The consumer's positions no longer mean anything."""
+
+    def __init__(self, topic: Topic) -> None:
+        self.topic = topic
+
+
+class Flights:
+    """One consumer's, on one incarnation of the topic."""
+
+    def __init__(
+        self, settings: Settings, worker: Worker, job: Job, database: Database, admin: Admin, topic: Topic
+    ) -> None:
+        self.batches: list[Batch] = []
+        self.places = Places()  # as last seen
+        self.checked_ms = 0  # when that was
+        self._worker = worker
+        self._job = job
+        self._database = database
+        self._admin = admin
+        self._topic = topic
+        self._idle_limit_s = settings.worker_timeout_s / 3
+        self._passed: dict[int, int] = {}  # by partition, the first offset that this consumer can still offer
+
+    def assign(self, partition: int) -> int:
+        """Reads the last batch again: its worker may have died before the steps that follow a commit."""
+        start = min(self.places.done(partition).batch_offset, self.places.next_needed(partition))
+        self._passed[partition] = start
+        return start
+
+    def drop(self, partition: int) -> None:
+        self._passed.pop(partition, None)
+        if any(partition in batch.held.ends for batch in self.batches):
+            for batch in self.batches:
+                batch.held.drop(partition)
+            self.start_over()
+
+    def add(self, held: Held, turns: list[Turn]) -> None:
+        self.batches.append(Batch(self._job.role, self._topic, held, turns, self._worker, self._idle_limit_s))
+
+    def start_over(self) -> None:
+        """Every step can be repeated."""
+        batches, self.batches = self.batches, []
+        for batch in batches:
+            if batch.held.ends:
+                self.add(batch.held, batch.turns)
+
+    async def check(self, conn: Connection) -> None:
+        """Read where the servers are, and start again if one is behind what this consumer has passed."""
+        job, topic, began_ms = self._job, self._topic, clock_ms()
+        places = Places(await progress.read(conn, job.role, topic.identity))
+        if not has_moved(places.progress.values()) and (self.batches or not places.progress):
+            await settle_start(conn, self._admin, job.role, topic)
+            places = Places(await progress.read(conn, job.role, topic.identity))
+        places.tallied = await job.tallied(conn, self._admin, topic, places)
+        before, self.places = self.places, places
+        # Another worker's partitions count too, since the caches are this worker's own.
+        if any(
+            places.done(number).next_offset < done.batch_offset for number, done in before.progress.items()
+        ):
+            job.forget()
+        if gone := [number for number, passed in self._passed.items() if places.next_needed(number) < passed]:
+            in_postgres = any(places.done(number).next_offset < self._passed[number] for number in gone)
+            records = sum(self._passed[number] - places.next_needed(number) for number in gone)
+            self._worker.metrics.add(catalogue.ROLLBACKS, 1, "postgres" if in_postgres else "redis")
+            server = "PostgreSQL" if in_postgres else "Redis"
+            log.error(f"{job.role}: {server} has gone back in time, reading again", records=records)
+            if in_postgres:
+                job.forget()
+            raise StartAgain(topic)
+        self.checked_ms = began_ms
+
+    async def begin(self, batch: Batch, feed: Feed) -> None:
+        earlier = self.batches[: self.batches.index(batch)]
+        if any(end and self.places.done(number).was_placed for number, end in batch.held.ends.items()):
+            self.require_same_topic(self._admin.topic(self._topic.name))  # a recreated one starts so too
+        async with self._working_on(batch) as conn:
+            with batch.step("progress"):
+                # The lease comes first: it expires before anything done after this read can be forgotten.
+                batch.lease = await self._job.lease()
+                await self.check(conn)
+                batch.sift(self.places.after(earlier))
+                feed.order(batch, not earlier)
+            await self._job.handle(conn, batch)
+        batch.begun_at = time.monotonic()
+
+    async def finish_first(self) -> Batch:
+        batch = self.batches[0]
+        if batch.finish:
+            async with self._working_on(batch) as conn:
+                await batch.finish(conn)
+        del self.batches[0]
+        self._passed |= batch.held.ends
+        self._worker.metrics.observe(catalogue.STEP_TIME, batch.busy_s, "total")
+        self._worker.metrics.add(catalogue.REPLAYED, len(batch.held) - len(batch.fresh) - len(batch.lost))
+        return batch
+
+    def require_same_topic(self, found: Topic) -> None:
+        if found.identity != self._topic.identity:
+            log.warn(f"{self._job.role}: topic was recreated, reading it from the start", topic=found.name)
+            raise StartAgain(found)
+
+    @asynccontextmanager
+    async def _working_on(self, batch: Batch) -> AsyncIterator[Connection]:
+        started, started_cpu, was_committed = time.perf_counter(), time.thread_time(), batch.committed
+        async with self._database.session() as conn:
+            try:
+                yield conn
+            except OffsetReused as reused:
+                self.require_same_topic(self._admin.topic(self._topic.name))
+                await losses.rewind(conn, self._admin, self._job.role, self._topic, reused)
+                raise StartAgain(self._topic) from None
+            finally:
+                batch.busy_s += time.perf_counter() - started
+                batch.cpu_s += time.thread_time() - started_cpu
+                if batch.committed and not was_committed:
+                    self._account_for(batch)
+
+    def _account_for(self, batch: Batch) -> None:
+        self.places = self.places.after([batch])
+        metrics, now_ms = self._worker.metrics, time.time() * 1000
+        metrics.add(catalogue.RECORDS, len(batch.fresh))
+        delays_s = [(now_ms - stamp) / 1000 for stamp in batch.timestamps_ms if 0 < stamp <= now_ms]
+        metrics.observe_all(catalogue.DELAY, delays_s)
+        losses.count_deleted(self._admin, self._job.role, batch, metrics)
