@@ -2,14 +2,13 @@
 
 import os
 import random
-import shutil
 import sys
-import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from fnmatch import fnmatch
-from itertools import count
-from pathlib import Path
+from functools import partial
+from itertools import count, islice
 
 import click
 
@@ -40,31 +39,28 @@ def _matching(patterns: str) -> set[str]:
 @click.option(
     "--seconds", default=Options.seconds, type=click.IntRange(5, 300), help="Of faults in each round."
 )
-def main(faults: int, seed: int | None, kafka: str, redis: str, kinds: str, skip: str, seconds: int) -> None:
+@click.option("--jobs", default=1, type=click.IntRange(1, 32), help="Rounds at once; each needs a core.")
+def main(faults, seed, kafka, redis, kinds, skip, seconds, jobs) -> None:
     """Inject seeded faults under traffic on private servers, and compare the results with a recount."""
     for name in list(os.environ):
         if name.startswith("SP_") and name != "SP_CACHE_DIR":
             del os.environ[name]  # the shell's settings may name real servers
     options = Options(kafka, redis, tuple(_matching(kinds) - _matching(skip)), seconds)
-    began, played = time.monotonic(), []
-    for number in count(random.randrange(10**6) if seed is None else seed):
-        directory = Path(tempfile.mkdtemp(prefix=f"speculapro-chaos-{number}-"))
-        outcome = play(number, options, directory)
-        if not outcome.faults:
-            outcome.problems.append("no fault took effect")
-        played.append(outcome)
-        print(_line(outcome, time.monotonic() - began), flush=True)
-        if outcome.problems:
-            break
-        shutil.rmtree(directory)
-        outcome.logs.clear()
-        if sum(len(each.faults) for each in played) >= faults:
-            break
+    seeds = count(random.randrange(10**6) if seed is None else seed)
+    began, played, failed = time.monotonic(), [], []
+    with ProcessPoolExecutor(jobs) as pool:
+        each = map if jobs == 1 else pool.map
+        while not failed and sum(len(outcome.faults) for outcome in played) < faults:
+            for outcome in each(partial(play, options=options), islice(seeds, jobs)):
+                print(_line(outcome, time.monotonic() - began), flush=True)
+                played.append(outcome)
+            failed = [outcome for outcome in played if outcome.problems]
     _summarise(played, options, time.monotonic() - began)
-    if outcome.problems:
-        _explain(outcome, directory)
-        same = f"--kafka {kafka} --redis {redis} --kinds '{kinds}' --skip '{skip}' --seconds {seconds}"
-        sys.exit(f'\nSeed {number} FAILED. Again: make chaos ARGS="--seed {number} --faults 1 {same}"')
+    same = f"--faults 1 --kafka {kafka} --redis {redis} --kinds '{kinds}' --skip '{skip}' --seconds {seconds}"
+    for outcome in failed:
+        _explain(outcome)
+        print(f'Seed {outcome.seed} FAILED. Again: make chaos ARGS="--seed {outcome.seed} {same}"')
+    sys.exit(1 if failed else 0)
 
 
 def _line(outcome: Outcome, elapsed_s: float) -> str:
@@ -89,7 +85,8 @@ def _summarise(played: list[Outcome], options: Options, elapsed_s: float) -> Non
     )
 
 
-def _explain(outcome: Outcome, directory: Path) -> None:
+def _explain(outcome: Outcome) -> None:
+    directory = outcome.directory
     (directory / "faults.txt").write_text("".join(f"{fault}\n" for fault in outcome.faults))
     (directory / "problems.txt").write_text("".join(f"{problem}\n" for problem in outcome.problems))
     print(f"\nThe faults of seed {outcome.seed}, with {outcome.settings}:", *outcome.faults, sep="\n")

@@ -32,6 +32,7 @@ class Member:
             role,
             **env | urls,
             PYTHONPATH=f"{_HERE / 'hook'}:{_HERE.parents[1]}",
+            PYTHONDONTWRITEBYTECODE="",  # every round starts six interpreters
             CHAOS_ROLE=role,
             CHAOS_PANEL=str(path),
             CHAOS_REDIS_PROXIES=json.dumps(self.proxies["redis"].ports),

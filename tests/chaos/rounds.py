@@ -1,6 +1,8 @@
 """One round: fresh servers and workers, traffic under faults, a calm in which to catch up, and the check."""
 
 import random
+import shutil
+import tempfile
 import traceback
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
@@ -32,6 +34,7 @@ class Options:
 @dataclass
 class Outcome:
     seed: int
+    directory: Path
     settings: dict[str, str]
     faults: list[Fault] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
@@ -43,7 +46,9 @@ class Outcome:
     done_under_faults: int = 0  # records that the stream had committed when the faults ended
 
 
-def play(seed: int, options: Options, directory: Path) -> Outcome:
+def play(seed: int, options: Options) -> Outcome:
+    """A round that fails leaves its directory, with the workers' logs."""
+    directory = Path(tempfile.mkdtemp(prefix=f"speculapro-chaos-{seed}-"))
     rng = random.Random(seed)
     settings = {
         "SP_STREAM_BATCH_MAX": str(rng.choice([20, 50, 200])),
@@ -51,7 +56,7 @@ def play(seed: int, options: Options, directory: Path) -> Outcome:
         "SP_DECISION_DEADLINE": "1s",
     } | rng.choice([{}, {"SP_STREAM_SETTLE": "0"}])
     roles = ["stream"] * rng.choice([2, 3, 3]) + ["persist", "persist", "api"]
-    outcome, members = Outcome(seed, settings), []
+    outcome, members = Outcome(seed, directory, settings), []
     with ExitStack() as cleanup:
         stack = cleanup.enter_context(StackUnderTest(directory))
         servers.start(stack, options.kafka, options.redis)
@@ -68,6 +73,11 @@ def play(seed: int, options: Options, directory: Path) -> Outcome:
     # A worker that dies of its own accord is replaced too, and the results would not show it.
     for name, log in outcome.logs.items():
         outcome.problems += [f"{name}: {line}" for line in log.splitlines() if _is_crash(line)][:1]
+    if not outcome.faults:
+        outcome.problems.append("no fault took effect")
+    if not outcome.problems:
+        outcome.logs.clear()
+        shutil.rmtree(directory)
     return outcome
 
 

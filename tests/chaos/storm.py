@@ -34,9 +34,11 @@ _WEIGHTS = {
 KINDS = [kind for weights in _WEIGHTS.values() for kind in weights]
 
 # The longest rest between a lane's faults.
-_REST_S = {"stream": 0.3, "persist": 0.8, "api": 1.0, "redis": 10.0, "postgres": 12.0, "kafka": 30.0}
+_REST_S = {"redis-wire": 0.2, "postgres-wire": 0.4, "worker": 1.0, "redis": 12, "postgres": 14, "kafka": 40}
+# Stream workers have the most to get wrong, and an API that is seldom up would decide nothing.
+_WORKER_RESTS = {"stream": 1, "persist": 3, "api": 5}
 # Each is a few batches' worth, so that every point of a batch is reached and batches still get through.
-_AWAITS, _REQUESTS = 200, 40
+_AWAITS, _REQUESTS = 200, {"redis": 20, "postgres": 40}
 _PAST_THE_SESSION_S = 7.0
 # Lanes hold off while this many records wait, or the work would all be done in the calm afterwards.
 _MAX_LAG = 800
@@ -62,7 +64,7 @@ class Storm:
 
     def lanes(self) -> list[Callable[[], None]]:
         """Each runs until `over` is set, and leaves its target whole."""
-        lanes = [(name, name, name, self._break_server) for name in ("redis", "postgres", "kafka")]
+        lanes = [(name, name, "", self._break_server) for name in ("redis", "postgres", "kafka")]
         for member in self._members:
             lanes.append((member.name, "worker", member.role, partial(self._break_worker, member)))
             for wire in ["postgres-wire"] if member.role == "persist" else ["postgres-wire", "redis-wire"]:
@@ -75,12 +77,13 @@ class Storm:
                 done = servers.progress(self._stack)
                 self._lag = {role: sent() - done[role] for role in ("stream", "persist")}
 
-    def _run(self, target: str, group: str, pace: str, inject: Callable) -> None:
+    def _run(self, target: str, group: str, role: str, inject: Callable) -> None:
         rng = random.Random(f"{self._seed} {target} {group}")
         weights = {kind: weight for kind, weight in _WEIGHTS[group].items() if kind in self._kinds}
-        while weights and not self.over.wait(rng.uniform(0, _REST_S[pace])):
+        rest_s = _REST_S[group] * (_WORKER_RESTS[role] if group == "worker" else 1)
+        while weights and not self.over.wait(rng.uniform(0, rest_s)):
             [kind] = rng.choices(list(weights), list(weights.values()))
-            self._wait_for(lambda: self._lag.get(pace, 0) < _MAX_LAG)
+            self._wait_for(lambda: self._lag.get(role, 0) < _MAX_LAG)
             if not self.over.is_set():
                 inject(rng, *kind.split("-", 1), partial(self._note, target, kind))
 
@@ -118,7 +121,7 @@ class Storm:
             panel.away = False
 
     def _break_wire(self, member: Member, rng: random.Random, server: str, how: str, note: Callable) -> None:
-        skip, share = rng.randrange(_REQUESTS), rng.random()
+        skip, share = rng.randrange(_REQUESTS[server]), rng.random()
         if how != "lost-commit":
             trap = Trap(how, skip, share)
         elif member.role == "api":
