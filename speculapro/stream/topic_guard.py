@@ -79,7 +79,7 @@ async def settle_start(conn: Connection, admin: Admin, role: str, topic: Topic) 
 
 def has_moved(rows: Iterable[Progress]) -> bool:
     """A worker has finished a batch."""
-    return any(row.next_offset != row.batch_offset for row in rows)
+    return not all(row.was_placed for row in rows)
 
 
 async def earlier_topic(conn: Connection, role: str, topic: Topic) -> tuple[str, dict[int, Progress]]:

@@ -74,6 +74,9 @@ class Log:
     def start(self, *args):
         return invoke(self.stack, "topic", "start", *args, env=self.env)
 
+    def status(self, role, *args):
+        return invoke(self.stack, "status", "--role", role, *args, env=self.env).output
+
     def drain(self, role):
         with self.stack.supervisor(role, **self.env) as workers:
             waited = invoke(self.stack, "status", "--role", role, "--wait", 120, env=self.env)
@@ -103,7 +106,7 @@ def tenant(private, history):
     return history[0]
 
 
-def test_the_guards_pass_a_usual_topic_and_the_command_skips_to_its_end(stack):
+def test_the_guards_pass_a_usual_topic_and_a_dry_run_changes_nothing(stack):
     admin, settings = Admin(stack.settings), stack.settings
     assert (refuse_compacted(admin, settings.topic), can_read(settings, settings.stream_group)) == ("", "")
     before = sql(stack, "SELECT * FROM progress ORDER BY 1, 2, 3")
@@ -235,3 +238,37 @@ def test_a_resumed_mirror_misses_and_repeats_nothing_and_is_moved_again_only_by_
         assert "stop them first" in str(mirror.start("--at", "beginning", "--force").exception)
     assert mirror.start("--at", "beginning", "--force").exit_code == 0
     assert mirror.progress() == [(0, 0), (0, 0)]
+
+
+@on_apache
+@pytest.mark.parametrize("role", ROLES)
+def test_running_workers_wait_at_a_mirror_and_go_on_from_where_they_are_told(private, tenant, role):
+    mirror = Log(private)
+    with private.supervisor(role, **mirror.env) as workers:
+        eventually(lambda: mirror.progress(role))
+        mirror.write(tenant, range(100, 420))
+        eventually(lambda: "speculapro topic start" in mirror.status(role))
+        assert workers.total("speculapro_records_total") == 0
+        assert mirror.start("--at", "resume", "--role", role).exit_code == 0
+        assert "lag 0" in mirror.status(role, "--wait", 120)
+        eventually(lambda: workers.total("speculapro_records_total") == 15)
+        assert workers.total("speculapro_records_lost_total") == 0
+        assert "going back" not in workers.log()
+
+
+@on_apache
+def test_a_first_start_on_a_trimmed_topic_loses_nothing(private, tenant):
+    log = Log(private).write(tenant, range(2000, 2020), since_ms=HOUR_AGO_MS + 1000)
+    for trimming in log.client.delete_records([TopicPartition(log.name, 0, 7)]).values():
+        trimming.result()
+    assert "deleted" not in log.status("stream")
+    with private.supervisor(**log.env) as stream:
+        eventually(lambda: stream.total("speculapro_records_total") == 13)
+        assert stream.total("speculapro_records_lost_total") == 0
+
+
+@on_apache
+def test_workers_refuse_a_compacted_topic(private):
+    workers = private.supervisor("persist", **Log(private, cleanup_policy="compact").env)
+    assert workers.process.wait(120) != 0
+    assert "set cleanup.policy=delete" in workers.log()
