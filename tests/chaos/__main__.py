@@ -40,12 +40,13 @@ def _matching(patterns: str) -> set[str]:
     "--seconds", default=Options.seconds, type=click.IntRange(5, 300), help="Of faults in each round."
 )
 @click.option("--jobs", default=1, type=click.IntRange(1, 32), help="Rounds at once; each needs a core.")
-def main(faults, seed, kafka, redis, kinds, skip, seconds, jobs) -> None:
+@click.option("--no-decisions", is_flag=True, help="Send records through Kafka only.")
+def main(faults, seed, kafka, redis, kinds, skip, seconds, jobs, no_decisions) -> None:
     """Inject seeded faults under traffic on private servers, and compare the results with a recount."""
     for name in list(os.environ):
         if name.startswith("SP_") and name != "SP_CACHE_DIR":
             del os.environ[name]  # the shell's settings may name real servers
-    options = Options(kafka, redis, tuple(_matching(kinds) - _matching(skip)), seconds)
+    options = Options(kafka, redis, tuple(_matching(kinds) - _matching(skip)), seconds, not no_decisions)
     seeds = count(random.randrange(10**6) if seed is None else seed)
     began, played, failed = time.monotonic(), [], []
     with ProcessPoolExecutor(jobs) as pool:
@@ -57,6 +58,7 @@ def main(faults, seed, kafka, redis, kinds, skip, seconds, jobs) -> None:
             failed = [outcome for outcome in played if outcome.problems]
     _summarise(played, options, time.monotonic() - began)
     same = f"--faults 1 --kafka {kafka} --redis {redis} --kinds '{kinds}' --skip '{skip}' --seconds {seconds}"
+    same += " --no-decisions" * no_decisions
     for outcome in failed:
         _explain(outcome)
         print(f'Seed {outcome.seed} FAILED. Again: make chaos ARGS="--seed {outcome.seed} {same}"')

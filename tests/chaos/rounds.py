@@ -28,6 +28,7 @@ class Options:
     redis: str = "standalone"
     kinds: tuple[str, ...] = tuple(KINDS)
     seconds: int = 45
+    decisions: bool = True
     patience_s: float = 90  # for each role to catch up, and for a decision's full answer
 
 
@@ -54,7 +55,7 @@ def play(seed: int, options: Options) -> Outcome:
         "SP_STREAM_BATCH_MAX": str(rng.choice([20, 50, 200])),
         "SP_STREAM_ORDER_WAIT": "1s",
         "SP_DECISION_DEADLINE": "1s",
-    } | rng.choice([{}, {"SP_STREAM_SETTLE": "0"}])
+    } | rng.choice([{}, {"SP_STREAM_SETTLE": "0s"}])
     roles = ["stream"] * rng.choice([2, 3, 3]) + ["persist", "persist", "api"]
     outcome, members = Outcome(seed, directory, settings), []
     with ExitStack() as cleanup:
@@ -97,10 +98,11 @@ def _warm_up(stack, members: list[Member], banks: list[Bank], options: Options) 
 def _weather(stack, members: list[Member], banks: list[Bank], options: Options, outcome: Outcome) -> None:
     storm = Storm(stack, members, outcome.seed, options.kinds)
     outcome.faults = storm.faults
-    jobs = [*storm.lanes(), partial(storm.watch_lag, lambda: sum(len(bank.sent) for bank in banks))]
+    jobs = [*storm.lanes(), partial(storm.watch_progress, lambda: sum(len(bank.sent) for bank in banks))]
     for bank in banks:
         jobs.append(partial(bank.keep_sending, storm.over))
-        jobs.append(partial(bank.keep_deciding, members[-1], storm.over, options.patience_s))
+        if options.decisions:
+            jobs.append(partial(bank.keep_deciding, members[-1], storm.over, options.patience_s))
     with ThreadPoolExecutor(len(jobs)) as pool:
         try:
             running = [pool.submit(job) for job in jobs]
@@ -109,7 +111,7 @@ def _weather(stack, members: list[Member], banks: list[Bank], options: Options, 
             storm.over.set()
     for job in running:
         job.result()
-    outcome.done_under_faults = servers.progress(stack)["stream"]
+    outcome.done_under_faults = sum(servers.progress(stack)["stream"])
 
 
 def _judge(stack, banks: list[Bank], options: Options, outcome: Outcome) -> None:

@@ -7,7 +7,6 @@ import os
 import re
 import signal
 import time
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -20,19 +19,17 @@ from speculapro.operations.migrate import TopicOptions, create_topics
 from speculapro.servers.kafka import start_apache_kafka, start_builtin_kafka
 from speculapro.servers.process import HOST, Process
 from speculapro.settings import DEFAULTS, from_mapping
+from tests.chaos.panel import PARTITIONS
 from tests.support.stack import eventually
-
-_PARTITIONS = 12
 
 
 def start(stack, kafka: str, redis_mode: str) -> None:
-    """With few partitions: a worker that starts reads each one's last batch again, and they start often."""
     topic, dead = DEFAULTS["SP_KAFKA_TOPIC"], DEFAULTS["SP_KAFKA_DEAD_LETTER_TOPIC"]
     if kafka == "builtin":
-        stack.servers["kafka"] = start_builtin_kafka(stack.directory, {topic: _PARTITIONS, dead: 1})
+        stack.servers["kafka"] = start_builtin_kafka(stack.directory, {topic: PARTITIONS, dead: 1})
     else:
         broker = stack.servers["kafka"] = start_apache_kafka(stack.directory)
-        create_topics(from_mapping(broker.env), TopicOptions(partitions=_PARTITIONS))
+        create_topics(from_mapping(broker.env), TopicOptions(partitions=PARTITIONS))
     stack.up(redis=redis_mode, durable=False)
 
 
@@ -45,11 +42,13 @@ def redis_ports(stack) -> dict[Process, int]:
     }
 
 
-def progress(stack, database: str = "postgres") -> Counter[str]:
-    """How many records each role has committed."""
-    with psycopg.connect(stack.settings.db_admin_url, dbname=database, connect_timeout=10) as conn:
-        rows = conn.execute("SELECT role, sum(next_offset)::bigint FROM progress GROUP BY 1").fetchall()
-    return Counter(dict(rows))
+def progress(stack, database: str = "postgres") -> dict[str, list[int]]:
+    """Each role's next offsets. As a login without a password, which is much cheaper to check."""
+    offsets = {role: [0] * PARTITIONS for role in ("stream", "persist")}
+    with psycopg.connect(stack.settings.db_system_url, dbname=database, connect_timeout=10) as conn:
+        for role, partition, offset in conn.execute("SELECT role, partition, next_offset FROM progress"):
+            offsets[role][partition] = offset
+    return offsets
 
 
 def outage(stack, name: str, seconds: float) -> None:

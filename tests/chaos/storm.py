@@ -71,11 +71,14 @@ class Storm:
                 lanes.append((member.name, wire, member.role, partial(self._break_wire, member)))
         return [partial(self._run, *lane) for lane in lanes]
 
-    def watch_lag(self, sent: Callable[[], int]) -> None:
-        while not self.over.wait(0.5):
+    def watch_progress(self, sent: Callable[[], int]) -> None:
+        while not self.over.wait(0.25):
             with suppress(psycopg.OperationalError):
                 done = servers.progress(self._stack)
-                self._lag = {role: sent() - done[role] for role in ("stream", "persist")}
+                self._lag = {role: sent() - sum(offsets) for role, offsets in done.items()}
+                for member in self._members:
+                    if member.role in done:
+                        member.panel.done[:] = done[member.role]
 
     def _run(self, target: str, group: str, role: str, inject: Callable) -> None:
         rng = random.Random(f"{self._seed} {target} {group}")

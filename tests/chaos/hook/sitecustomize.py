@@ -10,6 +10,7 @@ import signal
 import threading
 from collections.abc import Coroutine
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from weakref import WeakSet
@@ -25,33 +26,33 @@ members = WeakSet()
 
 
 class Consumer(confluent_kafka.Consumer):
-    """A member is busy from a poll that brings records until one that brings none, unless it has paused."""
+    """A member is busy while it has fetched records that are not committed, or is fetching old ones again."""
 
-    paused = False
+    def subscribe(self, topics, on_assign, on_revoke, on_lost):
+        def forgetting(callback, consumer, places):
+            for place in places:
+                self.fetched.pop(place.partition, None)
+            callback(consumer, places)
 
-    def subscribe(self, *args, **options):
-        self.polling = threading.RLock()
+        self.polling, self.fetched = threading.RLock(), {}
         members.add(self)
-        super().subscribe(*args, **options)
-
-    def pause(self, places):
-        self.paused = True
-        super().pause(places)
+        super().subscribe(topics, on_assign, partial(forgetting, on_revoke), partial(forgetting, on_lost))
 
     def resume(self, places):
-        self.paused = False
         super().resume(places)
         # The client would sleep for up to a second before it fetched again. A request wakes it.
         with suppress(confluent_kafka.KafkaException):
             for place in places[:1]:
                 self.get_watermark_offsets(place, timeout=0.02)
 
-    def consume(self, num_messages=1, timeout=-1):
+    def consume(self, *args, **options):
         if self not in members:
-            return super().consume(num_messages, timeout)
+            return super().consume(*args, **options)
         with self.polling:
-            items = super().consume(num_messages, min(timeout, 0.02) if self.paused else timeout)
-        PANEL.busy = any(not item.error() for item in items) or (PANEL.busy and self.paused)
+            items = super().consume(*args, **options)
+        news = {item.partition(): item.offset() for item in items if not item.error()}
+        self.fetched |= news
+        PANEL.busy = bool(news) or any(last >= PANEL.done[n] for n, last in self.fetched.items())
         return items
 
 
