@@ -14,7 +14,7 @@ from tests.chaos.member import Member
 from tests.faults import traffic
 from tests.support.pipeline import as_message, command, create_workspace
 
-_RECORDS_PER_S = 30
+_RECORDS_PER_S = 20
 _DECISIONS_PER_S = 6
 _TICK_S = 0.1
 

@@ -27,7 +27,7 @@ class Options:
     kafka: str = "builtin"
     redis: str = "standalone"
     kinds: tuple[str, ...] = tuple(KINDS)
-    seconds: int = 45
+    seconds: int = 60
     decisions: bool = True
     patience_s: float = 90  # for each role to catch up, and for a decision's full answer
 

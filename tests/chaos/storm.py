@@ -34,11 +34,12 @@ _WEIGHTS = {
 KINDS = [kind for weights in _WEIGHTS.values() for kind in weights]
 
 # The longest rest between a lane's faults.
-_REST_S = {"redis-wire": 0.2, "postgres-wire": 0.4, "worker": 1.0, "redis": 12, "postgres": 14, "kafka": 40}
+_REST_S = {"redis-wire": 0.15, "postgres-wire": 0.25, "worker": 1.0, "redis": 12, "postgres": 14, "kafka": 40}
 # Stream workers have the most to get wrong, and an API that is seldom up would decide nothing.
 _WORKER_RESTS = {"stream": 1, "persist": 3, "api": 5}
 # Each is a few batches' worth, so that every point of a batch is reached and batches still get through.
 _AWAITS, _REQUESTS = 200, {"redis": 20, "postgres": 40}
+_SOON = 6
 _PAST_THE_SESSION_S = 7.0
 # Lanes hold off while this many records wait, or the work would all be done in the calm afterwards.
 _MAX_LAG = 800
@@ -124,7 +125,8 @@ class Storm:
             panel.away = False
 
     def _break_wire(self, member: Member, rng: random.Random, server: str, how: str, note: Callable) -> None:
-        skip, share = rng.randrange(_REQUESTS[server]), rng.random()
+        # Half come soon after the last, and so fall on its retry.
+        skip, share = rng.randrange(rng.choice([_SOON, _REQUESTS[server]])), rng.random()
         if how != "lost-commit":
             trap = Trap(how, skip, share)
         elif member.role == "api":
