@@ -1,5 +1,8 @@
 """Publishing records so that none is lost or reordered."""
 
+from contextlib import suppress
+from typing import NoReturn
+
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from speculapro.errors import UserError
@@ -9,6 +12,8 @@ from speculapro.kafka.pacing import Pacer
 from speculapro.settings import Settings
 
 Headers = list[tuple[str, str | bytes | None]]
+# What `poll` and `flush` raise after a fatal error. The client loses its own exception if it also logs.
+FATAL_ERRORS = (KafkaException, SystemError)
 
 
 class DeliveryFailed(UserError):
@@ -33,6 +38,21 @@ def producer_config(settings: Settings, timeout_s: float = 30.0) -> dict[str, ob
     }
 
 
+def is_fatal(error: Exception) -> bool:
+    """Whether the producer that raised this will refuse everything from now on."""
+    if isinstance(error, KafkaException):
+        return bool(error.args[0].fatal() or error.args[0].code() == KafkaError._FATAL)
+    return isinstance(error, SystemError)
+
+
+def abandon(producer: Producer) -> None:
+    """After a fatal error: report every record that it still holds as failed."""
+    with suppress(*FATAL_ERRORS):
+        producer.purge()
+    with suppress(*FATAL_ERRORS):
+        producer.flush(1)
+
+
 class Publisher:
     """Sends to the records' topic, or another. Every method may block."""
 
@@ -43,7 +63,8 @@ class Publisher:
         self._failed = 0
         self._reason = ""
         config = producer_config(settings, timeout_s)
-        self._producer = Producer(config | {"delivery.report.only.error": True, "on_delivery": self._note})
+        self._config = config | {"delivery.report.only.error": True, "on_delivery": self._note}
+        self._producer = Producer(self._config)
         paced = self._topic.name == settings.topic and admin.cluster().is_builtin
         self._pacer = Pacer(settings, admin, self._topic) if paced else None
 
@@ -52,20 +73,31 @@ class Publisher:
         if self._pacer and self._pacer.is_due(key or b"", len(value or b"")):
             self.flush()
             self._pacer.wait_for_room()
-        while True:
-            try:
-                return self._producer.produce(self._topic.name, value, key, headers=headers or [])
-            except BufferError:
-                self._producer.poll(0.05)
-                self._raise_failures()
-            except KafkaException as error:
-                raise DeliveryFailed(f"Kafka refused a record: {error.args[0].str()}") from None
+        try:
+            while True:
+                try:
+                    return self._producer.produce(self._topic.name, value, key, headers=headers or [])
+                except BufferError:
+                    self._producer.poll(0.05)
+                    self._raise_failures()
+        except FATAL_ERRORS as error:
+            self._refused(error)
 
     def flush(self) -> None:
         """Wait until Kafka has everything published so far."""
-        if unsent := self._producer.flush(self._timeout_s + 5):
-            self._failed, self._reason = self._failed + unsent, "timed out"
+        try:
+            if unsent := self._producer.flush(self._timeout_s + 5):
+                self._failed, self._reason = self._failed + unsent, "timed out"
+        except FATAL_ERRORS as error:
+            self._refused(error)
         self._raise_failures()
+
+    def _refused(self, error: Exception) -> NoReturn:
+        if is_fatal(error):
+            abandon(self._producer)
+            self._producer, self._failed = Producer(self._config), 0
+        reason = error.args[0].str() if isinstance(error, KafkaException) else self._reason or "a fatal error"
+        raise DeliveryFailed(f"Kafka refused a record: {reason}") from None
 
     def _note(self, error: KafkaError | None, message: Message) -> None:
         if error is not None:

@@ -11,6 +11,7 @@ from speculapro.kafka.config import consumer_config
 from speculapro.kafka.producer import DeliveryFailed, Publisher, message_key, producer_config
 from speculapro.servers.kafka import start_builtin_kafka
 from speculapro.settings import from_mapping
+from tests.kafka.fatal import FallibleBroker
 
 TOPIC = "sp.txn.ingested"
 
@@ -46,6 +47,19 @@ def test_an_unconfirmed_record_fails_the_flush_and_a_dead_broker_is_named(broker
         publisher.flush()
     with pytest.raises(KafkaUnavailable, match=broker.brokers):
         Publisher(settings, timeout_s=0.3)
+
+
+def test_a_publisher_works_again_after_a_fatal_error():
+    with closing(FallibleBroker(TOPIC)) as broker:
+        settings = from_mapping(broker.env)
+        publisher = Publisher(settings)
+        broker.lose_sequence()
+        publisher.publish(b"k", b"lost")
+        with pytest.raises(DeliveryFailed):
+            publisher.flush()
+        publisher.publish(b"k", b"sent again")
+        publisher.flush()
+        assert Admin(settings).end_offsets(TOPIC, [0]) == {0: 1}
 
 
 def test_the_builtin_broker_is_never_overrun(broker, monkeypatch):
