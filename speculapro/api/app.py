@@ -11,9 +11,10 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from speculapro.api import openapi, waiting
-from speculapro.api.answers import MAX_BODY_BYTES, Cause, Refusal, unauthorised
+from speculapro.api.answers import MAX_BODY_BYTES, Cause, Refusal, too_large, unauthorised
 from speculapro.api.backend import OUTAGES, Backend, unavailable
 from speculapro.api.bodies import Checked, MissingRate, Route, read_body
+from speculapro.api.compression import inflate
 from speculapro.api.decisions import Decisions
 from speculapro.api.intake import STEP_LIMIT_S, accept
 from speculapro.telemetry import log
@@ -33,7 +34,11 @@ class Api:
             backend.metrics.add(DEGRADED, 0, reason)
 
     def application(self) -> web.Application:
-        app = web.Application(client_max_size=MAX_BODY_BYTES, middlewares=[self._observed])
+        app = web.Application(
+            client_max_size=MAX_BODY_BYTES,
+            middlewares=[self._observed],
+            handler_args={"auto_decompress": False},
+        )
         app.router.add_post("/v1/transactions", partial(self._take, "transactions"))
         app.router.add_post("/v1/events", partial(self._take, "events"))
         app.router.add_post("/v1/decisions", self._decide)
@@ -61,7 +66,7 @@ class Api:
         if isinstance(error, Refusal):
             return error
         if isinstance(error, web.HTTPRequestEntityTooLarge):
-            return Refusal(413, "too_large", f"the body is over {MAX_BODY_BYTES >> 20} MiB; send it in parts")
+            return too_large()
         if isinstance(error, web.HTTPException):
             code = error.reason.lower().replace(" ", "_")
             return Refusal(error.status, code, "GET /openapi.json lists the routes")
@@ -96,22 +101,30 @@ class Api:
         )
 
     async def _read(self, caller: Caller, route: Route, body: bytes, deadline: float) -> list[Checked]:
-        backend, name = self._backend, caller.workspace_name
-        read = partial(read_body, body, route, backend.prepared[name].normaliser)
+        backend = self._backend
+
+        def read() -> list[Checked]:
+            loaded = backend.workspaces[caller]
+            return read_body(body, route, loaded.normaliser, loaded.rates, backend.settings.partition_by)
+
         try:
-            return read(backend.rates[name], backend.settings.partition_by)
+            return read()
         except MissingRate:
             with suppress(*OUTAGES):
                 await waiting.finish_by(backend.catch_up(caller), deadline)
-            return read(backend.rates[name], backend.settings.partition_by)
+            return read()
 
 
 async def _body(request: web.Request) -> bytes:
     try:
         async with asyncio.timeout(_BODY_LIMIT_S):
-            return await request.read()
+            body = await request.read()
     except (TimeoutError, ConnectionError, web.RequestPayloadError):
-        raise Refusal(400, "invalid_body", "the body was cut off, too slow, or badly compressed") from None
+        raise Refusal(400, "invalid_body", "the body was cut off, or too slow") from None
+    encoding = request.headers.get("Content-Encoding", "").lower()
+    if encoding in ("br", "zstd"):
+        raise Refusal(400, "invalid_body", f"{encoding} is not supported; use gzip")
+    return await asyncio.to_thread(inflate, body, encoding) if encoding in ("gzip", "deflate") else body
 
 
 async def _constant(body: object, request: web.Request) -> web.Response:

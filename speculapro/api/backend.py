@@ -11,28 +11,30 @@ import psycopg
 
 from speculapro.api.answers import Cause, Refusal, unauthorised
 from speculapro.api.outbox import Outbox
-from speculapro.db.connect import Connection, Pool, use_workspace
+from speculapro.api.workspaces import Workspaces
+from speculapro.db.connect import Connection, Pool, borrow, use_workspace
 from speculapro.db.sql import load_queries
 from speculapro.features.connection import REDIS_ERRORS
 from speculapro.features.connection import Connection as Redis
 from speculapro.features.readings import Reading
 from speculapro.features.store import FeatureStore, LeaseExpired
 from speculapro.records.model import Record, Workspace
-from speculapro.records.rates import Rates
+from speculapro.records.party import Parties
 from speculapro.settings import Settings
 from speculapro.stream.presence import Presence
-from speculapro.stream.setups import Prepared, Setups
+from speculapro.stream.rollback import require_caught_up
+from speculapro.stream.setups import Prepared
 from speculapro.telemetry import log
 from speculapro.telemetry.metrics import DEGRADED, STORE_EMPTIED, Metrics
-from speculapro.workspaces import keys, registry
+from speculapro.workspaces import keys
 from speculapro.workspaces.keys import Caller
-from speculapro.workspaces.parties import PartyCache
-from speculapro.workspaces.rates import load_rates
+from speculapro.workspaces.parties import Imports, PartyCache, look_up
 
 SQL = load_queries(__file__)
 OUTAGES = (psycopg.Error, TimeoutError, LeaseExpired, *REDIS_ERRORS)
 _RENEW_LEASE_S = 5.0
 _INTACT_FOR_S = 0.25
+_CAUGHT_UP_FOR_S = 0.25
 
 
 class Backend:
@@ -42,54 +44,62 @@ class Backend:
         self.settings = settings
         self.metrics = metrics
         self.outbox = outbox
-        self.parties = PartyCache()
-        self.prepared: dict[str, Prepared] = {}  # by name, for each workspace that has a key
-        self.rates: dict[str, Rates] = {}
+        self.workspaces = Workspaces(settings.hash_key)
+        self._parties = PartyCache()
         self._pool = pool
         self._redis = redis
         self.store = FeatureStore(redis, settings.replay_ttl_s)
         self._presence = Presence(self.store)
-        self._setups = Setups(settings.hash_key)
         self._callers: dict[bytes, Caller] = {}
-        self._revisions: dict[str, int] = {}
         self._admitted: WeakKeyDictionary[Connection, UUID] = WeakKeyDictionary()
         self._loading_keys = asyncio.Lock()
         self._keys_loaded_at = 0.0
         self._lease, self._lease_taken_at = 0, float("-inf")
         self._intact_until: dict[Workspace, float] = {}
+        self._caught_up_epoch, self._caught_up_until = redis.epoch, 0.0
         self._throttle = log.Throttle()
 
     async def refresh(self) -> None:
-        """Keeps loading and compiling out of the requests' time. Raises if a server is down."""
+        """Keeps loading out of the requests' time. Raises if a server is down."""
         try:
             await self._load_keys()
-            async with self._pool.connection() as conn:
-                for name in {caller.workspace_name for caller in self._callers.values()}:
-                    await self.reload(conn, name)
+            async with borrow(self._pool) as conn:
+                await self.workspaces.refresh(
+                    conn, {caller.workspace_name for caller in self._callers.values()}
+                )
         except psycopg.OperationalError:
             await self._pool.check()  # its other connections are probably dead too
             raise
         await self._redis.ping()
         await self._redis.confirm_primary()
+        await self.outbox.check()
 
-    async def reload(self, conn: Connection, name: str) -> Prepared:
-        """The workspace's setup and rates as they are now."""
-        found = await registry.find_with_revision(conn, name)
-        if found and found[1] != self._revisions.get(name):
-            self._setups.forget(name)
-            if prepared := await self._setups.get(conn, name):
-                rates = await load_rates(conn, prepared.workspace)
-                self.prepared[name], self.rates[name], self._revisions[name] = prepared, rates, found[1]
-        return self.prepared[name]
+    async def check_caught_up(self) -> None:
+        """Raises while Redis lacks its last writes. What is counted then would read too low for good."""
+        epoch, started_at = self._redis.epoch, time.monotonic()
+        try:
+            async with borrow(self._pool) as conn:
+                await require_caught_up(conn, self.store, self.outbox.topic_identity)
+        except REDIS_ERRORS:
+            self._caught_up_until = 0.0
+            raise
+        self._caught_up_epoch, self._caught_up_until = epoch, started_at + _CAUGHT_UP_FOR_S
+
+    async def prepare_next(self) -> bool:
+        """Compile one workspace's rules, if any are waiting for it."""
+        if loaded := self.workspaces.next_to_prepare():
+            async with borrow(self._pool) as conn:
+                await self.workspaces.prepare(conn, loaded)
+        return loaded is not None
 
     async def catch_up(self, caller: Caller) -> None:
         async with self.session(caller) as conn:
-            await self.reload(conn, caller.workspace_name)
+            await self.workspaces.reload(conn, caller.workspace_name)
 
     def known_caller(self, key: str) -> Caller | None:
         """From memory. `confirm` shows whether the key has been revoked since."""
         caller = self._callers.get(keys.digest_of(key))
-        return caller if caller and caller.workspace_name in self.prepared else None
+        return caller if caller and caller in self.workspaces else None
 
     async def authenticate(self, key: str) -> Caller:
         """For a key that may have been created a moment ago."""
@@ -99,26 +109,25 @@ class Backend:
         await self.catch_up(caller)
         return caller
 
-    async def confirm(self, conn: Connection, caller: Caller) -> Prepared:
+    async def confirm(self, conn: Connection, caller: Caller) -> Workspace:
         """Refuses a revoked key, and follows a rebuild."""
         row = await (await conn.execute(SQL["key_is_live"], [caller.digest])).fetchone()
         return await self.at_generation(conn, caller, row[0] if row else None)
 
-    async def at_generation(self, conn: Connection, caller: Caller, generation: int | None) -> Prepared:
+    async def at_generation(self, conn: Connection, caller: Caller, generation: int | None) -> Workspace:
         """No generation means that the key was not found live."""
         if generation is None:
             self._callers.pop(caller.digest, None)
             raise unauthorised()
-        prepared = self.prepared[caller.workspace_name]
-        if prepared.workspace.generation == generation:
-            return prepared
-        self._revisions.pop(caller.workspace_name, None)
-        return await self.reload(conn, caller.workspace_name)
+        loaded = self.workspaces[caller]
+        if loaded.workspace.generation != generation:
+            loaded = await self.workspaces.reload(conn, caller.workspace_name)
+        return loaded.workspace
 
     @asynccontextmanager
     async def session(self, caller: Caller) -> AsyncIterator[Connection]:
         """A connection on which row-level security admits only the caller's workspace."""
-        async with self._pool.connection() as conn:
+        async with borrow(self._pool) as conn:
             admitted = self._admitted.pop(conn, None)  # unknown, if what follows is cancelled
             if admitted is None:
                 await conn.execute(SQL["configure"])
@@ -127,19 +136,54 @@ class Backend:
             self._admitted[conn] = caller.workspace_id
             yield conn
 
-    async def count(self, prepared: Prepared, records: list[Record]) -> list[Reading | None]:
-        """The stream releases the records, once it has committed them."""
+    async def look_up(
+        self, caller: Caller, prepared: Prepared, records: list[Record], imports: Imports | None = None
+    ) -> Parties:
+        """Those that real-time rules read. The stream notes the sightings of the others."""
+        workspace, kinds = prepared.workspace, prepared.evaluator.realtime_party_kinds
+        if not kinds:
+            return Parties()
+        async with self.session(caller) as conn:
+            return await look_up(conn, workspace, records, self._parties, kinds=kinds, imports=imports)
+
+    async def read(
+        self, caller: Caller, records: list[Record], *, count: bool
+    ) -> tuple[Prepared, list[Reading | None], bool]:
+        """The rules, each record's reading, and whether the tallies are whole.
+
+        Count only what Kafka has: the stream releases the records, once it has committed them.
+        """
+        while True:  # more than once only if a rebuild has just switched
+            if (prepared := self.workspaces.at_hand(caller)) is None:
+                async with self.session(caller) as conn:
+                    prepared = await self.workspaces.prepared(conn, caller)
+            plan, lease = prepared.evaluator.plan, await self._fresh_lease()
+            if self._redis.epoch != self._caught_up_epoch or time.monotonic() > self._caught_up_until:
+                await self.check_caught_up()
+            if count:
+                readings = await self.store.apply(plan, records, lease, settle_later=True)
+            else:
+                readings = await self.store.preview(plan, records)
+            if await self._is_intact(caller, prepared.workspace, readings):
+                return prepared, readings, True
+            # A rebuild deletes the tallies that it replaces, which looks like their loss.
+            async with self.session(caller) as conn:
+                await self.confirm(conn, caller)
+            if self.workspaces.at_hand(caller) is prepared:
+                return prepared, readings, False
+
+    async def _fresh_lease(self) -> int:
         if (now := time.monotonic()) > self._lease_taken_at + _RENEW_LEASE_S:
             self._lease, self._lease_taken_at = await self.store.lease(), now
-        return await self.store.apply(prepared.evaluator.plan, records, self._lease, settle_later=True)
+        return self._lease
 
-    async def is_intact(self, conn: Connection, workspace: Workspace, readings: list[Reading | None]) -> bool:
-        """Whether these readings came from whole tallies."""
+    async def _is_intact(self, caller: Caller, workspace: Workspace, readings: list[Reading | None]) -> bool:
         # In an emptied Redis every customer looks new, so a known one needs no check of its own.
         all_known = all(reading and reading.signals.has_previous_txn for reading in readings)
         if all_known and time.monotonic() < self._intact_until.get(workspace, 0.0):
             return True
-        intact = await self._presence.is_intact(conn, workspace)
+        async with self.session(caller) as conn:
+            intact = await self._presence.is_intact(conn, workspace)
         self._intact_until[workspace] = time.monotonic() + _INTACT_FOR_S if intact else 0.0
         self.metrics.set(STORE_EMPTIED, not intact, workspace.name)
         return intact
@@ -159,7 +203,7 @@ class Backend:
         async with self._loading_keys:
             if self._keys_loaded_at < asked_at:
                 started_at = time.monotonic()
-                async with self._pool.connection() as conn:
+                async with borrow(self._pool) as conn:
                     self._callers = await keys.live_keys(conn)
                 self._keys_loaded_at = started_at
 

@@ -4,8 +4,10 @@ from speculapro.api import waiting
 from speculapro.api.answers import Duplicate, Receipt
 from speculapro.api.backend import OUTAGES, Backend, cause_of, unavailable
 from speculapro.api.bodies import Checked
-from speculapro.db.stored import Identity, content_digest, find_ids
+from speculapro.api.workspaces import NotLoaded
+from speculapro.db.stored import find_ids
 from speculapro.errors import UserError
+from speculapro.records.identity import Digest, Identity, Match, compare, digest_of, identity_of
 from speculapro.records.model import Record
 from speculapro.workspaces.keys import Caller
 
@@ -14,7 +16,7 @@ STEP_LIMIT_S = 5.0
 
 async def accept(backend: Backend, caller: Caller, sent: list[Checked]) -> Receipt:
     # Without PostgreSQL a stored record could be counted again, so its failure refuses the request.
-    stored = await waiting.finish_by(_stored_contents(backend, caller, sent), waiting.now() + STEP_LIMIT_S)
+    stored = await waiting.finish_by(_stored_digests(backend, caller, sent), waiting.now() + STEP_LIMIT_S)
     new, duplicates = _sift(sent, stored)
     messages = [each.message for each in new]
     try:
@@ -30,21 +32,21 @@ async def accept(backend: Backend, caller: Caller, sent: list[Checked]) -> Recei
     return Receipt(len(new), len(duplicates), duplicates, degraded=not applied)
 
 
-async def _stored_contents(backend: Backend, caller: Caller, sent: list[Checked]) -> dict[Identity, int]:
+async def _stored_digests(backend: Backend, caller: Caller, sent: list[Checked]) -> dict[Identity, Digest]:
     async with backend.session(caller) as conn:
-        prepared = await backend.confirm(conn, caller)
-        known = await find_ids(conn, prepared.workspace, (each.record for each in sent))
-    return {identity: first.content for identity, first in known.items()}
+        workspace = await backend.confirm(conn, caller)
+        known = await find_ids(conn, workspace, [each.record for each in sent])
+    return {identity: first.digest for identity, first in known.items()}
 
 
-def _sift(sent: list[Checked], contents: dict[Identity, int]) -> tuple[list[Checked], list[Duplicate]]:
+def _sift(sent: list[Checked], firsts: dict[Identity, Digest]) -> tuple[list[Checked], list[Duplicate]]:
     new, duplicates = [], []
     for index, each in enumerate(sent):
-        identity, content = (each.record.external_id, each.record.direction), content_digest(each.record)
-        if identity in contents:
-            duplicates.append(Duplicate(index, *identity, differs=content != contents[identity]))
+        identity, digest = identity_of(each.record), digest_of(each.record)
+        if first := firsts.get(identity):
+            duplicates.append(Duplicate(index, *identity, differs=compare(first, digest) is Match.CONFLICT))
         else:
-            contents[identity] = content
+            firsts[identity] = digest
             new.append(each)
     return new, duplicates
 
@@ -53,7 +55,7 @@ async def _try_to_apply(backend: Backend, caller: Caller, events: list[Record]) 
     """Kafka has them already, so the stream applies any that this does not."""
     try:
         await waiting.finish_by(_apply(backend, caller, events), waiting.now() + STEP_LIMIT_S)
-    except OUTAGES as error:
+    except (*OUTAGES, NotLoaded) as error:
         backend.note_degraded(caller, cause_of(error), error)
         return False
     return True
@@ -62,5 +64,5 @@ async def _try_to_apply(backend: Backend, caller: Caller, events: list[Record]) 
 async def _apply(backend: Backend, caller: Caller, events: list[Record]) -> None:
     # The stream may have counted them by now, but remembers that for longer than this can take.
     async with backend.session(caller) as conn:
-        prepared = await backend.confirm(conn, caller)
-        await backend.is_intact(conn, prepared.workspace, await backend.count(prepared, events))
+        await backend.confirm(conn, caller)
+    await backend.read(caller, events, count=True)

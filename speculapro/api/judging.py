@@ -1,168 +1,93 @@
-"""Counts payments and runs the real-time rules. Those that arrive together share their round trips."""
+"""Reads payments' features and runs the real-time rules."""
 
 import asyncio
-from collections import defaultdict
-from functools import partial
-from typing import NamedTuple
+import time
+from collections import deque
+from uuid import UUID
 
-import msgspec
-
+from speculapro.alerts.deferred import defer_hits
 from speculapro.api import waiting
-from speculapro.api.answers import Decision, Fault, Refusal, decision_from
+from speculapro.api.answers import decision_from
 from speculapro.api.backend import Backend
-from speculapro.db.connect import Connection
-from speculapro.db.sql import as_json, load_queries
-from speculapro.db.stored import Identity, content_digest
-from speculapro.evaluation.evaluator import Outcome
-from speculapro.features.store import LEASE_S
-from speculapro.records.model import Record
+from speculapro.api.batching import Pending
+from speculapro.api.payment import Payment, conflict, duplicate
+from speculapro.features.readings import Reading
+from speculapro.records.party import Parties
 from speculapro.stream.setups import Prepared
 from speculapro.telemetry.metrics import RULE_ERRORS
 from speculapro.workspaces.keys import Caller
-from speculapro.workspaces.parties import Imports, look_up
 
-SQL = load_queries(__file__)
-# A key's batches go one at a time, so that more payments share each trip. One that stalls may be overtaken.
-_STALLED_S = 0.025
-_BATCHES_AT_ONCE = 2
-_MAX_BATCH = 200
-_decode_decision = msgspec.json.Decoder(Decision).decode
-
-
-class Past(NamedTuple):
-    """What PostgreSQL knows of a payment's identity."""
-
-    content: int | None = None
-    stored_received_ms: int | None = None
-    answer: str | None = None
-
-
-class Payment:
-    def __init__(self, record: Record, deadline: float) -> None:
-        self.record = record
-        self.identity: Identity = (record.external_id, record.direction)
-        self.deadline = deadline
-        self.past = Past()
-        # An exception is a result like any other, since nobody may be waiting for it any more.
-        self.verdict: asyncio.Future[Decision | Exception] = asyncio.get_running_loop().create_future()
+_TURN_S = 0.01  # after which one workspace's rules leave the event loop to the others for as long
 
 
 class Judge:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._queues: dict[Caller, list[Payment]] = defaultdict(list)
-        self._in_flight: dict[Caller, int] = defaultdict(int)
-        self._stall_timers: dict[Caller, asyncio.TimerHandle] = {}
+        self._next_turn: dict[UUID, float] = {}
 
-    def submit(self, caller: Caller, payment: Payment) -> None:
-        """Its `verdict` follows, unless its deadline comes first."""
-        self._queues[caller].append(payment)
-        self._start_batch(caller)
-
-    def _start_batch(self, caller: Caller) -> None:
-        if caller in self._stall_timers or self._in_flight[caller] >= _BATCHES_AT_ONCE:
-            return
-        now, batch, later = waiting.now(), dict[Identity, Payment](), []
-        for payment in self._queues.pop(caller, []):
-            if payment.deadline <= now:
-                continue  # it has had the fall-back, and the stream will count it
-            if payment.identity in batch or len(batch) == _MAX_BATCH:
-                later.append(payment)
-            else:
-                batch[payment.identity] = payment
-        if batch:
-            self._queues[caller], payments = later, list(batch.values())
-            self._in_flight[caller] += 1
-            self._stall_timers[caller] = asyncio.get_running_loop().call_later(
-                _STALLED_S, self._move_on, caller
-            )
-            task = waiting.start(self._judge(caller, payments), payments[-1].deadline)
-            task.add_done_callback(partial(self._end_batch, caller, payments, self._stall_timers[caller]))
-
-    def _end_batch(
-        self, caller: Caller, payments: list[Payment], timer: asyncio.TimerHandle, task: asyncio.Task[None]
-    ) -> None:
-        if not task.cancelled() and isinstance(error := task.exception(), Exception):
-            for payment in _open(payments):
-                payment.verdict.set_result(error)
-        self._in_flight[caller] -= 1
-        if self._stall_timers.get(caller) is timer:  # unless this batch has been overtaken
-            self._stall_timers.pop(caller).cancel()
-        self._start_batch(caller)
-
-    def _move_on(self, caller: Caller) -> None:
-        del self._stall_timers[caller]
-        self._start_batch(caller)
-
-    async def _judge(self, caller: Caller, payments: list[Payment]) -> None:
-        async with self._backend.session(caller) as conn:
-            while payments := _open(payments):  # more than once only if a rebuild has just switched
-                prepared, imports = await self._recall(conn, caller, payments)
-                if new := _open(payments):
-                    await self._evaluate(conn, caller, prepared, imports, new)
-
-    async def _recall(
-        self, conn: Connection, caller: Caller, payments: list[Payment]
-    ) -> tuple[Prepared, Imports]:
-        """Settles the payments that must not be counted."""
-        identities = as_json([payment.identity for payment in payments])
-        params = {"workspace": caller.workspace_id, "digest": caller.digest, "identities": identities}
-        rows = await (await conn.execute(SQL["recall"], params)).fetchall()
-        prepared = await self._backend.at_generation(conn, caller, rows[0][0] if rows else None)
-        # Only while Redis is sure to remember a stored record can it be read without counting again.
-        remembered_ms = (self._backend.settings.replay_ttl_s - LEASE_S) * 1000
-        for payment, row in zip(payments, rows, strict=True):
-            content, stored_ms, answer = payment.past = Past(*row[3:])
-            if content is not None and content != content_digest(payment.record):
-                payment.verdict.set_result(_conflict())
-            elif answer is not None:
-                payment.verdict.set_result(_decode_decision(answer))
-            elif stored_ms is not None and payment.record.received_ms > stored_ms + remembered_ms:
-                payment.verdict.set_result(_duplicate())
-        return prepared, Imports(*rows[0][1:3])
-
-    async def _evaluate(
-        self, conn: Connection, caller: Caller, prepared: Prepared, imports: Imports, payments: list[Payment]
-    ) -> None:
-        backend, workspace, records = self._backend, prepared.workspace, [each.record for each in payments]
-        kinds = prepared.evaluator.realtime_party_kinds  # the stream notes the sightings of the others
-        parties = await look_up(conn, workspace, records, backend.parties, kinds=kinds, imports=imports)
-        readings = await backend.count(prepared, records)
-        intact = await backend.is_intact(conn, workspace, readings)
-        # A rebuild deletes the tallies that it replaces, which looks like their loss.
-        if not intact and (await backend.confirm(conn, caller)).workspace != workspace:
-            return
+    async def judge(self, caller: Caller, batch: Pending, *, confirmed: bool) -> None:
+        """Only payments that Kafka has confirmed leave anything behind: their counts, and their hits."""
+        backend, payments = self._backend, list(batch)
+        records = [payment.record for payment in payments]
+        prepared, readings, intact = await backend.read(caller, records, count=confirmed)
+        due: deque[tuple[Payment, Reading, Parties]] = deque()
         for payment, reading in zip(payments, readings, strict=True):
-            if reading is None:
-                [differs] = await backend.store.conflicts(workspace, [payment.record])
-                payment.verdict.set_result(_conflict() if differs else _duplicate())
-                continue
-            outcome = prepared.evaluator.evaluate([payment.record], [reading], parties, realtime_only=True)
-            self._note_errors(caller, outcome)
-            decision = decision_from(payment.record.external_id, outcome.hits)
-            if not intact:
-                decision.degraded, decision.degraded_reason = True, "tallies_lost"
-                remedy = f"Redis was emptied; run `speculapro rebuild -w {workspace.name}`"
-                backend.note_degraded(caller, "tallies_lost", remedy)
-            payment.verdict.set_result(decision)
+            if reading is None:  # another worker or the stream has taken its ID since the screening
+                [differs] = await backend.store.conflicts(prepared.workspace, [payment.record])
+                batch.settle(payment, conflict() if differs else duplicate())
+            elif payment.parties and payment.party_kinds == prepared.evaluator.realtime_party_kinds:
+                due.append((payment, reading, await payment.parties))
+            else:  # the rules have just changed
+                due.append((payment, reading, await backend.look_up(caller, prepared, [payment.record])))
+        while due:
+            while (pause_s := self._next_turn.get(caller.workspace_id, 0.0) - time.monotonic()) > 0:
+                await asyncio.sleep(pause_s)
+            started, alerting = time.monotonic(), []
+            while due and time.monotonic() < started + _TURN_S:
+                payment, reading, parties = due.popleft()
+                if payment.deadline > waiting.now():
+                    self._evaluate(caller, prepared, payment, reading, parties, intact)
+                    if confirmed and any(hit.raises_alert for hit in payment.unsaved_hits):
+                        alerting.append(payment)
+                    else:
+                        batch.settle(payment, payment.decision)
+            if (busy_s := time.monotonic() - started) >= _TURN_S:
+                self._next_turn[caller.workspace_id] = time.monotonic() + busy_s
+            if alerting:
+                await self._keep_hits(caller, prepared, batch, alerting)
 
-    def _note_errors(self, caller: Caller, outcome: Outcome) -> None:
+    def _evaluate(
+        self,
+        caller: Caller,
+        prepared: Prepared,
+        payment: Payment,
+        reading: Reading,
+        parties: Parties,
+        intact: bool,
+    ) -> None:
+        backend, name = self._backend, caller.workspace_name
+        outcome = prepared.evaluator.evaluate([payment.record], [reading], parties, realtime_only=True)
+        decision = payment.decision = decision_from(payment.record.external_id, outcome)
+        payment.unsaved_hits = outcome.hits
         for error in outcome.errors:
-            self._backend.metrics.add(RULE_ERRORS, error.count, caller.workspace_name, error.rule)
-            self._backend.warn(caller, "api: rule error", error.rule, rule=error.rule, err=error.message)
+            backend.metrics.add(RULE_ERRORS, error.count, name, error.rule)
+            backend.warn(caller, "api: rule error", error.rule, rule=error.rule, err=error.message)
+        if not intact:
+            decision.degraded, decision.degraded_reason = True, "tallies_lost"
+            remedy = f"Redis was emptied; run `speculapro rebuild -w {name}`"
+            backend.note_degraded(caller, "tallies_lost", remedy)
+        if failed := next((error for error in outcome.errors if error.falls_back), None):
+            payment.decision = decision.at_least(backend.settings.decision_fallback, "rule_error")
+            backend.note_degraded(caller, "rule_error", f"{failed.rule}: {failed.message}")
 
-
-def _open(payments: list[Payment]) -> list[Payment]:
-    return [payment for payment in payments if not payment.verdict.done()]
-
-
-def _conflict() -> Refusal:
-    return _taken("conflict", "was used for a payment with other details")
-
-
-def _duplicate() -> Refusal:
-    return _taken("duplicate", "is already counted, as history or too long ago to decide on")
-
-
-def _taken(code: str, reason: str) -> Refusal:
-    return Refusal(409, code, f"external_id: {reason}", faults=[Fault(reason, "external_id")])
+    async def _keep_hits(
+        self, caller: Caller, prepared: Prepared, batch: Pending, payments: list[Payment]
+    ) -> None:
+        """Before the answer: the rule may be gone by the time that the stream reads the payment."""
+        async with self._backend.session(caller) as conn:
+            await defer_hits(
+                conn, prepared.workspace, [hit for each in payments for hit in each.unsaved_hits]
+            )
+        for payment in payments:
+            payment.unsaved_hits = []
+            batch.settle(payment, payment.decision)

@@ -1,7 +1,10 @@
 """The API role. Its workers share one port."""
 
 import asyncio
+import time
+from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
+from typing import Any
 
 from aiohttp import web
 
@@ -21,6 +24,10 @@ from speculapro.telemetry.worker import Worker
 _CONNECTIONS = 4
 _REFRESH_EVERY_S = 1.0
 _REFRESH_LIMIT_S = 30.0
+_PREPARE_AT_START_S = 15.0  # the other workspaces' rules are compiled while the worker answers
+_PREPARE_EVERY_S = 0.1
+_CHECK_EVERY_S = 0.1
+_FOLLOW_TOPIC_EVERY_S = 10.0
 _SAVE_EVERY_S = 0.1
 _SAVE_LIMIT_S = 5.0
 
@@ -37,7 +44,14 @@ async def run(settings: Settings, worker: Worker) -> None:
         await _listen(settings, Api(backend, decisions), stack)
         log.info("api started", api_worker=worker.index, addr="{}:{}".format(*settings.api_addr))
         worker.ready()
-        for chore in (_keep_fresh(backend, worker), _keep_saving(decisions), _keep_settling(backend)):
+        for chore in (
+            _keep_fresh(backend, worker),
+            _keep_preparing(backend),
+            _keep_saving(decisions),
+            _repeat(backend.store.settle, _SAVE_EVERY_S),  # the stream settles the same rows
+            _repeat(backend.check_caught_up, _CHECK_EVERY_S),  # so that no decision has to
+            _repeat(backend.outbox.follow_topic, _FOLLOW_TOPIC_EVERY_S),
+        ):
             stack.callback(asyncio.create_task(chore).cancel)
         while not worker.stopping.is_set():
             await worker.sleep(0.25)
@@ -56,6 +70,9 @@ async def _open_backend(settings: Settings, worker: Worker, stack: AsyncExitStac
     stack.callback(outbox.close)
     backend = Backend(settings, worker.metrics, pool, redis, outbox)
     await backend.refresh()
+    until = time.monotonic() + _PREPARE_AT_START_S
+    while time.monotonic() < until and not worker.stopping.is_set() and await backend.prepare_next():
+        worker.beat()
     return backend
 
 
@@ -76,6 +93,7 @@ async def _keep_fresh(backend: Backend, worker: Worker) -> None:
         await asyncio.sleep(_REFRESH_EVERY_S)
         try:
             await waiting.finish_by(backend.refresh(), waiting.now() + _REFRESH_LIMIT_S)
+            await waiting.finish_by(backend.check_caught_up(), waiting.now() + _REFRESH_LIMIT_S)
         except Exception as error:
             worker.ready(False)
             if throttle.allows("trouble"):
@@ -84,22 +102,31 @@ async def _keep_fresh(backend: Backend, worker: Worker) -> None:
             worker.ready()
 
 
+async def _keep_preparing(backend: Backend) -> None:
+    while True:
+        started_s, pause_s = time.thread_time(), _PREPARE_EVERY_S
+        with suppress(*OUTAGES):  # `_keep_fresh` reports those
+            if await waiting.finish_by(backend.prepare_next(), waiting.now() + _REFRESH_LIMIT_S):
+                pause_s = min(1.0, 2 * (time.thread_time() - started_s))  # most of the time is the requests'
+        await asyncio.sleep(pause_s)
+
+
 async def _keep_saving(decisions: Decisions) -> None:
     while True:
         await asyncio.sleep(_SAVE_EVERY_S if await _save(decisions) else _SAVE_LIMIT_S)
 
 
-async def _keep_settling(backend: Backend) -> None:
+async def _repeat(chore: Callable[[], Coroutine[Any, Any, None]], every_s: float) -> None:
     while True:
-        await asyncio.sleep(_SAVE_EVERY_S)
-        with suppress(*OUTAGES):  # `_keep_fresh` reports those, and the stream settles the same rows
-            await backend.store.settle()
+        await asyncio.sleep(every_s)
+        with suppress(*OUTAGES, UserError):  # `_keep_fresh` reports those
+            await waiting.finish_by(chore(), waiting.now() + _REFRESH_LIMIT_S)
 
 
 async def _save(decisions: Decisions) -> bool:
     try:
         await waiting.finish_by(decisions.save(), waiting.now() + _SAVE_LIMIT_S)
-    except OUTAGES as error:
+    except Exception as error:
         log.warn("api: decisions are not saved yet", err=error)
         return False
     return True

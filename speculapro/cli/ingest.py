@@ -55,7 +55,9 @@ def command(
     settings = load(env_file)
     workspace, rates = run(_look_up(settings.db_url, workspace_name))
     with intake:
-        rows = intake.rows(workspace, rates, settings.hash_key, messages=True, history=history)
+        rows = intake.rows(
+            workspace, rates, settings.hash_key, messages=True, sources=bool(rejects), history=history
+        )
         if dry_run:
             intake.dry_run(rows, workspace, output_format)
         else:
@@ -63,7 +65,7 @@ def command(
                 intake.counted(in_time_order(rows), "sending") if history or sort else _noting_disorder(rows)
             )
             first = list(islice(rows, 1))  # any sorting is done here, before a connection is left waiting
-            sender = Sender(settings, workspace)
+            sender = Sender(settings, workspace, intake.take_back)
             run(_send(sender, chain(first, rows)))
             counts = {"sent": sender.sent, "duplicates": sender.already_stored + intake.repeated}
             summary = {**counts, "rejected": intake.rejected, **intake.totals(workspace)}

@@ -89,6 +89,12 @@ class Intake(Watcher):
                         self.minor_by_direction[row.record.direction] += row.record.amount_minor
                         yield row
 
+    def take_back(self, row: list[Accepted], reason: str) -> None:
+        """Reject a row after all. `self.records` stays, as it measures the second pass."""
+        for each in row:
+            self.minor_by_direction[each.record.direction] -= each.record.amount_minor
+        self._reject(row[0].rejected(reason))
+
     def counted(self, rows: Iterable[Accepted], verb: str) -> Iterator[Accepted]:
         """Progress for a second pass, as after sorting."""
         for count, row in enumerate(rows):

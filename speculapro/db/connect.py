@@ -23,9 +23,10 @@ _DEFAULTS = {
     "keepalives_count": "3",
     "tcp_user_timeout": "25000",
 }
+_READ_ONLY = (b"default_transaction_read_only", b"in_hot_standby")
 
 
-def _conninfo(url: str) -> str:
+def _conninfo(url: str, **defaults: str) -> str:
     try:
         given = conninfo_to_dict(url)
     except psycopg.ProgrammingError:
@@ -33,7 +34,7 @@ def _conninfo(url: str) -> str:
         raise ConfigError(
             "config: a database URL is not like postgresql://user:password@host:5432/database"
         ) from None
-    return make_conninfo("", **{**_DEFAULTS, **given, "client_encoding": "UTF8"})
+    return make_conninfo("", **{**_DEFAULTS, **defaults, **given, "client_encoding": "UTF8"})
 
 
 async def _configure(conn: Connection) -> None:
@@ -51,11 +52,12 @@ async def connect(url: str) -> Connection:
 
 
 async def open_pool(url: str, max_size: int = 2, timeout_s: float = 5.0) -> Pool:
-    """A small pool. A dead connection fails its user once and is then replaced."""
+    """A small pool, for a writer. A dead connection fails its user once and is then replaced."""
+    conninfo = _conninfo(url, target_session_attrs="read-write")
     # A pool reports a bad login only as a timeout, so try one directly first.
-    await (await connect(url)).close()
+    await (await connect(conninfo)).close()
     pool: Pool = AsyncConnectionPool(
-        _conninfo(url),
+        conninfo,
         kwargs={"autocommit": True},
         configure=_configure,
         min_size=1,
@@ -67,6 +69,18 @@ async def open_pool(url: str, max_size: int = 2, timeout_s: float = 5.0) -> Pool
     )
     await pool.open(wait=True)
     return pool
+
+
+@asynccontextmanager
+async def borrow(pool: Pool) -> AsyncIterator[Connection]:
+    """One of the pool's. A demoted server keeps its sockets, and the pool would keep them for an hour."""
+    async with pool.connection() as conn:
+        try:
+            yield conn
+        finally:
+            # The server reports these with its replies, so looking costs no trip.
+            if not conn.closed and b"on" in map(conn.pgconn.parameter_status, _READ_ONLY):
+                await conn.close()
 
 
 async def require_system_role(conn: Connection) -> None:

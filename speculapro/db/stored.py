@@ -1,23 +1,21 @@
 """Reads the records that the persister has stored."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 from uuid import uuid4
 
 import msgspec
-from xxhash import xxh3_64_intdigest
 
 from speculapro.db.connect import Connection, workspace_transaction
 from speculapro.db.sql import as_json, load_queries
+from speculapro.records.identity import Digest, Identity, digest_of, identity_of
 from speculapro.records.model import Counterparty, Record, Workspace
 
 SQL = load_queries(__file__)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
 _PAGE_ROWS = 2000
-
-Identity = tuple[str, str]  # external ID and direction
 
 
 class Place(msgspec.Struct, frozen=True, gc=False):
@@ -36,31 +34,41 @@ class Stored(msgspec.Struct, gc=False):
 class Known(NamedTuple):
     """What is remembered of a stored identity, also once its month has been dropped."""
 
-    content: int
+    digest: Digest
     received_ms: int
 
 
-def content_digest(record: Record) -> int:
-    """Differs when a record comes again with another amount or party. Stored, so it must never change."""
-    other = record.counterparty.fingerprint if record.counterparty else ""
-    amount = record.original_amount.normalize()
-    text = f"{amount!s}\0{record.currency}\0{record.customer}\0{record.account}\0{other}"
-    return xxh3_64_intdigest(text.encode()) >> 1
-
-
 async def find_ids(
-    conn: Connection, workspace: Workspace, records: Iterable[Record]
+    conn: Connection, workspace: Workspace, records: Sequence[Record]
 ) -> dict[Identity, Known]:
     """The caller has admitted the workspace's rows, or is the system role."""
     wanted = as_json([{"i": record.external_id, "d": record.direction} for record in records])
     cursor = await conn.execute(SQL["find_ids"], {"workspace": workspace.id, "wanted": wanted})
-    return {(row[0], row[1]): Known(row[2], row[3]) for row in await cursor.fetchall()}
+    known = {(row[0], row[1]): Known(Digest(*row[3:]), row[2]) for row in await cursor.fetchall()}
+    await complete_digests(conn, workspace, records, known)
+    return known
 
 
-async def stored_ids(conn: Connection, workspace: Workspace, records: Iterable[Record]) -> set[Identity]:
-    """The identities among these that are already stored."""
-    async with workspace_transaction(conn, workspace.id):
-        return set(await find_ids(conn, workspace, records))
+async def complete_digests(
+    conn: Connection, workspace: Workspace, records: Sequence[Record], known: dict[Identity, Known]
+) -> None:
+    """Digests that have only `content` get the rest from the stored record, unless its month was dropped."""
+    partial = {identity: first for identity, first in known.items() if first.digest.details is None}
+    if not partial:
+        return
+    times = [EPOCH + first.received_ms * MILLISECOND for first in partial.values()]
+    params = {
+        "workspace": workspace.id,
+        # Under another customer the record is not found, but then `content` already shows the conflict.
+        "customers": list({record.customer for record in records if identity_of(record) in partial}),
+        "ids": [external_id for external_id, _ in partial],
+        "earliest": min(times),
+        "latest": max(times),
+    }
+    query = SQL["by_id"].replace("{columns}", SQL["columns"])
+    for record in map(_record, await (await conn.execute(query, params, prepare=False)).fetchall()):
+        if (identity := identity_of(record)) in partial:
+            known[identity] = Known(digest_of(record), record.received_ms)
 
 
 async def stored_records(

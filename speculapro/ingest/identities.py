@@ -1,22 +1,22 @@
 """IDs for rows that have none, and notice of IDs that come twice."""
 
-import struct
 from hashlib import blake2b
 
 import msgspec
-from xxhash import xxh3_64_intdigest
 
 from speculapro.ingest.ledger import Ledger
+from speculapro.records.identity import Digest, Match, compare, digest_of
 from speculapro.records.model import Record
 from speculapro.records.money import EXACT
 from speculapro.records.wire import Unreadable, quoted
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
-_FIRST_SEEN = struct.Struct("QIQ")  # the payment's digest, its file and its line
+_pack = msgspec.msgpack.Encoder().encode
+_unpack = msgspec.msgpack.Decoder(tuple[Digest, int, int]).decode  # with the file's number and the line
 
 
-def _payment(record: Record) -> tuple[str, ...]:
-    """What makes a payment the one it is, however the file spells it. Its status and rate may change."""
+def _named_by(record: Record) -> tuple[str, ...]:
+    """With the time and the attributes, what an ID is derived from. Such IDs are stored, so this is fixed."""
     return (
         record.customer,
         record.account,
@@ -39,7 +39,7 @@ class DerivedIds:
         self._counts = Ledger()
 
     def next_id(self, record: Record) -> str:
-        content = _encode((record.occurred_ms, *_payment(record), record.attributes))
+        content = _encode((record.occurred_ms, *_named_by(record), record.attributes))
         digest = blake2b(content, digest_size=12).digest()
         # Time first: most files are in time order, and then the ledger only grows at its end.
         key = record.occurred_ms.to_bytes(6) + digest
@@ -59,21 +59,25 @@ class SeenIds:
         self._first = Ledger()
         self._files: dict[str, int] = {}
 
-    def is_repeat(self, record: Record, file: str, line: int) -> bool:
-        """Raises `Unreadable` if the ID came before on another payment."""
-        identity = f"{record.external_id}\0{record.direction}".encode()
-        # Not the time: a pending payment and its completion may carry different ones.
-        payment = xxh3_64_intdigest(_encode(_payment(record)))
-        first = self._first.get(identity)
-        if first is None:
-            file_number = self._files.setdefault(file, len(self._files))
-            self._first.put(identity, _FIRST_SEEN.pack(payment, file_number, line))
-            return False
-        first_payment, file_number, first_line = _FIRST_SEEN.unpack(first)
-        if first_payment != payment:
-            place = f"{list(self._files)[file_number]}:{first_line}"
-            raise Unreadable(f"{quoted(record.external_id)} is another payment's, at {place}", "external_id")
-        return True
+    def repeats(self, records: list[Record], file: str, line: int) -> list[bool]:
+        """For one row's records. If an ID was another payment's, raises `Unreadable` and notes none."""
+        new, repeats = [], []
+        for record in records:
+            key, digest = f"{record.external_id}\0{record.direction}".encode(), digest_of(record)
+            first = self._first.get(key)
+            repeats.append(first is not None)
+            if first is None:
+                new.append((key, digest))
+                continue
+            first_digest, file_number, first_line = _unpack(first)
+            if compare(first_digest, digest) is Match.CONFLICT:
+                place = f"{list(self._files)[file_number]}:{first_line}"
+                reason = f"{quoted(record.external_id)} is another payment's, at {place}"
+                raise Unreadable(reason, "external_id")
+        file_number = self._files.setdefault(file, len(self._files))
+        for key, digest in new:
+            self._first.put(key, _pack((digest, file_number, line)))
+        return repeats
 
     def close(self) -> None:
         self._first.close()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 
@@ -23,6 +24,8 @@ from speculapro.records.tables.json_lines import MessageRow, values_of
 from speculapro.records.wire import Unreadable, Wire, encode, quoted
 
 SAMPLE_ROWS = 10_000  # these show how the file writes dates and numbers
+_encode_values = msgspec.json.Encoder(decimal_format="number").encode
+_decode_values = msgspec.json.Decoder(float_hook=Decimal).decode
 
 
 class Accepted(msgspec.Struct, gc=False, array_like=True):
@@ -34,6 +37,10 @@ class Accepted(msgspec.Struct, gc=False, array_like=True):
     label: str = ""
     message: bytes = b""  # for the topic
     is_repeat: bool = False  # the same payment under the same ID came earlier
+    source: bytes = b"{}"  # the row's values in JSON, if they were asked for
+
+    def rejected(self, reason: str) -> "Reject":
+        return Reject(self.file, self.line, reason, _decode_values(self.source))
 
 
 class Reject(msgspec.Struct):
@@ -69,6 +76,7 @@ def read_records(
     label: str = "",
     any_tenant: bool = False,
     messages: bool = False,
+    sources: bool = False,
     history: bool = False,
     watcher: Watcher | None = None,
     seen: SeenIds | None = None,
@@ -77,6 +85,7 @@ def read_records(
 
     `label` names a column to pass along. Without `any_tenant`, another workspace's rows are rejected.
     With `seen`, an ID that comes again is marked as a repeat, or rejected if it is another payment's.
+    `sources` keeps each row's values, for a caller that may yet reject it.
     """
     mapping, watcher, label = mapping or Mapping(), watcher or Watcher(), column_key(label)
     as_messages = not label and mapping == Mapping()
@@ -100,6 +109,7 @@ def read_records(
             label=label,
             any_tenant=any_tenant,
             messages=messages,
+            sources=sources,
             history=history,
         )
         # The sample is read whole first, so that an ambiguous file is refused before any of it is used.
@@ -131,6 +141,7 @@ class _RowReader:
     label: str
     any_tenant: bool
     messages: bool
+    sources: bool
     history: bool
 
     def results(self, rows: Iterable[Row]) -> Iterator[Accepted | Reject]:
@@ -164,8 +175,13 @@ class _RowReader:
                 each.message = encode(wire)
             elif wire.attributes:
                 encode(wire)  # a backtest, too, refuses what is too large for the topic
-            if self.seen and (self.seen.several_files or not derived_id):
-                each.is_repeat = self.seen.is_repeat(each.record, self.file, row.line)
+            if self.sources:
+                with suppress(RecursionError):
+                    each.source = _encode_values(values_of(row))
+        if self.seen and (self.seen.several_files or not derived_id):
+            repeats = self.seen.repeats([each.record for each in accepted], self.file, row.line)
+            for each, is_repeat in zip(accepted, repeats, strict=True):
+                each.is_repeat = is_repeat
         return accepted
 
     def _record(self, wire: Wire) -> Record:

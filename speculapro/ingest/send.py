@@ -1,14 +1,17 @@
 """Puts records on the topic, leaving out those that are already stored."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
+from operator import attrgetter
 
-from speculapro.db.connect import Connection
-from speculapro.db.stored import stored_ids
+from speculapro.db.connect import Connection, workspace_transaction
+from speculapro.db.stored import Known, find_ids
 from speculapro.ingest.reader import Accepted
 from speculapro.kafka.producer import Publisher, message_key
+from speculapro.records.identity import CONFLICT_REASON, Identity, conflicts, identity_of
 from speculapro.records.model import Record, Workspace
+from speculapro.records.wire import quoted
 from speculapro.settings import Settings
 
 BATCH_ROWS = 2000
@@ -18,24 +21,33 @@ BATCH_ROWS = 2000
 class Sender:
     settings: Settings
     workspace: Workspace
+    reject: Callable[[list[Accepted], str], None]  # given a row's records, and why
     sent: int = 0  # that Kafka has confirmed
     already_stored: int = 0
 
     async def send(self, conn: Connection, rows: Iterable[Accepted]) -> None:
         publisher = Publisher(self.settings)
-        for batch in _batches(iter(rows)):
-            stored = await stored_ids(conn, self.workspace, [row.record for row in batch])
-            fresh = [row for row in batch if (row.record.external_id, row.record.direction) not in stored]
-            self.already_stored += len(batch) - len(fresh)
-            for row in fresh:
-                publisher.publish(self._key(row.record), row.message)
+        by_row = (list(row) for _, row in groupby(rows, attrgetter("file", "line")))
+        while batch := list(islice(by_row, BATCH_ROWS)):
+            async with workspace_transaction(conn, self.workspace.id):
+                known = await find_ids(conn, self.workspace, [each.record for row in batch for each in row])
+            fresh = [each for row in batch for each in (self._sift(row, known) if known else row)]
+            for each in fresh:
+                publisher.publish(self._key(each.record), each.message)
             publisher.flush()
             self.sent += len(fresh)
 
+    def _sift(self, row: list[Accepted], known: dict[Identity, Known]) -> list[Accepted]:
+        """The row's new records; none, if any of its IDs is another payment's."""
+        fresh = []
+        for each in row:
+            if (first := known.get(identity_of(each.record))) is None:
+                fresh.append(each)
+            elif conflicts(first.digest, each.record):
+                self.reject(row, f"external_id: {quoted(each.record.external_id)} {CONFLICT_REASON}")
+                return []
+        self.already_stored += len(row) - len(fresh)
+        return fresh
+
     def _key(self, record: Record) -> bytes:
         return message_key(self.workspace.name, record.customer, record.account, self.settings.partition_by)
-
-
-def _batches(rows: Iterator[Accepted]) -> Iterator[list[Accepted]]:
-    while batch := list(islice(rows, BATCH_ROWS)):
-        yield batch

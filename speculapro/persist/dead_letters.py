@@ -7,11 +7,12 @@ from contextlib import closing
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
 
 from speculapro.db.connect import Connection, workspace_transaction
-from speculapro.db.stored import content_digest, find_ids
+from speculapro.db.stored import find_ids
 from speculapro.kafka.admin import Admin, KafkaUnavailable
 from speculapro.kafka.config import consumer_config
 from speculapro.persist.letters import CONFLICT, Letter, open_letter
 from speculapro.persist.reading import Reader
+from speculapro.records.identity import conflicts, identity_of
 from speculapro.records.normalise import clock_ms
 from speculapro.settings import Settings
 
@@ -28,12 +29,13 @@ async def review(conn: Connection, settings: Settings) -> AsyncIterator[tuple[Le
         read = await reader.read(conn, "", page, now_ms=clock_ms())
         for workspace, group in read.groups:
             async with workspace_transaction(conn, workspace.id):
-                known = await find_ids(conn, workspace, (stored.record for stored in group))
+                known = await find_ids(conn, workspace, [stored.record for stored in group])
             for stored in group:
-                first = known.get((stored.record.external_id, stored.record.direction))
-                same = first and first.content == content_digest(stored.record)
                 letter = letters[stored.place.partition, stored.place.offset]
-                letter.status = RESOLVED if same else CONFLICT if first else READY
+                if first := known.get(identity_of(stored.record)):
+                    letter.status = CONFLICT if conflicts(first.digest, stored.record) else RESOLVED
+                else:
+                    letter.status = READY
         for letter, message in zip(letters.values(), page, strict=True):
             if (letter.topic_id, letter.id) not in seen:
                 seen.add((letter.topic_id, letter.id))

@@ -9,6 +9,7 @@ from speculapro.kafka.producer import Publisher
 from speculapro.persist import letters, writer
 from speculapro.persist.letters import CONFLICT
 from speculapro.persist.reading import Reader
+from speculapro.records.identity import CONFLICT_REASON
 from speculapro.records.wire import Unreadable
 from speculapro.settings import Settings
 from speculapro.stream.batch import Batch
@@ -71,5 +72,5 @@ def _conflicts(batch: Batch, written: list[writer.Written]) -> Refused:
     places = {(each.place.partition, each.place.offset) for part in written for each in part.conflicts}
     if not places:
         return []
-    error = Unreadable("is already stored with another amount or party", "external_id", CONFLICT)
+    error = Unreadable(CONFLICT_REASON, "external_id", CONFLICT)
     return [(message, error) for message in batch.fresh if (message.partition(), message.offset()) in places]

@@ -7,7 +7,8 @@ import msgspec
 
 from speculapro.db.connect import Connection
 from speculapro.db.sql import load_queries
-from speculapro.db.stored import Stored, content_digest, find_ids
+from speculapro.db.stored import Stored, find_ids
+from speculapro.records.identity import conflicts, digest_of, identity_of
 from speculapro.records.model import Counterparty, Workspace
 
 SQL = load_queries(__file__)
@@ -28,7 +29,7 @@ _encode = msgspec.json.Encoder().encode
 class Written(NamedTuple):
     new: int
     repeats: int
-    conflicts: list[Stored]  # a stored identity with another amount or party
+    conflicts: list[Stored]  # a stored identity with other details
 
 
 async def add_months(conn: Connection, batch: Iterable[Stored]) -> None:
@@ -49,24 +50,24 @@ async def write(conn: Connection, workspace: Workspace, batch: Sequence[Stored])
         return Written(len(new), 0, [])
     taken = set(map(id, new))
     others = [stored for stored in batch if id(stored) not in taken]
-    known = await find_ids(conn, workspace, (stored.record for stored in others))
-    conflicts = [
-        stored
-        for stored in others
-        if known[stored.record.external_id, stored.record.direction].content != content_digest(stored.record)
-    ]
-    return Written(len(new), len(others) - len(conflicts), conflicts)
+    known = await find_ids(conn, workspace, [stored.record for stored in others])
+    refused = [each for each in others if conflicts(known[identity_of(each.record)].digest, each.record)]
+    return Written(len(new), len(others) - len(refused), refused)
 
 
 async def _claim(conn: Connection, workspace: Workspace, firsts: dict[str, Stored]) -> list[Stored]:
     """Those whose identity nobody has stored."""
     records = [firsts[identity].record for identity in sorted(firsts)]
+    digests = list(map(digest_of, records))
     params = {
         "workspace": workspace.id,
         "count": len(records),
         "ids": _text_array([record.external_id for record in records]),
         "directions": _text_array([record.direction for record in records]),
-        "contents": _number_array([content_digest(record) for record in records]),
+        "contents": _number_array([digest.content for digest in digests]),
+        "types": _text_array([record.type for record in records]),
+        "statuses": _text_array([record.status for record in records]),
+        "details": _number_array([digest.details for digest in digests]),
         "received": _number_array([record.received_ms for record in records]),
     }
     [(claimed,)] = await (await conn.execute(SQL["claim_ids"], params)).fetchall()
@@ -82,7 +83,7 @@ def _text_array(values: list[str]) -> str:
     return '{"' + escaped.replace("\0", '","') + '"}'
 
 
-def _number_array(values: list[int]) -> str:
+def _number_array(values: Sequence[int | None]) -> str:
     return "{" + _encode(values).decode()[1:-1] + "}"
 
 

@@ -4,9 +4,10 @@ SELECT add_record_month(year, month) FROM unnest(%s::integer[], %s::integer[]) A
 -- name: claim_ids
 -- In the order given, which is sorted: two workers that meet on several IDs must not deadlock.
 WITH claimed AS (
-    INSERT INTO record_ids (workspace_id, external_id, direction, content, received_ms)
+    INSERT INTO record_ids (workspace_id, external_id, direction, received_ms, content, type, status, details)
     SELECT %(workspace)s, * FROM unnest(
-        %(ids)s::text[], %(directions)s::text[], %(contents)s::bigint[], %(received)s::bigint[])
+        %(ids)s::text[], %(directions)s::text[], %(received)s::bigint[],
+        %(contents)s::bigint[], %(types)s::text[], %(statuses)s::text[], %(details)s::bigint[])
     ON CONFLICT DO NOTHING
     RETURNING external_id, direction
 )

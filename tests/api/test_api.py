@@ -3,13 +3,17 @@
 import gzip
 import json
 import re
+import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import psycopg
 import pytest
 
 from speculapro.api.answers import MAX_BODY_BYTES, MAX_RECORDS
+from speculapro.servers.process import HOST
 from tests.support.pipeline import command, invoke, listing, payment, send, sql
 from tests.support.stack import eventually
 from tests.support.writers import (
@@ -18,6 +22,7 @@ from tests.support.writers import (
     Client,
     addressed,
     frozen,
+    keep_only_content,
     running,
     settle,
     traffic,
@@ -52,6 +57,15 @@ ACTIONS = """
 {id: test.later, action: review, when: txn.amount >= 0.0}
 ---
 {id: test.broken, action: block, realtime: true, when: txn.attributes.missing == 1}
+"""
+FRAGILE = """
+{id: test.search, action: block, realtime: true, when: "txn.attributes.items.exists(item, item == 1)"}
+---
+{id: test.needed, action: review, realtime: true, on_error: fallback, when: txn.attributes.x == 1}
+---
+{id: test.block, action: block, realtime: true, when: txn.amount >= 1000.0}
+---
+{id: test.allow, action: allow, realtime: true, when: txn.type == "salary"}
 """
 
 
@@ -139,6 +153,7 @@ def test_the_strongest_action_decides_unless_a_rule_allows(stack):
         answer = client.decide(payment("", f"t-{number}", **fields))
         assert (answer["decision"], answer["score"], answer["degraded"]) == (decision, score, False)
         assert next((hit["rule"] for hit in answer["hits"]), None) == first
+        assert answer["skipped_rules"] == ["test.broken"]
     assert 'msg="api: rule error"' in client.api.log()
 
 
@@ -233,6 +248,78 @@ def test_an_id_used_for_another_payment_is_refused_and_not_published(stack):
     assert (problem["error"], problem["faults"][0]["field"]) == ("conflict", "external_id")
     settle(stack)
     assert listing(stack, "dead-letters", "list", "-w", client.name) == []
+
+
+@pytest.mark.parametrize("has_full_digests", [True, False])
+def test_only_an_exact_repeat_gets_the_stored_answer(stack, has_full_digests):
+    client = Client(stack, COUNT)
+    first = client.decide(payment("", "t-1"))
+    settle(stack)
+    eventually(lambda: sql(stack, "SELECT 1 FROM decisions WHERE answer::text ~ %s", first["hits"][0]["id"]))
+    if not has_full_digests:
+        keep_only_content(stack, client.name)
+        sql(stack, "UPDATE decisions SET answer = (answer::jsonb - 'skipped_rules')::json")
+    assert client.decide(payment("", "t-1")) == first
+    changes = [{"status": "failed"}, {"type": "x"}, {"device_fingerprint": "phone"}, {"reverses": "t-0"}]
+    others = [payment("", "t-1", **change) for change in changes]
+    assert [client.post("decisions", other, 409)["error"] for other in others] == ["conflict"] * 4
+    duplicates = client.post("transactions", others, 202)["duplicate_records"]
+    assert [each["differs"] for each in duplicates] == [False, True, True, True]
+
+
+def test_of_payments_that_come_together_under_one_id_only_one_is_published(stack):
+    client = Client(stack, COUNT)
+    sent = [payment("", "t-1", f"c-{number}") for number in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(lambda record: client.request("POST", "/v1/decisions", record), sent))
+    assert sorted(status for status, _ in answers) == [200] + [409] * 7
+    settle(stack)
+    assert listing(stack, "dead-letters", "list", "-w", client.name) == []
+
+
+def test_a_decisions_hits_are_recorded_though_their_rules_are_gone_before_the_stream_comes(stack):
+    client = Client(
+        stack, COUNT + "---\n{id: test.block, action: block, realtime: true, when: txn.amount > 99.0}"
+    )
+    with frozen(stack.roles["stream"].worker_pids()):
+        answers = [client.decide(payment("", f"t-{amount}", amount=amount)) for amount in ("1", "100")]
+        for rule in ("test.block", "test.count"):
+            command(stack, "rules", "disable", rule, "-w", client.name)
+    answered = {hit["id"] for answer in answers for hit in answer["hits"]}
+    assert len(answered) == 3
+    eventually(lambda: {hit["id"] for hit in listing(stack, "hits", "list", "-w", client.name)} == answered)
+    assert len(listing(stack, "alerts", "list", "-w", client.name)) == 1
+
+
+def test_a_rule_that_blocking_depends_on_does_not_fail_open(stack):
+    client = Client(stack, FRAGILE)
+    long, short = {"attributes": {"items": [0] * 30_000, "x": 0}}, {"attributes": {"items": [0]}}
+    for number, (fields, decision, skipped) in enumerate(
+        [
+            (long, "review", "test.search"),
+            (long | {"amount": "1000"}, "block", "test.search"),
+            (long | {"type": "salary"}, "allow", "test.search"),
+            (short, "review", "test.needed"),
+        ]
+    ):
+        answer = client.decide(payment("", f"t-{number}", **fields))
+        assert (answer["decision"], answer["skipped_rules"]) == (decision, [skipped])
+        assert (answer["degraded"], answer["degraded_reason"]) == (True, "rule_error")
+
+
+def test_a_restored_database_brings_back_its_own_rules(stack):
+    client = Client(stack, COUNT)
+    assert client.decide(payment("", "t-1"))["decision"] == "allow"
+    with psycopg.connect(stack.settings.db_admin_url) as conn:
+        conn.execute("SET session_replication_role = replica")  # lets a version's content differ
+        conn.execute(
+            """WITH restored AS (UPDATE workspaces SET setup_revision = 0 WHERE name = %s RETURNING id)
+            UPDATE rule_versions SET document = replace(document::text, '"tag"', '"block"')::json
+            FROM restored WHERE workspace_id = id""",
+            [client.name],
+        )
+    numbers = iter(range(10_000))
+    eventually(lambda: client.decide(payment("", f"x-{next(numbers)}"))["decision"] == "block")
 
 
 def test_one_workspaces_key_cannot_write_to_or_read_from_another(stack):
@@ -343,6 +430,34 @@ def test_size_limits(anyone):
         "transactions", gzip.compress(b" " * (2 * MAX_BODY_BYTES)), 413, **{"Content-Encoding": "gzip"}
     )
     assert "256 KiB" in anyone.post("decisions", payment("", "t", note="x" * 300_000), 422)["message"]
+
+
+def test_a_refused_body_is_not_inflated(anyone):
+    # Whoever inflated this to its end would find the fault there, and hang up.
+    body = gzip.compress(b" " * (8 * MAX_BODY_BYTES), 1)[:-8] + b"damaged!"
+    with closing(HTTPConnection(HOST, anyone.api.api_port, timeout=60)) as connection:
+        for path, key, status in [
+            ("transactions", "x", 401),
+            ("none", "x", 404),
+            ("events", anyone.key, 413),
+        ] * 2:
+            headers = {"Authorization": f"Bearer {key}", "Content-Encoding": "gzip"}
+            connection.request("POST", f"/v1/{path}", body, headers)
+            response = connection.getresponse()
+            assert (response.status, response.will_close, bool(response.read())) == (status, False, True)
+
+
+def test_compressed_bodies(anyone):
+    for encoding, body, status in [
+        ("gzip", gzip.compress(b"[") + gzip.compress(b"]"), 202),
+        ("deflate", zlib.compress(b"[]"), 202),
+        ("deflate", zlib.compress(b"[]", wbits=-15), 202),
+        ("gzip", gzip.compress(b"[]")[:-1], 400),
+        ("gzip", b"[]", 400),
+        ("deflate", b"", 400),
+        ("br", b"[]", 400),
+    ]:
+        anyone.post("transactions", body, status, **{"Content-Encoding": encoding})
 
 
 def test_the_openapi_document_describes_what_is_answered(stack):

@@ -1,11 +1,14 @@
 """What the API answers while a server is down, and that nothing is lost or doubled afterwards."""
 
 import itertools
+from contextlib import closing
 
+import psycopg
 import pytest
 from redis import Redis
 
-from tests.support.pipeline import command, payment
+from tests.kafka.fatal import FallibleBroker
+from tests.support.pipeline import command, payment, sql
 from tests.support.stack import eventually
 from tests.support.writers import Client, frozen, running, settle, values_of
 
@@ -42,6 +45,10 @@ def recover(client) -> None:
         return status == 200 and not answer["degraded"]
 
     eventually(decides)
+
+
+def workspace_id(stack, name: str):
+    return sql(stack, "SELECT id FROM workspaces WHERE name = %s", name)[0][0]
 
 
 def assert_counted_once(stack, client, *external_ids: str) -> None:
@@ -98,12 +105,103 @@ def test_without_kafka_nothing_is_acknowledged_and_a_retry_counts_once(stack, cl
     try:
         problem = client.post("decisions", payment("", "t-1"), 503)
         client.post("transactions", payment("", "t-2"), 503)
+        eventually(lambda: client.api.get("/readyz")[0] == 503)
     finally:
         stack.start("kafka")
     recover(client)
     assert client.decide(payment("", "t-1")) == problem["answer"]
     client.post("transactions", payment("", "t-2"), 202)
     assert_counted_once(stack, client, "t-1", "t-2")
+
+
+def test_an_unconfirmed_decision_leaves_nothing_and_a_fatal_producer_error_passes(stack, client):
+    settle(stack)
+    broker = FallibleBroker(stack.settings.topic)
+    with closing(broker), stack.supervisor("api", SP_DECISION_DEADLINE="10s", **broker.env) as client.api:
+        broker.lose_sequence()
+        answer = client.post("decisions", payment("", "t-1", status="pending"), 503)["answer"]
+        assert (answer["degraded"], answer["hits"][0]["features"]) == (False, {"count": 1})
+        eventually(lambda: client.request("POST", "/v1/transactions", payment("", "t-9"))[0] == 202)
+        eventually(lambda: client.api.get("/readyz")[0] == 200)
+        assert client.api.log().count("api started") == 1
+    client.api = stack.roles["api"]
+    client.post("transactions", payment("", "t-1"), 202)
+    assert_counted_once(stack, client, "t-1")
+
+
+def test_read_only_connections_are_not_kept_and_do_not_look_ready(stack, client):
+    def set_read_only(value: str) -> None:
+        sql(stack, f"ALTER ROLE speculapro_app SET default_transaction_read_only = {value}")
+
+    set_read_only("on")
+    try:
+        sql(stack, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'speculapro_app'")
+        eventually(lambda: "read-only" in client.api.log() and client.api.get("/readyz")[0] == 503)
+    finally:
+        set_read_only("off")
+    recover(client)
+    eventually(lambda: client.api.get("/readyz")[0] == 200)
+
+
+def test_a_server_that_turns_read_only_under_open_connections_is_noticed(stack, client):
+    def set_read_only(value: str) -> None:
+        sql(stack, f"ALTER SYSTEM SET default_transaction_read_only = {value}")
+        sql(stack, "SELECT pg_reload_conf()")
+
+    sql(stack, "ALTER ROLE speculapro_app RESET default_transaction_read_only")
+    with stack.supervisor("api") as api:
+        set_read_only("on")
+        try:
+            eventually(lambda: api.get("/readyz")[0] == 503)
+        finally:
+            set_read_only("off")
+        eventually(lambda: api.get("/readyz")[0] == 200)
+
+
+def test_a_block_stays_a_block_if_its_hit_cannot_be_kept_in_time(stack):
+    client = Client(stack, "{id: test.block, action: block, realtime: true, when: txn.amount > 99.0}")
+    with stack.supervisor("api", SP_DECISION_DEADLINE="2s", SP_DECISION_FALLBACK="allow") as client.api:
+        recover(client)
+        with psycopg.connect(stack.settings.db_admin_url) as locking:
+            locking.execute("LOCK deferred")
+            answer = client.decide(payment("", "t-1", amount="100"))
+    assert (answer["decision"], answer["degraded_reason"], len(answer["hits"])) == ("block", "deadline", 1)
+
+
+def test_a_workspace_that_cannot_be_loaded_affects_no_other(stack, client):
+    broken = Client(stack, COUNT)
+    command(stack, "lists", "add", "names", "x", "-w", broken.name)
+    failing = f"1 / (workspace_id <> '{workspace_id(stack, broken.name)}')::integer = 1"
+    sql(stack, f"CREATE POLICY broken ON lists AS RESTRICTIVE USING ({failing})")
+    try:
+        with stack.supervisor("api", SP_DECISION_DEADLINE="10s", SP_DECISION_FALLBACK="block") as api:
+            client.api = broken.api = api
+            assert client.decide(payment("", "t-1"))["degraded"] is False
+            assert_falls_back(broken, "t-1", "error")
+            broken.post("transactions", payment("", "t-2"), 202)
+            assert f'could not be loaded" tenant={broken.name}' in api.log()
+            sql(stack, "DROP POLICY broken ON lists")
+            recover(broken)
+    finally:
+        sql(stack, "DROP POLICY IF EXISTS broken ON lists")
+
+
+def test_while_redis_lacks_its_last_writes_decisions_fall_back_uncounted(stack, client):
+    client.decide(payment("", "t-1"))
+    settle(stack)
+    with Redis.from_url(stack.settings.redis.url) as redis:
+        with frozen(stack.roles["stream"].worker_pids()):
+            earlier = {key: dump for key in redis.scan_iter() if (dump := redis.dump(key))}
+        client.decide(payment("", "t-2"))
+        settle(stack)
+        with frozen(stack.roles["stream"].worker_pids()):
+            going_back = redis.pipeline().flushall()
+            for key, dump in earlier.items():
+                going_back.restore(key, 0, dump)
+            going_back.execute()
+            eventually(lambda: client.api.get("/readyz")[0] == 503)
+            assert_falls_back(client, "t-3", "redis")
+    assert_counted_once(stack, client, "t-1", "t-2", "t-3")
 
 
 def test_decisions_on_emptied_tallies_are_degraded_until_a_rebuild(stack, client):

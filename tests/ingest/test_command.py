@@ -140,3 +140,44 @@ def test_importing_a_file_again_reports_duplicates_and_sends_nothing(stack, tena
     (second,) = listing(stack, "ingest", file, "-w", tenant)
     assert [(run["sent"], run["duplicates"]) for run in (first, second)] == [(3, 3), (0, 3)]
     assert len(on_the_topic(stack, tenant)) == 3
+
+
+def test_a_row_under_another_payments_id_is_rejected_in_the_same_command_or_a_later_one(stack, tenant, file):
+    first, other = "7,2026-03-03,c-1,out,x,50,\n", "7,2026-03-04,c-2,out,x,70000.10,\n"
+    later, new = "7,2026-03-04,c-1,out,x,50,\n", "8,2026-03-01,c-1,out,x,1,\n"
+    rejects = file.with_name("bad.csv")
+
+    def ingest(rows: str, *flags: str) -> tuple[tuple, list[tuple]]:
+        file.write_text(HEADER + rows)
+        result = invoke(
+            stack, "ingest", file, "-w", tenant, "--rejects", rejects, "--format", "jsonl", *flags
+        )
+        assert result.exception.exit_code == 1
+        assert "in.csv:3: external_id: '7' is " in result.stderr
+        summary, bad = json.loads(result.stdout), csv.DictReader(rejects.read_text().splitlines())
+        counts = tuple(summary[key] for key in ("sent", "duplicates", "rejected", "total_out"))
+        return counts, [(row["reject_line"], row["amount"]) for row in bad]
+
+    assert ingest(first + other + later) == ((1, 0, 2, "50.00"), [("3", "70000.10"), ("4", "50")])
+    with stack.supervisor("persist"):
+        drain(stack, "persist")
+        assert ingest(new + other, "--sort") == ((1, 0, 1, "1.00"), [("3", "70000.10")])
+        drain(stack, "persist")
+    assert ingest(new + later) == ((0, 1, 1, "1.00"), [("3", "50")])
+    assert len(on_the_topic(stack, tenant)) == 2
+
+
+def test_a_transfer_is_rejected_whole_if_one_side_has_another_payments_id(stack, tenant, file):
+    mapping = file.with_name("mapping.yaml")
+    mapping.write_text("fields: {sender: payer, receiver: payee}")
+    options, header = (
+        ("-w", tenant, "--mapping", mapping),
+        "external_id,occurred_at,payer,payee,type,amount\n",
+    )
+    file.write_text(HEADER + "7,2026-03-03,c-1,in,x,50,\n")
+    command(stack, "ingest", file, "-w", tenant)
+    with stack.supervisor("persist"):
+        drain(stack, "persist")
+    file.write_text(header + "7,2026-03-03,c-2,c-3,x,5\n")
+    assert "1 row was rejected" in str(invoke(stack, "ingest", file, *options).exception)
+    assert len(on_the_topic(stack, tenant)) == 1

@@ -10,16 +10,17 @@ import msgspec
 import pytest
 
 from speculapro.db.connect import connect
-from speculapro.db.stored import Place, Stored, content_digest, stored_records
+from speculapro.db.stored import Place, Stored, stored_records
 from speculapro.errors import UserError
 from speculapro.kafka.producer import Publisher
 from speculapro.persist import writer
+from speculapro.records.identity import digest_of
 from speculapro.records.normalise import Normaliser
 from speculapro.records.wire import parse
 from speculapro.workspaces import registry
 from tests.support.pipeline import command, create_workspace, drain, invoke, listing, payment, send, sql
 from tests.support.stack import eventually, fresh_name
-from tests.support.writers import addressed, running, traffic
+from tests.support.writers import addressed, keep_only_content, running, traffic
 
 pytestmark = pytest.mark.kafka
 
@@ -81,13 +82,17 @@ def test_every_record_is_stored_once_and_reads_back_as_it_was(stack):
         assert started_ms - 1 <= record.received_ms <= time.time() * 1000
         assert repr(msgspec.structs.replace(record, received_ms=2**42)) == repr(expected[record.external_id])
     assert read_back(stack, name, datetime(2000, 1, 1, tzinfo=UTC))[1] == stored[1:]
+    keep_only_content(stack, name)
+    send(stack, sent)  # each is now compared with its stored row
+    drain(stack, "persist")
     assert letters(stack, "-w", name) == []
     assert "phone-" not in str(sql(stack, "SELECT r::text FROM records r"))
     persister = stack.roles["persist"]
     eventually(lambda: persister.total("speculapro_records_stored_total", workspace=name) == len(stored))
 
 
-def test_a_known_id_with_another_amount_or_party_is_a_dead_letter(stack):
+@pytest.mark.parametrize("has_full_digests", [True, False])
+def test_a_known_id_with_other_details_is_a_dead_letter(stack, has_full_digests):
     name = create_workspace(stack)
     changes = {
         "amount": {"amount": "11"},
@@ -95,11 +100,16 @@ def test_a_known_id_with_another_amount_or_party_is_a_dead_letter(stack):
         "account": {"account_external_id": "a-2"},
         "counterparty": {"counterparty": {"identifier": "shop"}},
         "spelling": {"amount": 10},
-        "status": {"status": "failed"},
+        "status": {"status": "failed", "occurred_at": "2026-03-04T00:00:00Z"},
+        "status and type": {"status": "failed", "type": "transfer"},
+        "time": {"occurred_at": "2026-03-04T00:00:00Z"},
+        "device": {"device_fingerprint": "phone"},
         "direction": {"direction": "out", "amount": "99"},
     }
     send(stack, [payment(name, key) for key in changes])
     _, first = read_back(stack, name)
+    if not has_full_digests:
+        keep_only_content(stack, name)
     send(stack, [payment(name, key) | change for key, change in changes.items()])
     send(stack, [payment(name, "at once"), payment(name, "at once", amount="12")])
     _, stored = read_back(stack, name)
@@ -108,9 +118,18 @@ def test_a_known_id_with_another_amount_or_party_is_a_dead_letter(stack):
         ("at once", 1000),
         ("direction", 9900),
     ]
-    conflicts = ["account", "amount", "at once", "counterparty", "customer"]
+    conflicts = [
+        "account",
+        "amount",
+        "at once",
+        "counterparty",
+        "customer",
+        "device",
+        "status and type",
+        "time",
+    ]
     assert letters(stack, "-w", name) == [(key, "conflict", "conflict") for key in conflicts]
-    assert "5 that conflict" in str(invoke(stack, "dead-letters", "retry", "-w", name).exception)
+    assert "8 that conflict" in str(invoke(stack, "dead-letters", "retry", "-w", name).exception)
 
 
 def test_unreadable_records_are_moved_aside_with_their_reason(stack):
@@ -170,6 +189,7 @@ def test_a_removed_month_keeps_its_ids_and_takes_late_records(stack, tmp_path, m
     send(stack, [payment(name, "old", **when), payment(name, "kept")])
     drain(stack, "persist")
     sql(stack, removal)
+    keep_only_content(stack, name)
     send(stack, [payment(name, "old", **when), payment(name, "late", **when)])
     assert [record.external_id for record in read_back(stack, name)[1]] == ["late", "kept"]
     file = tmp_path / "again.jsonl"
@@ -206,4 +226,4 @@ def test_the_stored_digest_never_changes():
     workspace = registry.define("acme", currency="GHS")
     sent = payment("acme", "t-1", account_external_id="a-1", counterparty={"identifier": "shop"})
     record = Normaliser(workspace, b"k" * 16).record(parse(json.dumps(sent).encode()), 2**42)
-    assert content_digest(record) == 2586395959942136583
+    assert digest_of(record) == (2586395959942136583, "cash_in", "completed", 4325056777705622833)

@@ -10,7 +10,7 @@ from http.client import HTTPConnection
 import psutil
 
 from speculapro.servers.process import HOST
-from tests.support.pipeline import command, create_workspace, drain, listing
+from tests.support.pipeline import command, create_workspace, drain, listing, sql
 from tests.support.stack import BROKER, StackUnderTest
 
 START = datetime(2026, 1, 5, tzinfo=UTC)
@@ -97,6 +97,13 @@ def values_of(stack, tenant: str) -> dict[str, tuple[dict, dict]]:
 def settle(stack) -> None:
     drain(stack, "stream")
     drain(stack, "persist")
+
+
+def keep_only_content(stack, tenant: str) -> None:
+    """Make the workspace's digests like those that were stored before they had more than `content`."""
+    for table in ("record_ids", "decisions"):
+        emptying = f"UPDATE {table} SET type = NULL, status = NULL, details = NULL FROM workspaces w"
+        sql(stack, f"{emptying} WHERE w.id = workspace_id AND w.name = %s", tenant)
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 -- name: recall
 -- A row for each payment, in order, or none if the key has been revoked.
-SELECT generation, parties_revision, has_imported_counterparties,
-    coalesce(decided.content, stored.content), stored.received_ms, decided.answer::text
+SELECT generation, parties_revision, has_imported_counterparties, decided.answer::text, stored.received_ms,
+    decided.content, decided.type, decided.status, decided.details,
+    stored.content, stored.type, stored.status, stored.details
 FROM api_keys
 JOIN workspaces ON workspaces.id = api_keys.workspace_id
 CROSS JOIN json_array_elements(%(identities)s::json) WITH ORDINALITY AS wanted (identity, position)
