@@ -43,7 +43,8 @@ class StreamTest:
         self._redis = Redis.from_url(settings.redis.url, socket_timeout=600) if servers.private else None
 
     def measure(self, *, reload: bool) -> Result:
-        run, env = self._run, self._servers.env
+        # Paced records stand for live traffic, though the workload's times are years ago.
+        run, env = self._run, ({"SP_STREAM_SETTLE": "0s"} if self._run.paced else {}) | self._servers.env
         with ExitStack() as exits:
             asyncio.run(self._tenants.create(self._table.take(slice(run.workload.history))))
             self._fill_redis(exits, reload=reload)

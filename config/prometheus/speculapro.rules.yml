@@ -78,6 +78,32 @@ groups:
         annotations:
           summary: "Redis lost the tallies of {{ $labels.workspace }}, so its rules under-count."
 
+      - alert: SpeculaProServerWentBack
+        expr: |
+          sum by (server) (
+            increase(speculapro_rollbacks_total[15m]) > 0
+              or (speculapro_rollbacks_total unless speculapro_rollbacks_total offset 15m)
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.server }} lost writes that it had acknowledged, and workers read those records again."
+
+      - alert: SpeculaProInexactReadings
+        expr: |
+          sum(
+            increase(speculapro_readings_inexact_total[15m]) > 0
+              or (speculapro_readings_inexact_total unless speculapro_readings_inexact_total offset 15m)
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanize }} transactions were checked on values that may be too low."
+
+      - alert: SpeculaProWorkDeferred
+        expr: max by (workspace) (speculapro_deferred_age_seconds) > 60
+        labels: {severity: warning}
+        annotations:
+          summary: "A slow rule or a locked alert has delayed hits in {{ $labels.workspace }} for {{ $value | humanizeDuration }}."
+
       - alert: SpeculaProUnreadableRecords
         expr: |
           sum by (reason) (

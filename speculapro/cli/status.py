@@ -33,7 +33,7 @@ def command(
     role: str, wait: float | None, by_partition: bool, output_format: str, env_file: Path | None
 ) -> None:
     """Show lag and what the workers are doing, on every host."""
-    from speculapro.operations.status import Status, wait_for_no_lag
+    from speculapro.operations.status import Status, describe_waiting, wait_for_no_lag
 
     loaded = settings.load(env_file)
     loaded.require("SP_DB_URL", "SP_KAFKA_BROKERS")
@@ -52,6 +52,8 @@ def command(
     for worker in status.workers:
         if worker["error"]:
             note(f"worker {worker['worker']} on {worker['host']} is failing: {worker['error']}")
+    for waiting in status.deferred:
+        note(describe_waiting(waiting))
     if lost := status.lost + sum(worker["lost"] for worker in status.workers):
         note(f"Kafka deleted {lost} records before they were read; send them again from their source")
     if not status.workers:

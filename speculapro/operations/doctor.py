@@ -14,15 +14,18 @@ from speculapro.features import connection as redis
 from speculapro.features.kernel.words import COMPILED
 from speculapro.features.store import FeatureStore
 from speculapro.kafka.admin import Admin
-from speculapro.operations.status import read_status
+from speculapro.operations.status import describe_waiting, read_status
 from speculapro.settings import Settings
 from speculapro.stream.presence import was_emptied
+from speculapro.stream.rollback import RedisBehind, require_caught_up
+from speculapro.stream.topic_guard import can_read, refuse_compacted
 from speculapro.telemetry.log import describe
 from speculapro.workspaces import deployment, registry
 
 SQL = load_queries(__file__)
 _KAFKA_TIMEOUT_S = 5.0
 _CHECK_TIMEOUT_S = 20.0
+_DEFERRED_TOO_LONG_S = 5.0
 _DAY_MS = 86_400_000
 
 
@@ -45,6 +48,7 @@ async def examine(settings: Settings) -> list[Finding]:
         ("kernel", _kernel, set()),
         ("workspaces", _workspaces, {"postgres", "redis"}),
         ("workers", _workers, {"postgres", "kafka"}),
+        ("tallies", _tallies, {"postgres", "redis", "kafka"}),
     ]
     findings: list[Finding] = []
     for name, check, needs in checks:
@@ -123,6 +127,11 @@ async def _kafka(settings: Settings) -> Verdicts:
     admin = Admin(settings, _KAFKA_TIMEOUT_S)
     cluster, topic = admin.cluster(), admin.topic(settings.topic)
     admin.topic(settings.dead_letter_topic)
+    unchecked = [refuse_compacted(admin, name) for name in (topic.name, settings.dead_letter_topic)]
+    for refusal in {
+        can_read(settings, group) for group in (settings.stream_group, settings.persist_group)
+    } - {""}:
+        yield "fail", refusal
     yield "ok", f"{topic.name} has {topic.partitions} partitions, replication {topic.replicas}"
     if settings.stream_workers > topic.partitions:
         yield "warn", f"{settings.stream_workers} workers outnumber the partitions; lower SP_STREAM_WORKERS"
@@ -131,7 +140,9 @@ async def _kafka(settings: Settings) -> Verdicts:
         return
     if topic.replicas == 1:
         yield "warn", "one copy of each record is lost with its broker; replicate the topic"
-    if 0 <= admin.retention_ms(topic.name) < _DAY_MS:
+    for reason in filter(None, unchecked):
+        yield "warn", reason
+    if not unchecked[0] and 0 <= admin.retention_ms(topic.name) < _DAY_MS:
         yield "warn", "retention is under a day, and a longer outage loses records; raise retention.ms"
 
 
@@ -155,6 +166,8 @@ async def _workspaces(settings: Settings) -> Verdicts:
                 )
             for workspace in workspaces:
                 name, rules = workspace.name, len(await deployment.load_running(conn, workspace))
+                for failure in await deployment.load_failures(conn, workspace):
+                    yield "fail", failure
                 if await was_emptied(conn, store, workspace):
                     yield "fail", f"Redis has lost the tallies of {name}; run `speculapro rebuild -w {name}`"
                 elif not rules:
@@ -181,3 +194,25 @@ async def _workers(settings: Settings) -> Verdicts:
                 )
             if status.lost:
                 yield "fail", f"Kafka deleted {status.lost} records before {role} read them; send them again"
+            if inexact := sum(worker.get("inexact", 0) for worker in status.workers):
+                yield (
+                    "warn",
+                    f"{inexact} transactions came too late for exact values since the workers started;"
+                    " their hits say so; `speculapro backtest -w NAME --since TIME` finds missed ones",
+                )
+            for waiting in status.deferred:
+                if waiting.age_s > _DEFERRED_TOO_LONG_S:
+                    yield "warn", describe_waiting(waiting)
+
+
+async def _tallies(settings: Settings) -> Verdicts:
+    topic = Admin(settings, _KAFKA_TIMEOUT_S).topic(settings.topic)
+    connection = await redis.connect(settings.redis)
+    try:
+        async with await connect(settings.db_system_url) as conn:
+            await require_caught_up(conn, FeatureStore(connection, settings.replay_ttl_s), topic.identity)
+        yield "ok", "Redis is not behind PostgreSQL"
+    except RedisBehind as error:
+        yield "fail", f"{error}; it does so by itself while `speculapro-supervisor --role stream` runs"
+    finally:
+        await connection.close()

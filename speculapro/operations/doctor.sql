@@ -2,7 +2,8 @@
 SELECT privilege || ' ON ' || name
 FROM (VALUES
     ('progress', 'INSERT'), ('progress', 'UPDATE'), ('hits', 'INSERT'), ('alerts', 'INSERT'),
-    ('alerts', 'UPDATE'), ('subjects', 'INSERT'), ('cases', 'UPDATE'), ('audit_log', 'INSERT')
+    ('alerts', 'UPDATE'), ('subjects', 'INSERT'), ('cases', 'UPDATE'), ('audit_log', 'INSERT'),
+    ('deferred', 'INSERT'), ('deferred', 'DELETE')
 ) AS needed (name, privilege)
 WHERE NOT has_table_privilege(name, privilege);
 

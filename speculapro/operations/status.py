@@ -59,6 +59,16 @@ async def read_status(conn: Connection, admin: Admin, settings: Settings, role: 
     return Status(partitions, workers, await waiting(conn) if role == "stream" else [])
 
 
+def describe_waiting(waiting: Waiting) -> str:
+    if waiting.kind == "hits":
+        what = "hits wait to be recorded"
+        remedy = "if workers are running, end the PostgreSQL transaction that has their alerts locked"
+    else:
+        what = "transactions wait for rules with loops"
+        remedy = "shorten the lists that they loop over, use `in`, or add stream workers"
+    return f"{waiting.workspace}: {waiting.size} {what}, the oldest for {waiting.age_s:.0f} s; {remedy}"
+
+
 async def wait_for_no_lag(conn: Connection, settings: Settings, role: str, timeout_s: float) -> Status:
     """The first status without lag, or the last one before the time is up."""
     admin, deadline = Admin(settings), time.monotonic() + timeout_s

@@ -52,6 +52,8 @@ async def consume(settings: Settings, worker: Worker, job: Job) -> None:
         )
     for metric in (catalogue.RECORDS, catalogue.REPLAYED, catalogue.LOST, catalogue.RETRIES):
         worker.metrics.add(metric, 0)
+    for server in ("postgres", "redis"):
+        worker.metrics.add(catalogue.ROLLBACKS, 0, server)
     log.info(job.first_line, **{f"{job.role}_worker": worker.index}, topic=settings.topic)
     size = _BatchSize(settings, worker)
     while not worker.stopping.is_set():

@@ -18,6 +18,7 @@ _TOTALS = {
     "rule_errors": catalogue.RULE_ERRORS,
     "unreadable": catalogue.UNREADABLE,
     "lost": catalogue.LOST,
+    "inexact": catalogue.INEXACT,
     "retries": catalogue.RETRIES,
 }
 

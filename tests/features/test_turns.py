@@ -1,0 +1,89 @@
+"""Writers that append ahead and read in the order of their turns, and readings that say they are inexact."""
+
+import random
+
+import pytest
+
+from speculapro.features.definitions import define
+from speculapro.features.kernel.journal import Limits
+from speculapro.features.kernel.rows import pack_turn
+from speculapro.features.plan import Plan
+from tests.features.harness import EAGER, new_workspace, record
+from tests.features.recount import recount
+
+FEATURES = [
+    define(entity="counterparty", agg="distinct_customers", window="10m"),
+    define(entity="counterparty", agg="sum", window="2h"),
+    define(entity="device", agg="count", window="24h", exclude_current=True),
+    define(entity="customer", agg="count", window="10m"),
+]
+FOR_EVER = 2**62
+
+
+def begin(writer, plan, records, arrived_ms=0, open_ms=FOR_EVER):
+    turns = [pack_turn(each.occurred_ms, arrived_ms, open_ms) for each in records]
+    return writer.run(writer.store.begin(plan, records, writer.run(writer.store.lease()), turns))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_writers_that_read_only_what_all_have_appended_match_a_recount(new_writer, seed):
+    rng, plan = random.Random(seed), Plan(new_workspace(), FEATURES)
+    limits = rng.choice([EAGER, Limits(tail_rows=8, raw_rows=40)])
+    writers = [new_writer(limits=limits) for _ in range(3)]
+    records = [
+        record(
+            at,
+            customer=f"c-{rng.randrange(30)}",
+            other=f"shop-{rng.randrange(2)}",
+            device=f"d-{rng.randrange(3)}",
+            amount=rng.randrange(1000),
+        )
+        for at in sorted(rng.sample(range(4 * 3600), 240))
+    ]
+    waiting = [[each for each in records if int(each.customer[2:]) % 3 == n] for n in range(3)]
+    begun, found = [[], [], []], {}
+    while any(waiting) or any(begun):
+        n = rng.randrange(3)
+        appended_to = min((each[0].occurred_ms for each in waiting if each), default=FOR_EVER)
+        if begun[n] and begun[n][0].records[-1].occurred_ms <= appended_to and rng.random() < 0.7:
+            work = begun[n].pop(0)
+            readings = writers[n].run(writers[n].store.finish(work))
+            found |= {each.external_id: read for each, read in zip(work.records, readings, strict=True)}
+        elif waiting[n] and len(begun[n]) < 3:
+            size = rng.randrange(1, 25)
+            begun[n].append(begin(writers[n], plan, waiting[n][:size]))
+            del waiting[n][:size]
+    for upto, each in enumerate(records, 1):
+        expected = [recount(feature, records[:upto], plan.workspace) for feature in plan.features]
+        assert (found[each.external_id].values, found[each.external_id].inexact) == (
+            pytest.approx(expected),
+            (),
+        )
+
+
+def test_a_record_that_came_after_another_was_closed_is_read_after_it(writer):
+    plan = Plan(new_workspace(), [FEATURES[1]])
+    writer.run(writer.store.finish(begin(writer, plan, [record(60, other="shop")], open_ms=1000)))
+    late = begin(writer, plan, [record(30, other="shop", customer="c-2")], arrived_ms=1001)
+    assert writer.run(writer.store.finish(late))[0].values == [2.0]
+
+
+def test_a_late_record_names_the_values_whose_buckets_are_gone_also_when_it_is_read_again(writer):
+    plan = Plan(new_workspace(), FEATURES)
+    late = record(0, other="shop", customer="c-2")
+    first, second = writer.apply(plan, [record(15 * 60, other="shop"), late])
+    assert (first.inexact, second.inexact) == ((), (plan.index(FEATURES[0]),))
+    assert writer.apply(plan, [late])[0].inexact == second.inexact
+    other = Plan(plan.workspace, [FEATURES[0], define(entity="account", agg="count", window="1h")])
+    assert writer.apply(other, [late])[0].inexact == (other.index(FEATURES[0]),)
+
+
+def test_a_preview_reads_as_if_counted_and_writes_nothing(writer, client):
+    plan = Plan(new_workspace(), FEATURES)
+    known, *new = [record(n, other="shop", customer=f"c-{n}") for n in range(3)]
+    writer.apply(plan, [known])
+    stored = {key: client.dump(key) for key in client.keys(plan.keys.pattern)}
+    previewed = writer.run(writer.store.preview(plan, [known, *new]))
+    assert {key: client.dump(key) for key in client.keys(plan.keys.pattern)} == stored
+    assert previewed == writer.apply(plan, [known, *new])
+    assert [each.values[plan.index(FEATURES[0])] for each in previewed] == [1, 2, 3]
