@@ -107,7 +107,7 @@ def decision_from(external_id: str, outcome: Outcome) -> Decision:
     reasons = [
         Reason(hit.id, hit.rule, hit.version, hit.action, hit.severity, hit.score, hit.features, hit.inputs)
         for hit in outcome.hits
-        if not hit.shadow and hit.suppression is None
+        if hit.has_say
     ]
     actions = {reason.action for reason in reasons}
     decision = next((action for action in ("allow", "block", "review") if action in actions), "allow")
