@@ -79,7 +79,7 @@ class Connection:
         self._settings = settings
         self.is_cluster = settings.mode == "cluster"
         self.epoch = 0  # goes up when another server, or a restarted one, is found at the address
-        self._token = b""
+        self.token = b""
         self._recognised: WeakSet[Any] = WeakSet()
         self._recognising = asyncio.Lock()
         self._timeout_s = None if patient else _TIMEOUT_S
@@ -167,12 +167,12 @@ class Connection:
     async def _recognise(self, socket: Any) -> None:
         """A loaded script is neither saved nor replicated, so only the same process still has our token."""
         async with self._recognising:
-            if not self._token or await _exchange(socket, [("SCRIPT", "EXISTS", self._token)]) != [[1]]:
+            if not self.token or await _exchange(socket, [("SCRIPT", "EXISTS", self.token)]) != [[1]]:
                 [token] = await _exchange(socket, [("SCRIPT", "LOAD", f"-- {uuid4()}")])
                 if isinstance(token, Exception):
                     raise token
-                self.epoch += bool(self._token)
-                self._token = token
+                self.epoch += bool(self.token)
+                self.token = token
         self._recognised.add(socket)
         socket.register_connect_callback(self._reconnected)
 

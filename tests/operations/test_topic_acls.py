@@ -30,6 +30,8 @@ ACLS = {
     "no_topic": [("describe", "topic", RECORDS), ("read", "group", STREAM)],
     "no_group": [("read", "topic", RECORDS), ("describe_configs", "topic", RECORDS)],
     "nothing": [],
+    "topic_later": [("describe", "topic", RECORDS), ("describe", "topic", DEAD), ("read", "group", STREAM)],
+    "group_later": [("read", "topic", RECORDS), ("describe", "topic", DEAD)],
 }
 LOGINS = " ".join(f'user_{name}="secret"' for name in ("admin", *ACLS))
 PROPERTIES = {
@@ -44,6 +46,18 @@ PROPERTIES = {
         f' username="admin" password="secret" {LOGINS};'
     ),
 }
+
+
+def grant(admin, acls_by_user):
+    client = AdminClient(client_config(from_mapping(admin)))
+    literal, allow = ResourcePatternType.LITERAL, AclPermissionType.ALLOW
+    bindings = [
+        AclBinding(kind, name, literal, f"User:{user}", "*", operation, allow)
+        for user, acls in acls_by_user.items()
+        for operation, kind, name in acls
+    ]
+    for granting in client.create_acls(bindings).values():
+        granting.result()
 
 
 @pytest.fixture(scope="module")
@@ -61,22 +75,7 @@ def login(stack, tmp_path_factory):
             sasl = {"MECHANISM": "PLAIN", "USERNAME": name, "PASSWORD": "secret"}
             return broker.env | {f"SP_KAFKA_SASL_{key}": value for key, value in sasl.items()}
 
-        client = AdminClient(client_config(from_mapping(login("admin"))))
-        bindings = [
-            AclBinding(
-                kind,
-                name,
-                ResourcePatternType.LITERAL,
-                f"User:{user}",
-                "*",
-                operation,
-                AclPermissionType.ALLOW,
-            )
-            for user, acls in ACLS.items()
-            for operation, kind, name in acls
-        ]
-        for granting in client.create_acls(bindings).values():
-            granting.result()
+        grant(login("admin"), ACLS)
         eventually(lambda: invoke(stack, "migrate", "--partitions", 2, env=login("migrate")).exit_code == 0)
         yield login
 
@@ -131,3 +130,27 @@ def test_each_role_and_command_works_with_its_own_acls(stack, login, tmp_path, p
         run("letters", "dead-letters", "retry", "-w", f"{name}-later")
     for place in ("group", "1h"):
         assert "persist" in run("mover", "topic", "start", "--at", place, "--force", "--dry-run")
+
+
+@pytest.mark.parametrize(
+    ("user", "kind", "resource", "protocol"),
+    [("topic_later", "topic", RECORDS, "classic"), ("group_later", "group", STREAM, "consumer")],
+)
+def test_a_worker_that_may_not_read_says_so_and_goes_on_once_it_may(
+    stack, login, user, kind, resource, protocol
+):
+    name = create_workspace(stack, "id: custom.any\nwhen: txn.amount > 0.0\n")
+    publisher = Publisher(from_mapping(login("writer")))
+    publisher.publish(*as_message(payment(name, "t-1")))
+    publisher.flush()
+    stream = stack.supervisor("stream", **login(user), SP_KAFKA_GROUP_PROTOCOL=protocol)
+    try:
+        eventually(lambda: "allow Read" in invoke(stack, "status", env=login("watcher")).stderr)
+        eventually(lambda: stream.get("/readyz")[0] == 503)
+        assert f"Read on {kind} {resource}" in invoke(stack, "doctor", env=login(user)).stdout
+        grant(login("admin"), {user: [("read", kind, resource)]})
+        eventually(lambda: listing(stack, "hits", "list", "-w", name))
+        eventually(lambda: stream.get("/readyz")[0] == 200)
+        assert stream.total("speculapro_worker_restarts_total") == 0
+    finally:
+        stream.stop()

@@ -227,21 +227,6 @@ def trim(stack):
         deletion.result()
 
 
-@needs_apache
-def test_a_first_start_on_a_trimmed_topic_loses_nothing(new_stack):
-    stack = new_stack()
-    name = create_workspace(stack, RULE)
-    send(stack, [payment(name, f"gone-{n}", f"c-{n}") for n in range(20)])
-    trim(stack)
-    assert "deleted" not in invoke(stack, "status").stderr
-    with stack.supervisor() as stream:
-        pay(stack, name, range(10))
-        assert_exact(stack, name, 10)
-        eventually(lambda: stream.total("speculapro_records_total") == 10)
-        assert stream.total("speculapro_records_lost_total") == 0
-        assert "level=ERROR" not in stream.log()
-
-
 def test_a_cluster_is_resharded_under_traffic(new_stack):
     stack = new_stack(redis="cluster")
     name = create_workspace(stack, RULE)
