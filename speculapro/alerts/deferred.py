@@ -63,9 +63,13 @@ async def defer(
         await conn.execute(SQL["add"], [workspace.id, kind, since, float(wait_s), sizes, works])
 
 
-async def take(conn: Connection, workspace: Workspace, kind: Kind, limit: int) -> list[Piece]:
+async def take(
+    conn: Connection, workspace: Workspace, kind: Kind, limit: int, *, retried: bool = True
+) -> list[Piece]:
     """Remove the oldest pieces that are due. Call in the transaction that does their work."""
-    cursor = await conn.execute(SQL["take"], {"workspace": workspace.id, "kind": kind, "limit": limit})
+    cursor = await conn.execute(
+        SQL["take"], {"workspace": workspace.id, "kind": kind, "limit": limit, "retried": retried}
+    )
     return sorted(Piece(*row) for row in await cursor.fetchall())
 
 

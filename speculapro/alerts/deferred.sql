@@ -6,6 +6,7 @@ FROM unnest(%s::integer[], %b::bytea[]);
 -- name: take
 DELETE FROM deferred WHERE workspace_id = %(workspace)s AND kind = %(kind)s AND id = ANY(ARRAY(
     SELECT id FROM deferred WHERE workspace_id = %(workspace)s AND kind = %(kind)s AND due_at <= now()
+      AND (%(retried)s OR due_at = deferred_at)
     ORDER BY id LIMIT %(limit)s FOR UPDATE SKIP LOCKED
 ))
 RETURNING id, work, deferred_at;

@@ -11,16 +11,21 @@ import psycopg
 
 from speculapro.api.answers import Cause, Refusal, unauthorised
 from speculapro.api.outbox import Outbox
+from speculapro.api.restarts import Restarts
 from speculapro.api.workspaces import Workspaces
 from speculapro.db.connect import Connection, Pool, borrow, use_workspace
 from speculapro.db.sql import load_queries
+from speculapro.errors import UserError
 from speculapro.features.connection import REDIS_ERRORS
 from speculapro.features.connection import Connection as Redis
 from speculapro.features.readings import Reading
 from speculapro.features.store import FeatureStore, LeaseExpired
 from speculapro.records.model import Record, Workspace
+from speculapro.records.normalise import clock_ms
 from speculapro.records.party import Parties
 from speculapro.settings import Settings
+from speculapro.stream.board import Board
+from speculapro.stream.ordering import LIVE_LEAD_MS
 from speculapro.stream.presence import Presence
 from speculapro.stream.rollback import require_caught_up
 from speculapro.stream.setups import Prepared
@@ -57,6 +62,8 @@ class Backend:
         self._lease, self._lease_taken_at = 0, float("-inf")
         self._intact_until: dict[Workspace, float] = {}
         self._caught_up_epoch, self._caught_up_until = redis.epoch, 0.0
+        self._restarts = Restarts(settings, redis)
+        self._is_stream_behind = False
         self._throttle = log.Throttle()
 
     async def refresh(self) -> None:
@@ -79,8 +86,12 @@ class Backend:
         epoch, started_at = self._redis.epoch, time.monotonic()
         try:
             async with borrow(self._pool) as conn:
-                await require_caught_up(conn, self.store, self.outbox.topic_identity)
-        except REDIS_ERRORS:
+                await require_caught_up(conn, self.store, self.outbox.topic.identity)
+                await self._restarts.require_passed(conn)
+            board = Board(self._redis, self.outbox.topic, self.settings.order_wait_s)
+            await board.exchange(None, self.outbox.topic.partitions)
+            self._is_stream_behind = board.is_behind(clock_ms() - LIVE_LEAD_MS)
+        except (*REDIS_ERRORS, UserError):
             self._caught_up_until = 0.0
             raise
         self._caught_up_epoch, self._caught_up_until = epoch, started_at + _CAUGHT_UP_FOR_S
@@ -160,8 +171,12 @@ class Backend:
             plan, lease = prepared.evaluator.plan, await self._fresh_lease()
             if self._redis.epoch != self._caught_up_epoch or time.monotonic() > self._caught_up_until:
                 await self.check_caught_up()
+            everything = tuple(range(len(plan.features)))
             if count:
-                readings = await self.store.apply(plan, records, lease, settle_later=True)
+                work = await self.store.begin(plan, records, lease)
+                # The stream reuses these values, which lack whatever it has yet to read.
+                doubts = dict.fromkeys(range(len(records)), everything) if self._is_stream_behind else None
+                readings = await self.store.finish(work, doubts, settle_later=True)
             else:
                 readings = await self.store.preview(plan, records)
             if await self._is_intact(caller, prepared.workspace, readings):
@@ -170,6 +185,8 @@ class Backend:
             async with self.session(caller) as conn:
                 await self.confirm(conn, caller)
             if self.workspaces.at_hand(caller) is prepared:
+                for reading in filter(None, readings):
+                    reading.inexact = everything
                 return prepared, readings, False
 
     async def _fresh_lease(self) -> int:

@@ -21,8 +21,8 @@ Keyed = tuple[bytes, bytes]  # a message's key and value
 class Outbox:
     def __init__(self, settings: Settings) -> None:
         admin = self._admin = Admin(settings)
-        topic = admin.topic(settings.topic)
-        self._topic, self.topic_identity = topic.name, topic.identity
+        topic = self.topic = admin.topic(settings.topic)
+        self._topic = topic.name
         self._pacer = Pacer(settings, admin, topic) if admin.cluster().is_builtin else None
         self._pacing = asyncio.Lock()
         self._config = producer_config(settings, _DELIVERY_TIMEOUT_S) | {"linger.ms": 0}
@@ -81,7 +81,7 @@ class Outbox:
 
     async def follow_topic(self) -> None:
         """A topic that is deleted and created again has another identity."""
-        self.topic_identity = (await asyncio.to_thread(self._admin.topic, self._topic)).identity
+        self.topic = await asyncio.to_thread(self._admin.topic, self._topic)
 
     def close(self) -> None:
         self._closing.set()

@@ -35,12 +35,14 @@ class Restarts:
         self._redis = redis
         self._epoch: int | None = None
         self._server = _Server(b"")
+        self._looking = asyncio.Lock()
 
     async def require_passed(self, conn: Connection) -> None:
         if self._redis.is_cluster:
             return
-        if (epoch := self._redis.epoch) != self._epoch:
-            self._server, self._epoch = await self._look(conn), epoch
+        async with self._looking:
+            if (epoch := self._redis.epoch) != self._epoch:
+                self._server, self._epoch = await self._look(conn), epoch
         server = self._server
         if time.time() < server.wait_until_s:
             done = await progress.next_offsets(conn, "stream", server.topic_identity)

@@ -10,6 +10,7 @@ LAYOUT_VERSION = 1
 TAGS = ("ma", "qp", "dj", "wz", "lg", "pv", "uh", "iy", "ly", "ph", "uv", "yc", "rz", "qn", "dt", "ha")
 
 KEY_TTL_S = 200 * 86400
+LEASE_S = 45
 
 # For what belongs to no workspace.
 COMMON_PREFIXES = [f"sp{LAYOUT_VERSION}:stream:{{{tag}}}:".encode() for tag in TAGS]

@@ -9,7 +9,7 @@ from speculapro.features.connection import Command, Connection, LeaseExpired, Se
 from speculapro.features.journals import Journals, unread_in
 from speculapro.features.kernel.batch import Batch, content_of, identities_of
 from speculapro.features.kernel.journal import Limits
-from speculapro.features.keys import KEY_TTL_S, Keys
+from speculapro.features.keys import KEY_TTL_S, LEASE_S, Keys
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
 from speculapro.features.snapshots import (
@@ -26,7 +26,6 @@ from speculapro.records.model import Record, Workspace
 
 __all__ = ["LEASE_S", "FeatureStore", "LeaseExpired"]
 
-LEASE_S = 45
 PRESENT = b"present"
 
 
@@ -135,7 +134,7 @@ class FeatureStore:
         await self._journals.fetch(plan.keys, work.batch, appending)
         self._misplaced += work.batch.read()
         for position, columns in (doubts or {}).items():
-            if (reading := work.readings.get(work.identities[position])) and not reading.seen_before:
+            if reading := work.readings.get(work.identities[position]):
                 reading.inexact = tuple(sorted({*reading.inexact, *columns}))
         due = self._journals.due(work.batch)
         asking = self._journals.asking_unread(plan.keys, due)

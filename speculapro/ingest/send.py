@@ -8,7 +8,7 @@ from operator import attrgetter
 from speculapro.db.connect import Connection, workspace_transaction
 from speculapro.db.stored import Known, find_ids
 from speculapro.ingest.reader import Accepted
-from speculapro.kafka.producer import Publisher, message_key
+from speculapro.kafka.producer import REPLAY_HEADER, Publisher, message_key
 from speculapro.records.identity import CONFLICT_REASON, Identity, conflicts, identity_of
 from speculapro.records.model import Record, Workspace
 from speculapro.records.wire import quoted
@@ -33,7 +33,7 @@ class Sender:
                 known = await find_ids(conn, self.workspace, [each.record for row in batch for each in row])
             fresh = [each for row in batch for each in (self._sift(row, known) if known else row)]
             for each in fresh:
-                publisher.publish(self._key(each.record), each.message)
+                publisher.publish(self._key(each.record), each.message, [REPLAY_HEADER])
             publisher.flush()
             self.sent += len(fresh)
 

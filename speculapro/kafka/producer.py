@@ -14,6 +14,8 @@ from speculapro.settings import Settings
 Headers = list[tuple[str, str | bytes | None]]
 # What `poll` and `flush` raise after a fatal error. The client loses its own exception if it also logs.
 FATAL_ERRORS = (KafkaException, SystemError)
+# Says that an old record is part of a file, and not a late one among live traffic.
+REPLAY_HEADER = ("replay", b"1")
 
 
 class DeliveryFailed(UserError):

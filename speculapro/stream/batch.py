@@ -68,7 +68,7 @@ class Batch:
         self.topic = topic
         self.held = held
         self.worker = worker
-        self.lease = 0
+        self.lease = self.epoch = 0
         self.finish: Callable[[Connection], Awaitable[None]] | None = None
         self.begun_at = self.busy_s = self.cpu_s = 0.0
         self.committed = False
@@ -137,18 +137,18 @@ class Batch:
         self.worker.beat()
 
     def _without_done(self, messages: list[Message], done: Progress) -> list[Message]:
-        needed = self.places.next_needed(done.partition)
-        for index, message in enumerate(messages):
-            offset = message.offset() or 0
-            if offset >= done.next_offset:
-                return messages[index:]
-            if message.timestamp()[1] > done.newest_ms:
+        """Each is judged alone: offsets go down again if the consumer is reset."""
+        needed, fresh = self.places.next_needed(done.partition), []
+        for message in messages:
+            if (offset := message.offset() or 0) >= done.next_offset:
+                fresh.append(message)
+            elif message.timestamp()[1] > done.newest_ms:
                 raise OffsetReused(done, offset)
-            if offset >= needed:
+            elif offset >= needed:
                 self.lost.append(message)
             elif offset >= done.batch_offset:
                 self.unfinished.append(message)
-        return []
+        return fresh
 
 
 def received_ms(message: Message, now_ms: int) -> int:

@@ -5,9 +5,9 @@ furthest behind can always go on.
 """
 
 import math
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from time import monotonic, time
 from uuid import uuid4
 
 import msgspec
@@ -33,7 +33,7 @@ class _Wait:
     """For one partition that holds us back."""
 
     offset: int
-    since: float = field(default_factory=time.monotonic)
+    since: float
     holds_live: bool = False  # then moving on slowly buys it no more time
     is_over: bool = False
 
@@ -80,12 +80,13 @@ class Board:
 
     def awaited(self, turns: Sequence[Turn]) -> list[Post]:
         """Those of `ahead_of` who are still worth waiting for."""
-        now, ahead, earlier = time.monotonic(), self.ahead_of(turns), self._waits
-        is_live = any(turn.is_live for turn in turns)
+        now, ahead, earlier = monotonic(), self.ahead_of(turns), self._waits
+        recent_ms = (time() - self._patience_s) * 1000
+        is_live = any(not turn.timeline and turn.arrived_ms > recent_ms for turn in turns)
         self._waits, awaited = {}, []
         for post in ahead:
             offsets = post.position.offsets
-            waits = {number: earlier.get(number) or _Wait(offset) for number, offset in offsets.items()}
+            waits = {number: earlier.get(number) or _Wait(offset, now) for number, offset in offsets.items()}
             has_moved = any(offsets[number] > wait.offset for number, wait in waits.items())
             for number, wait in waits.items():
                 wait.offset, wait.holds_live = max(wait.offset, offsets[number]), wait.holds_live or is_live
@@ -99,6 +100,22 @@ class Board:
                 for wait in waits.values():
                     wait.is_over = True
         return awaited
+
+    def doubtful(self, turns: Sequence[Turn], last: Sequence[Turn]) -> set[int]:
+        """The `id`s of the messages that would be read without some that may go before them."""
+        silent_ms = min((post.position.silent_ms for post in self.posts), default=math.inf)
+        if not (ahead := self.ahead_of(last)) and silent_ms == math.inf:
+            return set()
+        return {
+            id(turn.message)
+            for turn in turns
+            if silent_ms < turn.due_ms or any(post.position.holds_back(turn) for post in ahead)
+        }
+
+    def is_behind(self, time_ms: int) -> bool:
+        """Whether a record that reached Kafka before then may still be waiting."""
+        positions = [post.position for post in self.posts]
+        return any(min(each.known_ms, each.oldest_ms, each.silent_ms) < time_ms for each in positions)
 
     def is_deadlocked(self, awaited: Sequence[Post]) -> bool:
         """Workspaces that are replayed together can each be behind on another worker."""

@@ -69,6 +69,8 @@ class Chores:
             if kind == "hits":
                 outcome.hits = deferred.hits_in(pieces)
             else:
+                setups.forget(name)  # whoever deferred the piece may have had newer rules than we
+                setup = (await setups.get(conn, name) or prepared).evaluator.setup
                 outcome = await self._evaluate(conn, setup, pieces[0], beat)
                 await record_activity(conn, setup.workspace, outcome.errors)
             recording = Recording(conn, self.locked)
@@ -97,6 +99,7 @@ class Chores:
     ) -> tuple[Evaluator, list[RuleError]]:
         """The versions that were running then, but for rules that have been disabled since."""
         name, enabled = setup.workspace.name, {each.rule.id for each in setup.rules}
+        enabled.update(each.rule for each in setup.unloadable)
         wanted = [rule for rule in work.rules if rule[0] in enabled]
         if (known := self._evaluators.get(name)) and known[0] == (setup, wanted):
             return known[1], []

@@ -13,6 +13,7 @@ from speculapro.records.model import Record, Workspace
 from speculapro.records.normalise import Normaliser, clock_ms
 from speculapro.records.wire import KINDS, Unreadable, Wire, parse, quoted
 from speculapro.stream.batch import received_ms
+from speculapro.workspaces.registry import is_name
 
 SQL = load_queries(__file__)
 UNKNOWN_WORKSPACE = "unknown_workspace"
@@ -66,7 +67,12 @@ class Decoder:
                 by_tenant.setdefault(wire.tenant, []).append((message, wire))
         for tenant, parsed in by_tenant.items():
             normaliser = await self._find(conn, tenant)
-            if not normaliser and topic_id and not await _pass_over(conn, topic_id, tenant, parsed):
+            if (
+                not normaliser
+                and topic_id
+                and is_name(tenant)
+                and not await _pass_over(conn, topic_id, tenant, parsed)
+            ):
                 normaliser = await self._find(conn, tenant)
             if not normaliser:
                 _refuse(decoded, parsed, f"there is no workspace {quoted(tenant)}")

@@ -155,7 +155,9 @@ class Evaluating(Job):
                     hits = part.outcome.hits
                     if any(reading and reading.seen_before for reading in part.readings):  # by a decision
                         hits = (
-                            deferred.hits_in(await deferred.take(conn, part.workspace, "hits", HIT_PIECES))
+                            deferred.hits_in(
+                                await deferred.take(conn, part.workspace, "hits", HIT_PIECES, retried=False)
+                            )
                             + hits
                         )
                     await recording.add(part.workspace, hits)
@@ -176,6 +178,9 @@ class Evaluating(Job):
 
     async def lease(self) -> int:
         return await self._store.lease()
+
+    def epoch(self) -> int:
+        return self._redis.epoch
 
     async def tallied(self, conn: Connection, admin: Admin, topic: Topic, places: Places) -> dict[int, int]:
         return await rollback.tallied_offsets(conn, self._store, admin, topic, places.progress)

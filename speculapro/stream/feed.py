@@ -114,6 +114,8 @@ class OrderedFeed(Feed):
                 turn.is_live, turn.due_ms = False, max(turn.due_ms, now_ms)
         last = last_of(turns)
         if is_first and all(turn.is_live for turn in last) and not self._board.ahead_of(last):
+            self._board.awaited(last)  # ends any earlier wait
+            batch.doubtful = self._board.doubtful(turns, last)
             return
         batch.last_turns = last
         batch.packed_turns = {
@@ -150,8 +152,7 @@ class OrderedFeed(Feed):
             if self.depth < _MAX_DEPTH:
                 self.depth += 1
                 return False
-        for post in self._board.ahead_of(batch.last_turns):
-            batch.doubtful.update(id(turn.message) for turn in batch.turns if post.position.holds_back(turn))
+        batch.doubtful = self._board.doubtful(batch.turns, batch.last_turns)
         return True
 
     async def close(self) -> None:

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from speculapro.db.connect import Connection
+from speculapro.features.connection import ServerChanged
 from speculapro.kafka.admin import Admin, Topic
 from speculapro.kafka.subscription import Held
 from speculapro.records.normalise import clock_ms
@@ -102,6 +103,8 @@ class Flights:
                 # The lease comes first: it expires before anything done after this read can be forgotten.
                 batch.lease = await self._job.lease()
                 await self.check(conn)
+                batch.epoch = self._job.epoch()
+                self.require_same_redis()
                 batch.sift(self.places.after(earlier))
                 feed.order(batch, not earlier)
             await self._job.handle(conn, batch)
@@ -117,6 +120,11 @@ class Flights:
         self._worker.metrics.observe(catalogue.STEP_TIME, batch.busy_s, "total")
         self._worker.metrics.add(catalogue.REPLAYED, len(batch.held) - len(batch.fresh) - len(batch.lost))
         return batch
+
+    def require_same_redis(self) -> None:
+        """Another server may lack what the begun batches appended, and later ones must not overtake that."""
+        if any(batch.begun_at and batch.epoch != self._job.epoch() for batch in self.batches):
+            raise ServerChanged
 
     def require_same_topic(self, found: Topic) -> None:
         if found.identity != self._topic.identity:

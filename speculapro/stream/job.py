@@ -20,6 +20,10 @@ class Job(ABC):
     async def lease(self) -> int:
         return 0
 
+    def epoch(self) -> int:
+        """Changes when Redis does."""
+        return 0
+
     async def tallied(self, conn: Connection, admin: Admin, topic: Topic, places: Places) -> dict[int, int]:
         return {}
 

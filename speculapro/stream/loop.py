@@ -228,6 +228,7 @@ class _Loop:
             if clock_ms() > flights.checked_ms + _CHECK_GAP_MS:
                 await self._on_the_side(flights.check)
         try:
+            flights.require_same_redis()
             await self._feed.share(flights.batches, flights.checked_ms)
         except REDIS_ERRORS:
             if flights.batches:  # otherwise `_tend` reports it

@@ -16,6 +16,7 @@ from operator import attrgetter
 import msgspec
 from confluent_kafka import Message
 
+from speculapro.kafka.producer import REPLAY_HEADER
 from speculapro.kafka.subscription import Held
 
 ON_TIME = ""  # the timeline of every workspace's records that were sent when they happened
@@ -23,7 +24,7 @@ REPLAYED_AFTER_MS = 60_000  # a record that is older than this when Kafka gets i
 LIVE_FOR_MS = 3_000  # an on-time record that is taken this soon is live
 LIVE_LEAD_MS = 5_000  # and waits only for partitions that are this far behind it
 SLACK_MS = 10_000  # how much later than a record another may reach Kafka and still go before it
-_HABIT = 20  # a workspace that sends on time is replaying only after this many old records more
+_HABIT = 20  # how many records it takes to show that a workspace has begun or ended a replay
 _MAX_REMEMBERED = 100_000
 _MAX_HOPS = 8
 
@@ -48,6 +49,7 @@ class Position(msgspec.Struct):
     known_ms: float  # it has in hand whatever had reached its otherwise empty partitions by then
     oldest_ms: float = math.inf  # when its oldest waiting record arrived
     fronts: dict[str, int] = {}  # the earliest place that is waiting, by timeline
+    silent_ms: float = math.inf  # like `known_ms`, for the partitions that are no longer waited for
 
     def holds_back(self, turn: Turn) -> bool:
         """Whether the worker may yet append a record that goes before this one."""
@@ -108,7 +110,7 @@ class Lineup:
             partition = self._partitions[number]
             for message in held.messages.get(number, ()):
                 self._add(number, partition, message, now_ms)
-            partition.fetched, partition.is_silent = end, False
+            partition.fetched = end
             partition.catch_up()
 
     def note_ends(self, ends: Mapping[int, int], asked_ms: float) -> None:
@@ -121,7 +123,7 @@ class Lineup:
             partition.catch_up()
 
     def give_up_before(self, time_ms: float) -> list[int]:
-        """Stop waiting for the empty partitions that are not known up to then, until they are heard from."""
+        """Stop waiting for the empty partitions that are not known up to then, until a survey shows them."""
         silent = [
             number
             for number, each in self._partitions.items()
@@ -144,6 +146,8 @@ class Lineup:
         position = Position(
             {number: each.taken for number, each in self._partitions.items()}, self._known_ms()
         )
+        silent = (each for each in self._partitions.values() if each.is_silent)
+        position.silent_ms = min((each.known_ms for each in silent), default=math.inf)
         if oldest := _first(self._by_arrival):
             position.oldest_ms = oldest.arrived_ms
         for timeline, heap in list(self._by_place.items()):
@@ -206,15 +210,23 @@ class Lineup:
         try:
             seen = _glance(message.value() or b"")
             tenant, occurred_ms = seen.tenant.strip(), max(0, round(seen.occurred_at.timestamp() * 1000))
-        except (ValueError, OverflowError, RecursionError):
+        except (msgspec.DecodeError, ValueError, OverflowError, RecursionError):
             return ON_TIME, arrived_ms  # decoding says what is wrong with it
         if len(self._habits) > _MAX_REMEMBERED:  # anyone can write any tenant
             self._habits.clear()
             for partition in self._partitions.values():
                 partition.newest.clear()
-        habit, is_old = self._habits.get(tenant, 0), occurred_ms < arrived_ms - REPLAYED_AFTER_MS
-        self._habits[tenant] = max(habit - 1, 0) if is_old else min(habit + 1, _HABIT)
-        return (tenant, occurred_ms) if tenant and is_old and not habit else (ON_TIME, arrived_ms)
+        habit = self._habits.get(tenant, 0)
+        if not tenant or occurred_ms >= arrived_ms - REPLAYED_AFTER_MS:
+            self._habits[tenant] = min(habit + 1, _HABIT)
+        elif habit <= 0:
+            self._habits[tenant] = -_HABIT
+            return tenant, occurred_ms
+        elif REPLAY_HEADER in (message.headers() or ()):
+            return tenant, occurred_ms
+        else:
+            self._habits[tenant] = habit - 1
+        return ON_TIME, arrived_ms
 
     def _next_after(self, oldest: Turn) -> Turn:
         """The earliest on the oldest record's timeline or, if others are in its way, on theirs."""
@@ -223,7 +235,8 @@ class Lineup:
             front = _first(self._by_place[head.timeline])
             if front is None or front.arrived_ms > oldest.arrived_ms + SLACK_MS:
                 break
-            if (head := self._partitions[front.partition].waiting[0]) is front:
+            head = self._partitions[front.partition].waiting[0]
+            if head is front or head.timeline == ON_TIME:  # which is at most a moment early
                 break
         return head
 

@@ -57,7 +57,7 @@ async def tallied_offsets(
             await store.mark_lost(workspace)
         log.error(f"stream: Redis lost its last writes, and {reason}", remedy="rebuild each workspace")
         lost = []
-    wanted = {number: done[number].next_offset if number in done else 0 for number in range(topic.partitions)}
+    wanted = dict.fromkeys(range(topic.partitions), 0) | {n: each.next_offset for n, each in done.items()}
     if moves := [
         (n, 0, offset) for n, offset in wanted.items() if tallied.get(n, -1) < offset and n not in lost
     ]:

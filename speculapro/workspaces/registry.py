@@ -22,7 +22,7 @@ from speculapro.workspaces.audit import Actor
 
 SQL = load_queries(__file__)
 # No colon or brace: the name goes into Kafka keys and metric labels.
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
+is_name = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}").fullmatch
 
 
 class StaleSetup(Exception):
@@ -43,7 +43,7 @@ def define(
     four_eyes: bool = False,
 ) -> Workspace:
     """A checked workspace that is not stored anywhere yet."""
-    if not _NAME.fullmatch(name):
+    if not is_name(name):
         raise UsageError(
             f"{name!r} cannot name a workspace; use up to 63 letters, digits, '_', '.' and '-',"
             " starting with a letter or digit"
@@ -109,7 +109,7 @@ async def create(
 
 async def find_with_revision(conn: Connection, name: str) -> tuple[Workspace, int] | None:
     """The workspace and the revision of its setup, if it exists."""
-    if not _NAME.fullmatch(name):
+    if not is_name(name):
         return None
     cursor = await conn.cursor(row_factory=dict_row).execute(SQL["find"], [name])
     row = await cursor.fetchone()

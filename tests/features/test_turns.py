@@ -1,6 +1,7 @@
 """Writers that append ahead and read in the order of their turns, and readings that say they are inexact."""
 
 import random
+import time
 
 import pytest
 
@@ -87,3 +88,29 @@ def test_a_preview_reads_as_if_counted_and_writes_nothing(writer, client):
     assert {key: client.dump(key) for key in client.keys(plan.keys.pattern)} == stored
     assert previewed == writer.apply(plan, [known, *new])
     assert [each.values[plan.index(FEATURES[0])] for each in previewed] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("arrived_s_ago", [0, 60])
+def test_a_live_row_amid_a_backlog_hides_no_earlier_row(new_writer, arrived_s_ago):
+    plan, (first, second, api) = Plan(new_workspace(), [FEATURES[0]]), [new_writer() for _ in range(3)]
+    arrived_ms = int((time.time() - arrived_s_ago) * 1000)
+    last = begin(first, plan, [record(100, other="shop", customer="c-100")], arrived_ms)
+    api.apply(plan, [record(7200, other="shop")])
+    earlier = begin(second, plan, [record(n, other="shop", customer=f"c-{n}") for n in range(13)], arrived_ms)
+    assert [each.values for each in second.run(second.store.finish(earlier))] == [[n] for n in range(1, 14)]
+    assert first.run(first.store.finish(last))[0].values == [14]
+
+
+def test_a_backlog_is_read_before_a_live_row_that_overtook_it_until_the_tail_is_long(new_writer, client):
+    plan, writer = (
+        Plan(new_workspace(), [FEATURES[0]]),
+        new_writer(limits=Limits(tail_rows=4, blocked_rows=20)),
+    )
+    writer.apply(plan, [record(7200, other="shop")])
+    arrived_ms, readings = int((time.time() - 60) * 1000), []
+    for n in range(40):
+        work = begin(writer, plan, [record(n, other="shop", customer=f"c-{n}")], arrived_ms)
+        readings += writer.run(writer.store.finish(work))
+    assert [(each.values, each.inexact) for each in readings[:19]] == [([n], ()) for n in range(1, 20)]
+    assert all(each.inexact for each in readings[19:])
+    assert max(map(client.strlen, client.keys(plan.keys.pattern + ":t" + "?" * 16))) < 400

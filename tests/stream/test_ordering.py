@@ -1,12 +1,14 @@
 """The order in which a worker takes messages, whatever runs Kafka hands them over in."""
 
 import json
+import math
 import random
 from datetime import UTC, datetime
 
 import pytest
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message
 
+from speculapro.kafka.producer import REPLAY_HEADER
 from speculapro.kafka.subscription import Held
 from speculapro.stream.ordering import Lineup
 
@@ -130,5 +132,19 @@ def test_a_partition_that_kafka_does_not_send_is_given_up_until_it_does():
     assert log.take(NOW) == []
     assert log.lineup.give_up_before(NOW) == [0]
     assert ids(log.take(NOW)) == ids([second])
+    assert log.lineup.position().silent_ms == 0
     log.fetch(0, 1, NOW)
-    assert log.lineup.give_up_before(NOW) == []
+    assert log.lineup.position().silent_ms == math.inf
+
+
+@pytest.mark.parametrize("from_ingest", [False, True])
+def test_a_replay_keeps_its_order_among_the_same_workspaces_live_records(from_ingest):
+    rng, log, replayed = random.Random(1), Log(), []
+    for number in range(30 if from_ingest else 0):
+        log.append(number % PARTITIONS, "a", NOW - 9500, NOW - 9500)
+    for number in range(300):
+        if number % 10 == 9:
+            log.append(rng.randrange(PARTITIONS), "a", NOW - 9000, NOW - 9000)
+        replayed.append(log.append(rng.randrange(PARTITIONS), "a", NOW - DAY + number * 60_000, NOW - 9000))
+        replayed[-1].set_headers([REPLAY_HEADER] if from_ingest else [])
+    assert [each for each in ids(log.drain(rng)) if each in ids(replayed)] == ids(replayed)

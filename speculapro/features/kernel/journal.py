@@ -87,7 +87,7 @@ class Journal:
         self._listed_pages = header[2]
         self._index_tail(True)
         if (
-            8 * words(self._index)[3 * self.tail_rows] != len(self._tail)
+            8 * cython.cast(cython.Py_ssize_t, words(self._index)[3 * self.tail_rows]) != len(self._tail)
             or len(self._base) < 24 * (1 + self._base_rows) + 16 * self._listed_pages
         ):
             raise ValueError("a journal in Redis is damaged; run `speculapro rebuild`")
@@ -106,13 +106,18 @@ class Journal:
         count: cython.Py_ssize_t = 0
         at: cython.Py_ssize_t = 0
         place: cython.Py_ssize_t
+        earlier: cython.Py_ssize_t
         while at + 5 <= len(self._tail) >> 3 and 5 <= length_at(row, at) <= (len(self._tail) >> 3) - at:
             place = count
             if by_turn and has_turn(row, at):
                 self._has_turns = True
-                while place and goes_before(row, at, index[3 * place - 3]):
-                    index[3 * place] = index[3 * place - 3]
-                    place -= 1
+                for earlier in range(count - 1, -1, -1):
+                    if goes_before(row, at, index[3 * earlier]):
+                        place = earlier
+                    elif has_turn(row, index[3 * earlier]):  # a live row is no barrier to those before it
+                        break
+                for earlier in range(count, place, -1):
+                    index[3 * earlier] = index[3 * earlier - 3]
             index[3 * place] = at
             at += length_at(row, at)
             count += 1
@@ -295,7 +300,13 @@ class Journal:
         first_kept: cython.ulonglong = index[3 * self.tail_rows]
         place: cython.Py_ssize_t
         for place in range(count, self.tail_rows):
-            first_kept = min(first_kept, index[3 * place])
+            at = index[3 * place]
+            # A live row amid a long backlog must not keep a busy entity's tail growing until the end.
+            may_go: cython.bint = self.tail_rows >= limits.blocked_rows and not has_turn(
+                words(self._tail), at
+            )
+            if not may_go or self._tail[8 * at : 8 * at + 8] in unread:
+                first_kept = min(first_kept, index[3 * place])
         self._index_tail(False)
         index = words(self._index)
         count = 0

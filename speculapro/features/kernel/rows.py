@@ -21,6 +21,7 @@ from functools import lru_cache
 import cython
 from xxhash import xxh3_64_intdigest
 
+from speculapro.features.keys import LEASE_S
 from speculapro.records.model import DIRECTIONS
 
 if not cython.compiled:  # otherwise the .pxd file imports them
@@ -34,6 +35,7 @@ PLACEHOLDER = 3 << 2
 
 pack_turn = struct.Struct("<3Q").pack
 TURN_WORDS = cython.declare(cython.Py_ssize_t, 3)
+_LEASE_S = cython.declare(cython.ulonglong, LEASE_S)
 _HAS_TURN = cython.declare(cython.ulonglong, 0x80)
 
 # Declared, because Cython does arithmetic on literals this large with Python's integers.
@@ -105,13 +107,17 @@ def length_before_turn(tail: cython.p_ulonglong, at: cython.Py_ssize_t) -> cytho
 @cython.cfunc
 @cython.exceptval(check=False)
 def goes_before(tail: cython.p_ulonglong, at: cython.Py_ssize_t, other: cython.Py_ssize_t) -> cython.bint:
-    """Whether a row is read as coming before another that was appended earlier."""
-    if not (has_turn(tail, at) and has_turn(tail, other)):
-        return False
+    """Whether a row that has a turn is read as coming before another that was appended earlier."""
     ours: cython.Py_ssize_t = at + length_before_turn(tail, at)
-    theirs: cython.Py_ssize_t = other + length_before_turn(tail, other)
-    is_earlier: cython.bint = tail[ours] < tail[theirs]
-    arrived_in_time: cython.bint = tail[ours + 1] <= tail[theirs + 2]
+    is_earlier: cython.bint
+    arrived_in_time: cython.bint
+    if has_turn(tail, other):
+        theirs: cython.Py_ssize_t = other + length_before_turn(tail, other)
+        is_earlier = tail[ours] < tail[theirs]
+        arrived_in_time = tail[ours + 1] <= tail[theirs + 2]
+    else:  # a live row, whose lease shows when it was written
+        is_earlier = cython.cast(cython.longlong, tail[ours] // 1000) < clock_at(tail, other)
+        arrived_in_time = age_s_at(tail, other, tail[ours + 1] // 1000 + 1 + _LEASE_S) == 0
     return is_earlier and arrived_in_time
 
 
