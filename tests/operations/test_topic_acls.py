@@ -13,6 +13,7 @@ from speculapro.settings import from_mapping
 from speculapro.stream.topic_guard import can_read, refuse_compacted
 from tests.support.pipeline import as_message, create_workspace, invoke, listing, payment
 from tests.support.stack import StackUnderTest, eventually
+from tests.support.writers import PATIENT, Client
 
 pytestmark = pytest.mark.slow
 RECORDS, DEAD = "sp.txn.ingested", "sp.txn.dead"
@@ -27,6 +28,12 @@ ACLS = {
     "watcher": [("describe", "topic", RECORDS)],
     "letters": [("read", "topic", DEAD), ("describe", "group", PERSIST), ("write", "topic", RECORDS)],
     "mover": [("read", "topic", RECORDS), ("describe", "group", STREAM), ("describe", "group", PERSIST)],
+    "doctor": [
+        *(("read", "group", name) for name in (STREAM, PERSIST)),
+        *(("describe_configs", "topic", name) for name in (RECORDS, DEAD)),
+        ("read", "topic", RECORDS),
+        ("describe", "topic", DEAD),
+    ],
     "no_topic": [("describe", "topic", RECORDS), ("read", "group", STREAM)],
     "no_group": [("read", "topic", RECORDS), ("describe_configs", "topic", RECORDS)],
     "nothing": [],
@@ -119,8 +126,12 @@ def test_each_role_and_command_works_with_its_own_acls(stack, login, tmp_path, p
     with (
         stack.supervisor("stream", **login("stream") | env),
         stack.supervisor("persist", **login("persist") | env),
-        stack.supervisor("api", **login("writer")),
+        stack.supervisor("api", **login("writer"), **PATIENT) as api,
     ):
+        client = Client(stack, api=api)
+        assert not client.decide(payment("", "t-3"))["degraded"]
+        assert client.post("transactions", [payment("", "t-4")], 202)["accepted"] == 1
+        assert "lacks an ACL" not in run("doctor", "doctor", "--format", "csv")
         for role in ("stream", "persist"):
             run("watcher", "status", "--role", role, "--wait", 120)
         assert len(listing(stack, "hits", "list", "-w", name)) == 1
