@@ -121,6 +121,8 @@ def _fail_over(stack, meanwhile: Callable[[], object]) -> bool:
     lost = _writes(ports[old]) > before
     _ask(ports[new], "CONFIG SET", "masterauth", "")
     _ask(ports[old], "REPLICAOF", HOST, ports[new])  # as Sentinel would, ten seconds later
+    for port in ports.values():
+        _ask(port, "CONFIG REWRITE")  # the promotion saved the wrong password, which a restart would read
     return lost
 
 
