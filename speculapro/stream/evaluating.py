@@ -84,7 +84,7 @@ class Evaluating(Job):
             decoded = await self._decoder.decode(conn, batch.topic.identity, [*batch.lost, *batch.fresh])
         parts = [await self._begin(conn, batch, group) for group in decoded.groups]
         unreadable = [each for each in decoded.unreadable if batch.is_fresh(each[0])]
-        batch.finish = partial(self._finish, batch, parts, unreadable)
+        batch.finish = partial(self._finish, parts, unreadable)  # with the batch in it, it would be a cycle
 
     async def _begin(self, conn: Connection, batch: Batch, group: Group) -> _Part:
         prepared, store = self._setups.last(group.workspace.name), self._store
@@ -104,7 +104,7 @@ class Evaluating(Job):
         return _Part(prepared, group, parties, work, is_emptied)
 
     async def _finish(
-        self, batch: Batch, parts: list[_Part], unreadable: list[tuple[Message, Unreadable]], conn: Connection
+        self, parts: list[_Part], unreadable: list[tuple[Message, Unreadable]], conn: Connection, batch: Batch
     ) -> None:
         for part in parts:
             with batch.step("tallies"):

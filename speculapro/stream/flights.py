@@ -114,7 +114,7 @@ class Flights:
         batch = self.batches[0]
         if batch.finish:
             async with self._working_on(batch) as conn:
-                await batch.finish(conn)
+                await batch.finish(conn, batch)
         del self.batches[0]
         self._passed |= batch.held.ends
         self._worker.metrics.observe(catalogue.STEP_TIME, batch.busy_s, "total")
