@@ -11,23 +11,18 @@ import psycopg
 
 from speculapro.api.answers import Cause, Refusal, unauthorised
 from speculapro.api.outbox import Outbox
-from speculapro.api.restarts import Restarts
+from speculapro.api.watch import StreamWatch
 from speculapro.api.workspaces import Workspaces
 from speculapro.db.connect import Connection, Pool, borrow, use_workspace
 from speculapro.db.sql import load_queries
-from speculapro.errors import UserError
 from speculapro.features.connection import REDIS_ERRORS
 from speculapro.features.connection import Connection as Redis
 from speculapro.features.readings import Reading
 from speculapro.features.store import FeatureStore, LeaseExpired
 from speculapro.records.model import Record, Workspace
-from speculapro.records.normalise import clock_ms
 from speculapro.records.party import Parties
 from speculapro.settings import Settings
-from speculapro.stream.board import Board
-from speculapro.stream.ordering import LIVE_LEAD_MS
 from speculapro.stream.presence import Presence
-from speculapro.stream.rollback import require_caught_up
 from speculapro.stream.setups import Prepared
 from speculapro.telemetry import log
 from speculapro.telemetry.metrics import DEGRADED, STORE_EMPTIED, Metrics
@@ -62,8 +57,7 @@ class Backend:
         self._lease, self._lease_taken_at = 0, float("-inf")
         self._intact_until: dict[Workspace, float] = {}
         self._caught_up_epoch, self._caught_up_until = redis.epoch, 0.0
-        self._restarts = Restarts(settings, redis)
-        self._is_stream_behind = False
+        self._watch = StreamWatch(self.store)
         self._throttle = log.Throttle()
 
     async def refresh(self) -> None:
@@ -86,12 +80,8 @@ class Backend:
         epoch, started_at = self._redis.epoch, time.monotonic()
         try:
             async with borrow(self._pool) as conn:
-                await require_caught_up(conn, self.store, self.outbox.topic.identity)
-                await self._restarts.require_passed(conn)
-            board = Board(self._redis, self.outbox.topic, self.settings.order_wait_s)
-            await board.exchange(None, self.outbox.topic.partitions)
-            self._is_stream_behind = board.is_behind(clock_ms() - LIVE_LEAD_MS)
-        except (*REDIS_ERRORS, UserError):
+                await self._watch.check(conn, self.outbox.topic)
+        except REDIS_ERRORS:
             self._caught_up_until = 0.0
             raise
         self._caught_up_epoch, self._caught_up_until = epoch, started_at + _CAUGHT_UP_FOR_S
@@ -175,7 +165,7 @@ class Backend:
             if count:
                 work = await self.store.begin(plan, records, lease)
                 # The stream reuses these values, which lack whatever it has yet to read.
-                doubts = dict.fromkeys(range(len(records)), everything) if self._is_stream_behind else None
+                doubts = dict.fromkeys(range(len(records)), everything) if self._watch.is_behind else None
                 readings = await self.store.finish(work, doubts, settle_later=True)
             else:
                 readings = await self.store.preview(plan, records)

@@ -36,7 +36,7 @@ def by_tag(prefixes: list[bytes], digests: Iterable[bytes]) -> Iterator[tuple[by
     """Digests, or entries that start with one, in order and in runs that one script call can take."""
     groups: dict[int, list[bytes]] = defaultdict(list)
     for digest in digests:
-        groups[tag_of(digest)].append(digest)
+        groups[digest[15] & 15].append(digest)  # `tag_of`, without a call for each
     return ((prefixes[tag], run) for tag, group in groups.items() for run in in_calls(group))
 
 

@@ -3,7 +3,7 @@
 Every step can be repeated, by this writer or another, so a crash anywhere loses and doubles nothing.
 """
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from speculapro.features.connection import Command, Connection, LeaseExpired, ServerChanged, script
 from speculapro.features.journals import Journals, unread_in
@@ -218,7 +218,15 @@ class FeatureStore:
         """Start the replay window for records whose results are committed. `first` shares the trip."""
         keys = Keys(workspace)
         identities = identities_of(keys.record_salt, list(records))
-        released = map(bytes.__add__, identities, map(content_of, records))
+        await self._release(keys, identities, map(content_of, records), first)
+
+    async def release_finished(self, work: Work, first: Sequence[Command] = ()) -> None:
+        await self._release(work.plan.keys, work.identities, work.own_contents, first)
+
+    async def _release(
+        self, keys: Keys, identities: Iterable[bytes], contents: Iterable[bytes], first: Sequence[Command]
+    ) -> None:
+        released = map(bytes.__add__, identities, contents)
         commands = [
             script("release", prefix, self._replay_ttl_ms, b"".join(run))
             for prefix, run in by_tag(keys.prefixes, released)

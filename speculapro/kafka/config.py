@@ -46,7 +46,7 @@ def consumer_config(settings: Settings, group: str) -> dict[str, Any]:
         # The defaults hold 80 MB a worker, and starve it for a second each time the queue fills.
         "queued.max.messages.kbytes": 8192,
         "fetch.max.bytes": 4 * 1024 * 1024,
-        "max.partition.fetch.bytes": 64 * 1024,  # one fetch has room for every partition of a backlog
+        "max.partition.fetch.bytes": 256 * 1024,
         "fetch.queue.backoff.ms": 10,
         # Or the broker would answer a fetch for each single record.
         "fetch.min.bytes": 64 * 1024,

@@ -69,6 +69,7 @@ class Batch:
         self.held = held
         self.worker = worker
         self.lease = self.epoch = 0
+        self.stretch = 0  # the same for batches that were taken together
         self.finish: Callable[[Connection, Batch], Awaitable[None]] | None = None
         self.begun_at = self.busy_s = self.cpu_s = 0.0
         self.committed = False

@@ -9,6 +9,7 @@ from confluent_kafka import Message
 from speculapro.alerts import deferred
 from speculapro.db.connect import Connection
 from speculapro.evaluation.evaluator import Outcome
+from speculapro.features.connection import Command
 from speculapro.features.connection import Connection as Redis
 from speculapro.features.readings import Reading
 from speculapro.features.store import FeatureStore, Work
@@ -77,7 +78,7 @@ class Evaluating(Job):
 
     async def handle(self, conn: Connection, batch: Batch) -> None:
         for group in (await self._decoder.decode(conn, batch.topic.identity, batch.unfinished)).groups:
-            await self._release(batch, group.workspace, group)
+            await self._store.release(group.workspace, group.records, [_noting_counted(batch, group)])
         if not batch.moves and not batch.tally_moves:
             return
         with batch.step("decode"):
@@ -122,7 +123,7 @@ class Evaluating(Job):
             self._count(batch, part)
         with batch.step("release"):
             for part in parts:
-                await self._release(batch, part.workspace, part.group)
+                await self._store.release_finished(part.work, [_noting_counted(batch, part.group)])
 
     def _doubts(self, batch: Batch, part: _Part) -> dict[int, tuple[int, ...]]:
         plan, messages = part.prepared.evaluator.plan, part.group.messages
@@ -166,12 +167,6 @@ class Evaluating(Job):
             self._setups.forget(stale.name)
             raise
         recording.count(self._metrics)
-
-    async def _release(self, batch: Batch, workspace: Workspace, group: Group) -> None:
-        partitions = {message.partition() for message in group.messages}
-        done = [each for each in batch.done_upto() if each.partition in partitions]
-        noting = rollback.noting_counted(workspace, batch.topic.identity, done)
-        await self._store.release(workspace, group.records, [noting])
 
     def feed(self, topic: Topic) -> Feed:
         return OrderedFeed(self._settings, self._redis, topic)
@@ -261,3 +256,9 @@ class Evaluating(Job):
             if self._throttle.allows(error.kind):
                 place = {"partition": message.partition(), "offset": message.offset()}
                 log.warn("stream: unreadable record", **place, reason=error.kind, err=str(error))
+
+
+def _noting_counted(batch: Batch, group: Group) -> Command:
+    partitions = {message.partition() for message in group.messages}
+    done = [each for each in batch.done_upto() if each.partition in partitions]
+    return rollback.noting_counted(group.workspace, batch.topic.identity, done)

@@ -1,6 +1,8 @@
 """Where the loop's batches come from, and when each may be finished."""
 
+import math
 from collections.abc import Sequence
+from operator import attrgetter
 
 from speculapro.features.connection import Connection as Redis
 from speculapro.features.kernel.rows import pack_turn
@@ -14,16 +16,18 @@ from speculapro.stream.ordering import SLACK_MS, Lineup, Turn, last_of
 from speculapro.stream.survey import Findings
 from speculapro.telemetry import log
 
-_USUAL_DEPTH = 3
-_MAX_DEPTH = 12
+MAX_STRETCH = 8  # batches
+_USUAL_DEPTH = 2
+_MAX_DEPTH = 5
 _LEAST_BUFFER = 1000
+_ROOMY = 50_000  # with fewer waiting in all, no partition is paused
 
 
 class Feed:
     """Messages as Kafka brings them, one batch at a time."""
 
     def __init__(self) -> None:
-        self.depth = 1  # how many batches may be begun and not finished
+        self.depth = 1  # how many stretches may be begun and not finished
         self.wants_survey = False
         self._held = Held()
 
@@ -47,11 +51,15 @@ class Feed:
         """The partitions to pause, given those that are."""
         return frozenset()
 
-    def take(self, limit: int, findings: Findings) -> tuple[Held, list[Turn]]:
-        held, self._held = self._held, Held()
-        return held, []
+    def note(self, findings: Findings) -> None:
+        """The survey's latest."""
 
-    def order(self, batch: Batch, is_first: bool) -> None:
+    def take(self, limit: int, batches: int) -> list[tuple[Held, list[Turn]]]:
+        """The next stretch of the order, in batches of up to `limit` records."""
+        held, self._held = self._held, Held()
+        return [(held, [])] if held.ends else []
+
+    def order(self, batch: Batch, is_alone: bool) -> None:
         """Once it is sifted, and before it is begun."""
 
     async def share(self, begun: Sequence[Batch], checked_ms: int) -> None:
@@ -91,29 +99,41 @@ class OrderedFeed(Feed):
         return not any(self._lineup.sizes().values())
 
     def is_short(self) -> bool:
-        return self._lineup.is_short(self._share_of(2))
+        return self._lineup.is_short(self._share_of(MAX_STRETCH + 2))
 
     def crowded(self, paused: frozenset[int]) -> frozenset[int]:
         # Resuming fetches again what pausing threw away, so the two thresholds lie well apart.
-        most = max(_LEAST_BUFFER, self._share_of(8))
-        sizes = self._lineup.sizes().items()
-        return frozenset(number for number, size in sizes if size > (most // 2 if number in paused else most))
+        most = max(_LEAST_BUFFER, self._share_of(3 * MAX_STRETCH))
+        sizes = self._lineup.sizes()
+        crowded = {
+            number for number, size in sizes.items() if size > (most // 2 if number in paused else most)
+        }
+        return frozenset(crowded if sum(sizes.values()) > _ROOMY else crowded & paused)
 
-    def take(self, limit: int, findings: Findings) -> tuple[Held, list[Turn]]:
+    def note(self, findings: Findings) -> None:
         if findings is not self._findings:
             self._findings, self._partitions = findings, findings.topic.partitions
             self._lineup.note_ends(findings.ends, findings.asked_ms)
-        turns = self._lineup.take(limit, clock_ms()) if limit else []
-        return self._lineup.held(turns) if limit else Held(), turns
 
-    def order(self, batch: Batch, is_first: bool) -> None:
+    def take(self, limit: int, batches: int) -> list[tuple[Held, list[Turn]]]:
+        # A whole stretch is appended before any of it is read, so its batches can go by partition.
+        # They then have several records of each customer, whose journals are fetched once.
+        turns = self._lineup.take(limit * batches, clock_ms())
+        if len(turns) > limit:
+            turns.sort(key=attrgetter("partition"))
+        size = math.ceil(len(turns) / math.ceil(len(turns) / limit)) if turns else 1
+        parts = [turns[start : start + size] for start in range(0, len(turns), size)] or [[]]
+        taken = [(self._lineup.held(part, is_last=part is parts[-1]), part) for part in parts]
+        return [each for each in taken if each[0].ends]
+
+    def order(self, batch: Batch, is_alone: bool) -> None:
         now_ms, to_tally = clock_ms(), set(map(id, [*batch.lost, *batch.fresh]))
         turns = [turn for turn in batch.turns if id(turn.message) in to_tally]
         if batch.places.is_redis_behind:  # every worker must have seen that, and appended what was lost
             for turn in turns:
                 turn.is_live, turn.due_ms = False, max(turn.due_ms, now_ms)
         last = last_of(turns)
-        if is_first and all(turn.is_live for turn in last) and not self._board.ahead_of(last):
+        if is_alone and all(turn.is_live for turn in last) and not self._board.ahead_of(last):
             self._board.awaited(last)  # ends any earlier wait
             batch.doubtful = self._board.doubtful(turns, last)
             return
@@ -132,9 +152,9 @@ class OrderedFeed(Feed):
         asks = self._lineup.needs_survey or any(
             0 <= each.position.known_ms < due_ms for each in self._board.posts
         )
-        await self._board.exchange(Post(position, asks, len(begun) >= self.depth), self._partitions)
+        await self._board.exchange(Post(position, asks, stretches_in(begun) >= self.depth), self._partitions)
         self.wants_survey = self._board.is_asked or asks
-        if not self.wants_survey:
+        if not self.wants_survey and not self._lineup.is_blocked:
             self._unasked_ms = now_ms
         elif now_ms > self._unasked_ms + self._patience_s * 1000:
             if silent := self._lineup.give_up_before(self._unasked_ms):
@@ -160,3 +180,7 @@ class OrderedFeed(Feed):
 
     def _share_of(self, batches: int) -> int:
         return batches * self._batch_max // max(1, len(self._lineup.sizes())) + 1
+
+
+def stretches_in(batches: Sequence[Batch]) -> int:
+    return len({batch.stretch for batch in batches})

@@ -59,15 +59,20 @@ class Flights:
                 batch.held.drop(partition)
             self.start_over()
 
-    def add(self, held: Held, turns: list[Turn]) -> None:
-        self.batches.append(Batch(self._job.role, self._topic, held, turns, self._worker, self._idle_limit_s))
+    def add(self, stretch: list[tuple[Held, list[Turn]]]) -> None:
+        number = self.batches[-1].stretch + 1 if self.batches else 0
+        self.batches += [self._batch(held, turns, number) for held, turns in stretch]
 
     def start_over(self) -> None:
         """Every step can be repeated."""
-        batches, self.batches = self.batches, []
-        for batch in batches:
-            if batch.held.ends:
-                self.add(batch.held, batch.turns)
+        self.batches = [
+            self._batch(each.held, each.turns, each.stretch) for each in self.batches if each.held.ends
+        ]
+
+    def _batch(self, held: Held, turns: list[Turn], stretch: int) -> Batch:
+        batch = Batch(self._job.role, self._topic, held, turns, self._worker, self._idle_limit_s)
+        batch.stretch = stretch
+        return batch
 
     async def check(self, conn: Connection) -> None:
         """Read where the servers are, and start again if one is behind what this consumer has passed."""
@@ -106,7 +111,7 @@ class Flights:
                 batch.epoch = self._job.epoch()
                 self.require_same_redis()
                 batch.sift(self.places.after(earlier))
-                feed.order(batch, not earlier)
+                feed.order(batch, len(self.batches) == 1)
             await self._job.handle(conn, batch)
         batch.begun_at = time.monotonic()
 

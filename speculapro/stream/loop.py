@@ -17,6 +17,7 @@ from speculapro.settings import Settings
 from speculapro.stream import reports
 from speculapro.stream.batch import Batch
 from speculapro.stream.database import Database
+from speculapro.stream.feed import MAX_STRETCH, stretches_in
 from speculapro.stream.flights import Flights, StartAgain
 from speculapro.stream.job import Job
 from speculapro.stream.progress import Overtaken
@@ -77,9 +78,11 @@ class _BatchSize:
         self._most = settings.stream_batch_max
         self._allowed_s = min(settings.worker_timeout_s, LEASE_S) / 8
         self.limit = min(self._most, _CAUTIOUS_BATCH) if worker.restarts else self._most
+        self.stretch = MAX_STRETCH
 
     def learn_from(self, batch: Batch) -> bool:
         """Returns whether the batch was too large."""
+        self.stretch = max(1, min(MAX_STRETCH, int(self._allowed_s / (batch.cpu_s + 0.001))))
         if is_too_large := batch.cpu_s > self._allowed_s and len(batch.held) > 1:
             self.limit = max(1, int(len(batch.held) * self._allowed_s / batch.cpu_s / 2))
         elif len(batch.held) >= self.limit and batch.cpu_s < self._allowed_s / 2:
@@ -199,27 +202,25 @@ class _Loop:
         flights, feed, findings = self._flights, self._feed, self._survey.latest
         if flights.batches and 0 < flights.batches[0].begun_at < time.monotonic() - LEASE_S / 2:
             flights.start_over()  # under a new lease
-        has_room = len(flights.batches) < feed.depth and all(batch.begun_at for batch in flights.batches)
-        held, turns = feed.take(self._size.limit if has_room else 0, findings)
-        if held.ends:
-            flights.add(held, turns)
+        feed.note(findings)
+        if stretches_in(flights.batches) < feed.depth and all(batch.begun_at for batch in flights.batches):
+            flights.add(feed.take(self._size.limit, self._size.stretch))
         beginning = [batch for batch in flights.batches if not batch.begun_at]
         if beginning and findings.fault:
             raise TopicCompacted(findings.fault)
         for batch in beginning:
             await flights.begin(batch, feed)
         # Live traffic goes straight on, and its rows are appended only as it finishes.
-        has_finished = await self._finish_while(lambda batch: not batch.last_turns)
+        has_finished = await self._finish_if(lambda batch: not batch.last_turns)
         await self._share()
-        return await self._finish_while(feed.may_finish) or has_finished or bool(beginning)
+        return await self._finish_if(feed.may_finish) or has_finished or bool(beginning)
 
-    async def _finish_while(self, may_finish: Callable[[Batch], bool]) -> bool:
-        flights, has_finished = self._flights, False
-        while flights.batches and may_finish(flights.batches[0]):
-            batch, has_finished = await flights.finish_first(), True
-            self._size.learn_from(batch)
-            self._acknowledge()  # only now, after PostgreSQL's commit
-        return has_finished
+    async def _finish_if(self, may_finish: Callable[[Batch], bool]) -> bool:
+        if not self._flights.batches or not may_finish(self._flights.batches[0]):
+            return False
+        self._size.learn_from(await self._flights.finish_first())
+        self._acknowledge()  # only now, after PostgreSQL's commit
+        return True
 
     async def _share(self) -> None:
         flights = self._flights

@@ -26,6 +26,7 @@ LIVE_LEAD_MS = 5_000  # and waits only for partitions that are this far behind i
 SLACK_MS = 10_000  # how much later than a record another may reach Kafka and still go before it
 _HABIT = 20  # how many records it takes to show that a workspace has begun or ended a replay
 _MAX_REMEMBERED = 100_000
+_FEW_TIMELINES = 16
 _MAX_HOPS = 8
 
 
@@ -38,6 +39,7 @@ class Turn(msgspec.Struct, gc=False):
     place_ms: int
     arrived_ms: int
     due_ms: int  # it goes once every partition is known up to this time
+    follower: "Turn | None" = None  # the next on its partition and timeline
     is_live: bool = False
     is_taken: bool = False
 
@@ -71,7 +73,7 @@ class _Partition:
         self.surveys: deque[tuple[int, float]] = deque()  # ends that are not yet fetched, and their times
         self.is_silent = False
         self.arrived_ms = 0
-        self.newest: dict[str, tuple[int, int]] = {}  # each timeline's latest place, and its arrival
+        self.newest: dict[str, Turn] = {}  # of each timeline
 
     def catch_up(self) -> None:
         while self.surveys and self.surveys[0][0] <= self.fetched:
@@ -90,9 +92,11 @@ _Heap = list[tuple[int, int, Turn]]
 class Lineup:
     def __init__(self, settle_ms: int) -> None:
         """A replayed record waits `settle_ms` for earlier ones. With 0, no record counts as a replay."""
-        self.needs_survey = False  # the last `take` stopped for want of one
+        self.is_blocked = False  # the last `take` stopped at a record whose time has come
+        self.needs_survey = False  # and not merely for want of a fetch
         self._settle_ms = settle_ms
         self._partitions: dict[int, _Partition] = {}
+        # Of each partition they hold the first that is waiting, and some that have been taken.
         self._by_arrival: _Heap = []
         self._by_place: dict[str, _Heap] = defaultdict(list)
         self._habits: dict[str, int] = {}  # positive for a workspace that mostly sends on time
@@ -103,7 +107,7 @@ class Lineup:
 
     def drop(self, partition: int) -> None:
         for turn in self._partitions.pop(partition).waiting if partition in self._partitions else ():
-            turn.is_taken = True
+            turn.is_taken, turn.follower = True, None
 
     def add(self, held: Held, now_ms: int) -> None:
         for number, end in held.ends.items():
@@ -117,6 +121,14 @@ class Lineup:
         for number in ends.keys() & self._partitions.keys():
             partition = self._partitions[number]
             partition.end = ends[number]
+            if len(partition.newest) > _FEW_TIMELINES:  # each holds on to a message
+                recent_ms = partition.arrived_ms - SLACK_MS
+                kept = (
+                    each
+                    for each in partition.newest.values()
+                    if not each.is_taken or each.arrived_ms >= recent_ms
+                )
+                partition.newest = {each.timeline: each for each in kept}
             if len(partition.surveys) > 1:
                 partition.surveys.pop()
             partition.surveys.append((ends[number], asked_ms))
@@ -160,11 +172,12 @@ class Lineup:
     def take(self, limit: int, now_ms: int) -> list[Turn]:
         """The next messages, up to the first that an unseen record could go before."""
         taken: list[Turn] = []
-        known_ms, self.needs_survey = self._known_ms(), False
+        known_ms, self.is_blocked, self.needs_survey = self._known_ms(), False, False
         while len(taken) < limit and (oldest := _first(self._by_arrival)):
             turn = self._next_after(oldest)
             if not self._is_due(turn, known_ms, now_ms):
-                self.needs_survey = turn.due_ms <= now_ms
+                self.is_blocked = turn.due_ms <= now_ms
+                self.needs_survey = self.is_blocked and self._is_unsurveyed(turn.due_ms)
                 if oldest.arrived_ms >= now_ms - LIVE_FOR_MS:
                     taken += self._take_live(limit - len(taken), known_ms, now_ms)
                 break
@@ -174,14 +187,14 @@ class Lineup:
                 known_ms = min(known_ms, partition.known_ms)
         return taken
 
-    def held(self, turns: Iterable[Turn]) -> Held:
-        """Those just taken, and the offsets without a record that follow them."""
+    def held(self, turns: Iterable[Turn], *, is_last: bool) -> Held:
+        """Some of those just taken. With the last go the offsets without a record that follow."""
         held = Held()
         for turn in turns:
             held.messages.setdefault(turn.partition, []).append(turn.message)
         for number, partition in self._partitions.items():
             ends = [(message.offset() or 0) + 1 for message in held.messages.get(number, ())]
-            if not partition.waiting and partition.fetched != partition.taken:
+            if is_last and not partition.waiting and partition.fetched != partition.taken:
                 ends.append(partition.fetched)
             if ends:
                 held.ends[number], partition.taken = max(ends), ends[-1]
@@ -192,17 +205,19 @@ class Lineup:
         arrived_ms = max(partition.arrived_ms, stamp_ms if 0 < stamp_ms < now_ms else now_ms)
         partition.arrived_ms = arrived_ms
         timeline, place_ms = self._classify(message, arrived_ms)
-        if timeline:
-            newest_ms, then_ms = partition.newest.get(timeline, (0, 0))
-            if arrived_ms <= then_ms + SLACK_MS:
-                place_ms = max(place_ms, newest_ms)
-            partition.newest[timeline] = place_ms, arrived_ms
+        newest = partition.newest.get(timeline)
+        if newest and place_ms < newest.place_ms and arrived_ms <= newest.arrived_ms + SLACK_MS:
+            place_ms = newest.place_ms
         # Whatever its timestamp says, a record that an earlier survey did not find came after that.
         due_ms = int(max(arrived_ms, partition.known_ms + 1)) + self._settle_ms
-        turn, sequence = Turn(message, number, timeline, place_ms, arrived_ms, due_ms), next(self._sequence)
+        turn = partition.newest[timeline] = Turn(message, number, timeline, place_ms, arrived_ms, due_ms)
+        if not partition.waiting:
+            heappush(self._by_arrival, (arrived_ms, next(self._sequence), turn))
         partition.waiting.append(turn)
-        heappush(self._by_arrival, (arrived_ms, sequence, turn))
-        heappush(self._by_place[timeline], (place_ms, sequence, turn))
+        if newest and not newest.is_taken:
+            newest.follower = turn
+        else:
+            heappush(self._by_place[timeline], (place_ms, next(self._sequence), turn))
 
     def _classify(self, message: Message, arrived_ms: int) -> tuple[str, int]:
         if not self._settle_ms:
@@ -214,8 +229,6 @@ class Lineup:
             return ON_TIME, arrived_ms  # decoding says what is wrong with it
         if len(self._habits) > _MAX_REMEMBERED:  # anyone can write any tenant
             self._habits.clear()
-            for partition in self._partitions.values():
-                partition.newest.clear()
         habit = self._habits.get(tenant, 0)
         if not tenant or occurred_ms >= arrived_ms - REPLAYED_AFTER_MS:
             self._habits[tenant] = min(habit + 1, _HABIT)
@@ -259,8 +272,19 @@ class Lineup:
 
     def _take(self, turn: Turn) -> _Partition:
         partition = self._partitions[turn.partition]
-        partition.waiting.popleft().is_taken = True
+        waiting, follower = partition.waiting, turn.follower
+        waiting.popleft().is_taken, turn.follower = True, None
+        if waiting:
+            heappush(self._by_arrival, (waiting[0].arrived_ms, next(self._sequence), waiting[0]))
+        if follower:
+            heappush(self._by_place[turn.timeline], (follower.place_ms, next(self._sequence), follower))
         return partition
+
+    def _is_unsurveyed(self, time_ms: int) -> bool:
+        return any(
+            (each.surveys[-1][1] if each.surveys else each.known_ms) < time_ms
+            for each in self._partitions.values()
+        )
 
     def _known_ms(self) -> float:
         empty = (each for each in self._partitions.values() if not each.waiting and not each.is_silent)

@@ -26,7 +26,9 @@ Move = tuple[int, int, int]  # a partition, the offset that it must have reached
 
 class RedisBehind(RedisError):
     def __init__(self) -> None:
-        super().__init__("Redis has lost its last writes, and the stream has yet to tally them again")
+        super().__init__(
+            "Redis has lost its last writes, or may have, and the stream has yet to tally them again"
+        )
 
 
 async def require_caught_up(conn: Connection, store: FeatureStore, topic_identity: str) -> None:

@@ -10,7 +10,7 @@ from speculapro.records.normalise import clock_ms
 from speculapro.stream.topic_guard import refuse_compacted
 
 _INTERVAL_S = 2.0
-_LEAST_GAP_S = 0.02
+_LEAST_GAP_S = 0.04
 
 
 @dataclass(frozen=True)

@@ -81,10 +81,6 @@ def _summarise(played: list[Outcome], options: Options, elapsed_s: float) -> Non
         where = ", ".join(f"{target} {n}" for target, n in targets.items())
         print(f"  {kind:22} {sum(targets.values()):6}  {where}")
     print(f"{counts.total()} faults in {elapsed_s:.0f} s, {counts.total() / elapsed_s:.1f} a second")
-    marked = [f"  seed {each.seed}: {hit}" for each in played for hit in each.marked]
-    print(
-        f"{len(marked)} hits marked inexact for another reason than their own lateness", *marked[:3], sep="\n"
-    )
 
 
 def _explain(outcome: Outcome) -> None:

@@ -9,7 +9,7 @@ from tests.support.pipeline import sql
 _OWN = "WHERE workspace_id = (SELECT id FROM workspaces WHERE name = %s)"
 _RECORDS = f"""SELECT external_id, direction, type, extract(epoch FROM occurred_at)::bigint, amount_minor,
     customer, account, counterparty_identifier, device IS NOT NULL FROM records {_OWN}"""
-_HITS = f"""SELECT external_id, rule_id, subject, features, inputs, to_jsonb(hits) -> 'inexact'
+_HITS = f"""SELECT external_id, rule_id, subject, features, inputs
     FROM hits {_OWN} ORDER BY occurred_at"""
 _ALERTS = f"""SELECT subject, json_build_object(
     'severity', severity, 'hit_count', hit_count, 'exposure_minor', exposure_minor,
@@ -21,7 +21,6 @@ _ALERTS = f"""SELECT subject, json_build_object(
 @dataclass
 class Verdict:
     differences: list[str] = field(default_factory=list)
-    marked: list[str] = field(default_factory=list)  # hits marked inexact though their records were on time
     hits: int = 0
     records: int = 0
 
@@ -29,14 +28,10 @@ class Verdict:
 def check(stack, workspace: str, sent: list[dict], answers: list[dict]) -> Verdict:
     recount = Recount(sent)
     verdict = Verdict(hits=len(recount.hits), records=len(recount.stored))
-    hits = []
-    for external_id, rule, subject, features, inputs, inexact in sql(stack, _HITS, workspace):
-        key, values = (external_id, rule), {"subject": subject} | features | inputs
-        # The recount knows what lateness does, so that excuses nothing; nor may final tallies be off.
-        if inexact and external_id not in recount.late and rule != "faults.probe":
-            verdict.marked.append(f"{external_id} {rule}: {inexact}")
-            values |= {name: value for name, value in recount.hits.get(key, {}).items() if name in inexact}
-        hits.append((key, values))
+    hits = [
+        ((external_id, rule), {"subject": subject} | features | inputs)
+        for external_id, rule, subject, features, inputs in sql(stack, _HITS, workspace)
+    ]
     records = [(row[0], asdict(Sent(*row))) for row in sql(stack, _RECORDS, workspace)]
     stored = {name: asdict(each) | {"phone": bool(each.phone)} for name, each in recount.stored.items()}
     decided = [

@@ -42,7 +42,6 @@ class Recount:
     def __init__(self, records: list[dict]) -> None:
         self.stored = {record["external_id"]: Sent.of(record) for record in records}
         self.hits: dict[tuple[str, str], dict] = {}  # by record and rule: the subject and every value
-        self.late: set[str] = set()  # behind their customer's newest
         histories = defaultdict(list)
         for record in self.stored.values():
             own = {entity: [] for entity in ("customer", "account", "shop", "phone")}
@@ -73,8 +72,6 @@ class Recount:
 
     def _evaluate(self, record: Sent, customer: list[Sent], account: list[Sent]) -> None:
         now, clock = record.at, max(each.at for each in customer)
-        if now < clock:
-            self.late.add(record.id)
         money, of_account = _money(customer), _money(account)
         # Only the five-minute buckets are kept so briefly that a late record can find them gone.
         hour = [each for each in _within(money, now, HOUR, 300) if clock <= each.at // 300 * 300 + 300 + 7800]

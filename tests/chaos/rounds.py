@@ -39,7 +39,6 @@ class Outcome:
     settings: dict[str, str]
     faults: list[Fault] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
-    marked: list[str] = field(default_factory=list)
     logs: dict[str, str] = field(default_factory=dict)
     records: int = 0
     hits: int = 0
@@ -123,7 +122,6 @@ def _judge(stack, banks: list[Bank], options: Options, outcome: Outcome) -> None
     for bank in banks:
         verdict = check(stack, bank.name, bank.sent, bank.answers)
         outcome.problems += [f"{bank.name}: {each}" for each in verdict.differences]
-        outcome.marked += verdict.marked
         outcome.records += verdict.records
         outcome.hits += verdict.hits
         outcome.decisions += len(bank.answers)

@@ -91,7 +91,7 @@ def test_no_batch_goes_on_once_redis_has_changed_under_one_that_was_begun():
         role, epoch = "stream", staticmethod(lambda: 1)
 
     flights = Flights(from_mapping({}), Worker(), Job(), None, None, TOPIC)
-    flights.add(Held({}, {0: 1}), [])
+    flights.add([(Held({}, {0: 1}), [])])
     flights.require_same_redis()
     flights.batches[0].begun_at = 1.0
     with pytest.raises(ServerChanged):

@@ -1,7 +1,8 @@
 from speculapro.features.kernel.measures cimport Lens, Measure, Visit
 from speculapro.features.kernel.profile cimport Profile
-from speculapro.features.kernel.rows cimport age_s_at, clock_at, goes_before, has_turn, length_at, time_of, unpack
+from speculapro.features.kernel.rows cimport age_s_at, clock_at, has_turn, length_at, time_of, unpack
 from speculapro.features.kernel.tally cimport Tally
+from speculapro.features.kernel.turns cimport sort_by_turn
 from speculapro.features.kernel.words cimport prefix_of, words
 
 cdef class Journal:

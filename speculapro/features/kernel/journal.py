@@ -19,13 +19,13 @@ if not cython.compiled:  # otherwise the .pxd file imports them
     from speculapro.features.kernel.rows import (
         age_s_at,
         clock_at,
-        goes_before,
         has_turn,
         length_at,
         time_of,
         unpack,
     )
     from speculapro.features.kernel.tally import Tally
+    from speculapro.features.kernel.turns import sort_by_turn
     from speculapro.features.kernel.words import prefix_of, words
 
 _HEADER = struct.Struct("<QIIQ")
@@ -106,23 +106,15 @@ class Journal:
         count: cython.Py_ssize_t = 0
         at: cython.Py_ssize_t = 0
         place: cython.Py_ssize_t
-        earlier: cython.Py_ssize_t
         while at + 5 <= len(self._tail) >> 3 and 5 <= length_at(row, at) <= (len(self._tail) >> 3) - at:
-            place = count
-            if by_turn and has_turn(row, at):
-                self._has_turns = True
-                for earlier in range(count - 1, -1, -1):
-                    if goes_before(row, at, index[3 * earlier]):
-                        place = earlier
-                    elif has_turn(row, index[3 * earlier]):  # a live row is no barrier to those before it
-                        break
-                for earlier in range(count, place, -1):
-                    index[3 * earlier] = index[3 * earlier - 3]
-            index[3 * place] = at
+            self._has_turns = self._has_turns or has_turn(row, at)
+            index[3 * count] = at
             at += length_at(row, at)
             count += 1
         index[3 * count] = at
         self.tail_rows = count
+        if by_turn and self._has_turns:
+            sort_by_turn(row, index, count)
         clock_s: cython.longlong = self._clock_s
         for place in range(count):
             clock_s = max(clock_s, clock_at(row, index[3 * place]))
