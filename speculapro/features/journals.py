@@ -131,10 +131,13 @@ class Journals:
         if self._settled_in != self._connection.epoch:
             self._settled, self._settled_in = {}, self._connection.epoch
 
-    def due(self, batch: Batch) -> list[list[Journal]]:
+    def due(self, batch: Batch, with_turns: bool) -> list[list[Journal]]:
         """By tag, the journals whose tails are long enough to fold."""
         enough = self._limits.tail_rows
-        return [[each for each in journals if each.tail_rows >= enough] for journals in batch.journals]
+        return [
+            [each for each in journals if each.tail_rows >= enough and (with_turns or not each.has_turns)]
+            for journals in batch.journals
+        ]
 
     def asking_unread(self, keys: Keys, due: list[list[Journal]]) -> list[Command]:
         """Which of their rows still wait for another writer's snapshot; `unread_in` reads the replies."""

@@ -124,9 +124,17 @@ class FeatureStore:
         return work
 
     async def finish(
-        self, work: Work, doubts: Mapping[int, tuple[int, ...]] | None = None, *, settle_later: bool = False
+        self,
+        work: Work,
+        doubts: Mapping[int, tuple[int, ...]] | None = None,
+        *,
+        settle_later: bool = False,
+        more_to_read: bool = False,
     ) -> list[Reading | None]:
-        """The second half. `doubts` has the values that the caller knows may be low, by position."""
+        """The second half. `doubts` has the values that the caller knows may be low, by position.
+
+        With `more_to_read`, rows among these are still unread, so no shared journal is worth folding.
+        """
         if work.epoch != self.connection.epoch:
             raise ServerChanged
         plan, lease = work.plan, work.lease
@@ -136,7 +144,7 @@ class FeatureStore:
         for position, columns in (doubts or {}).items():
             if reading := work.readings.get(work.identities[position]):
                 reading.inexact = tuple(sorted({*reading.inexact, *columns}))
-        due = self._journals.due(work.batch)
+        due = self._journals.due(work.batch, with_turns=not more_to_read)
         asking = self._journals.asking_unread(plan.keys, due)
         unread = unread_in(asking, await self._save_snapshots(work, asking))
         folding = self._journals.folding(plan.keys, due, unread, lease, plan.workspace.timezone)

@@ -109,7 +109,10 @@ class Evaluating(Job):
     ) -> None:
         for part in parts:
             with batch.step("tallies"):
-                part.readings = await self._store.finish(part.work, self._doubts(batch, part))
+                doubts = self._doubts(batch, part)
+                part.readings = await self._store.finish(
+                    part.work, doubts, more_to_read=not batch.ends_stretch
+                )
         await rollback.advance(self._store, batch.topic.identity, batch.tally_moves)
         self._metrics.add(catalogue.RECOUNTED, len(batch.lost))
         deadline = time.monotonic() + _RULES_S + _RULES_S_A_RECORD * len(batch.fresh)

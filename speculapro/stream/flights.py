@@ -117,6 +117,7 @@ class Flights:
 
     async def finish_first(self) -> Batch:
         batch = self.batches[0]
+        batch.ends_stretch = all(each.stretch != batch.stretch for each in self.batches[1:2])
         if batch.finish:
             async with self._working_on(batch) as conn:
                 await batch.finish(conn, batch)

@@ -17,7 +17,7 @@ cdef class Journal:
     cdef bytearray _index
     cdef Py_ssize_t _base_rows, _listed_pages
     cdef long long _clock_s
-    cdef bint _has_turns
+    cdef readonly bint has_turns
 
     cdef void visit(self, Visit visit, bint append)
     cdef void _index_tail(self, bint by_turn)

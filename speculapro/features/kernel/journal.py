@@ -100,20 +100,20 @@ class Journal:
         Rows are read in the order of their turns, and folded in the order in which they were appended.
         """
         self._index = bytearray(24 * (len(self._tail) // 40 + 1))
-        self._has_turns = False
+        self.has_turns = False
         index: cython.p_ulonglong = words(self._index)
         row: cython.p_ulonglong = words(self._tail)
         count: cython.Py_ssize_t = 0
         at: cython.Py_ssize_t = 0
         place: cython.Py_ssize_t
         while at + 5 <= len(self._tail) >> 3 and 5 <= length_at(row, at) <= (len(self._tail) >> 3) - at:
-            self._has_turns = self._has_turns or has_turn(row, at)
+            self.has_turns = self.has_turns or has_turn(row, at)
             index[3 * count] = at
             at += length_at(row, at)
             count += 1
         index[3 * count] = at
         self.tail_rows = count
-        if by_turn and self._has_turns:
+        if by_turn and self.has_turns:
             sort_by_turn(row, index, count)
         clock_s: cython.longlong = self._clock_s
         for place in range(count):
@@ -276,7 +276,7 @@ class Journal:
         index: cython.p_ulonglong = words(self._index)
         stop: cython.Py_ssize_t = self.tail_rows
         # Past our own last row, our copy may lack a row whose turn is earlier.
-        while self._has_turns and stop and not index[3 * stop - 1]:
+        while self.has_turns and stop and not index[3 * stop - 1]:
             stop -= 1
         count: cython.Py_ssize_t = 0 if unread else stop
         while count < stop:
@@ -287,7 +287,7 @@ class Journal:
             ):
                 break
             count += 1
-        if not self._has_turns:
+        if not self.has_turns:
             return count
         first_kept: cython.ulonglong = index[3 * self.tail_rows]
         place: cython.Py_ssize_t
