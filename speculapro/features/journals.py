@@ -4,8 +4,7 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
-from xxhash import xxh3_64_intdigest
-
+from speculapro.features.caches import BaseCache, PageCache
 from speculapro.features.connection import Command, Connection, script
 from speculapro.features.kernel.batch import Batch
 from speculapro.features.kernel.journal import Journal, Limits
@@ -13,28 +12,6 @@ from speculapro.features.keys import Keys, tag_of
 from speculapro.features.snapshots import PER_CALL, in_calls
 
 _FOLD_HEADER = struct.Struct("<16s8s8sIII")
-_PAGE_CACHE_BYTES = 48 << 20
-
-
-class PageCache:
-    """Pages by content hash, so none is ever stale. The half that went unused for longest is dropped."""
-
-    def __init__(self) -> None:
-        self._recent: dict[int, bytes] = {}
-        self._older: dict[int, bytes] = {}
-        self._recent_bytes = 0
-
-    def get(self, content_hash: int) -> bytes | None:
-        page = self._recent.get(content_hash)
-        if page is None and (page := self._older.pop(content_hash, None)):
-            self.put(page, content_hash)
-        return page
-
-    def put(self, page: bytes, content_hash: int | None = None) -> None:
-        if self._recent_bytes > _PAGE_CACHE_BYTES // 2:
-            self._older, self._recent, self._recent_bytes = self._recent, {}, 0
-        self._recent[content_hash or xxh3_64_intdigest(page)] = page
-        self._recent_bytes += len(page) + 128
 
 
 class Journals:
@@ -42,6 +19,7 @@ class Journals:
         self._connection = connection
         self._limits = limits
         self._cache = PageCache()
+        self._bases = BaseCache()
         self._settled: dict[bytes, list[bytes]] = {}  # markers to drop, by prefix
         self._settled_in = connection.epoch
         self.missing_pages = 0
@@ -61,19 +39,42 @@ class Journals:
         if self._connection.is_cluster:  # where a redirected command runs after those that follow it
             await self._connection.run(appending)
             appending = []
-        groups = [each for each in zip(keys.prefixes, batch.journals, strict=True) if each[1]]
-        # Outside the script, because Lua would copy and hash every byte.
-        fetching: list[Command] = [
-            ("MGET", *[stem + each.digest for each in journals for stem in (prefix + b"b", prefix + b"t")])
-            for prefix, journals in groups
-        ]
-        replies = (await self._connection.run(appending + fetching))[len(appending) :]
-        paged = [
-            journal
-            for (_, journals), reply in zip(groups, replies, strict=True)
-            for journal, base, tail in zip(journals, reply[::2], reply[1::2], strict=True)
-            if journal.load(base, journal.after_appending(tail) if pretend else tail)
-        ]
+        self._forget_earlier_epochs()
+        paged: list[Journal] = []
+        wanted = [each for each in zip(keys.prefixes, batch.journals, strict=True) if each[1]]
+        while wanted:  # a second time for those whose cached bases another writer has replaced
+            tail_keys = [[prefix + b"t" + each.digest for each in journals] for prefix, journals in wanted]
+            cached = [list(map(self._bases.get, names)) for names in tail_keys]
+            # Outside the script, because Lua would copy and hash every byte.
+            fetching: list[Command] = [
+                (
+                    "MGET",
+                    *names,
+                    *[
+                        prefix + b"b" + each.digest
+                        for each, has in zip(journals, known, strict=True)
+                        if not has
+                    ],
+                )
+                for (prefix, journals), names, known in zip(wanted, tail_keys, cached, strict=True)
+            ]
+            replies = (await self._connection.run(appending + fetching))[len(appending) :]
+            groups, wanted, appending = zip(wanted, tail_keys, cached, replies, strict=True), [], []
+            for (prefix, journals), names, known, reply in groups:
+                bases, stale = iter(reply[len(names) :]), []
+                for journal, name, entry, tail in zip(journals, names, known, reply, strict=False):
+                    if entry is None:
+                        self._bases.put(name, base := next(bases), tail)
+                    elif tail and tail.startswith(entry[0]):
+                        base = entry[1]
+                    else:
+                        self._bases.drop(name)
+                        stale.append(journal)
+                        continue
+                    if journal.load(base, journal.after_appending(tail) if pretend else tail):
+                        paged.append(journal)
+                if stale:
+                    wanted.append((prefix, stale))
         await self._fetch_pages(keys, paged, pretend)
 
     async def _fetch_pages(self, keys: Keys, journals: list[Journal], pretend: bool) -> None:
@@ -129,7 +130,7 @@ class Journals:
     def _forget_earlier_epochs(self) -> None:
         """Another server may have the rows without their snapshots, and then needs the markers."""
         if self._settled_in != self._connection.epoch:
-            self._settled, self._settled_in = {}, self._connection.epoch
+            self._settled, self._settled_in, self._bases = {}, self._connection.epoch, BaseCache()
 
     def due(self, batch: Batch, with_turns: bool) -> list[list[Journal]]:
         """By tag, the journals whose tails are long enough to fold."""
@@ -156,6 +157,7 @@ class Journals:
             for journal in journals:
                 if not (fold := journal.fold(unread, lease, self._limits, timezone)):
                     continue
+                self._bases.drop(prefix + b"t" + fold.digest)
                 place = (fold.last_marker, fold.last_offset, fold.tail_bytes)
                 arguments += (
                     _FOLD_HEADER.pack(fold.digest, fold.old_version, *place, len(fold.pages)),

@@ -108,7 +108,13 @@ class OrderedFeed(Feed):
         crowded = {
             number for number, size in sizes.items() if size > (most // 2 if number in paused else most)
         }
-        return frozenset(crowded if sum(sizes.values()) > _ROOMY else crowded & paused)
+        # Asking again and again for more of a partition that has no more is work for the broker.
+        whole = (
+            self._lineup.fetched_whole(self._batch_max // len(sizes))
+            if sum(sizes.values()) > self._batch_max
+            else ()
+        )
+        return frozenset(crowded if sum(sizes.values()) > _ROOMY else crowded & paused).union(whole)
 
     def note(self, findings: Findings) -> None:
         if findings is not self._findings:

@@ -154,6 +154,14 @@ class Lineup:
             len(each.waiting) < wanted and each.fetched < each.end for each in self._partitions.values()
         )
 
+    def fetched_whole(self, least: int) -> list[int]:
+        """The partitions that have more than this many waiting, and nothing more on Kafka."""
+        return [
+            n
+            for n, each in self._partitions.items()
+            if len(each.waiting) > least and each.fetched >= each.end
+        ]
+
     def position(self) -> Position:
         position = Position(
             {number: each.taken for number, each in self._partitions.items()}, self._known_ms()
