@@ -34,6 +34,7 @@ REDIS_ERRORS = (RedisError, RedisClusterException)
 Command = tuple[str | bytes | int, ...]
 
 _TIMEOUT_S = 10
+_TURNS_TO_SEND = 4  # of the event loop, for a new task to take a socket and write to it
 _LUA = files("speculapro.features") / "lua"
 _SCRIPTS = {
     path.name.removesuffix(".lua"): (_LUA / "_marks.lua").read_bytes() + path.read_bytes()
@@ -81,6 +82,7 @@ class Connection:
         self.epoch = 0  # goes up when another server, or a restarted one, is found at the address
         self.token = b""
         self._recognised: WeakSet[Any] = WeakSet()
+        self._ahead: asyncio.Task[None] | None = None
         self._recognising = asyncio.Lock()
         self._timeout_s = None if patient else _TIMEOUT_S
         self._sentinel: Sentinel | None = None
@@ -119,6 +121,27 @@ class Connection:
 
     async def run(self, commands: Sequence[Command]) -> list[Any]:
         """One pipelined round trip. The commands must be safe to repeat, since a lost script repeats them."""
+        if ahead := self._ahead:
+            self._ahead = None
+            await ahead
+        return await self._run(commands)
+
+    async def run_ahead(self, commands: Sequence[Command]) -> None:
+        """Let Redis work while the caller does. The next `run` waits for these, and raises if they failed."""
+
+        async def run() -> None:
+            try:
+                await self._run(commands)
+            except BaseException:
+                self.epoch += 1  # ends all work in hand, whoever happens to get the error
+                raise
+
+        await self.run([])
+        self._ahead = asyncio.create_task(run())
+        for _ in range(_TURNS_TO_SEND):
+            await asyncio.sleep(0)
+
+    async def _run(self, commands: Sequence[Command]) -> list[Any]:
         if not commands:
             return []
         replies = await self._send(commands)

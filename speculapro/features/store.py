@@ -119,7 +119,7 @@ class FeatureStore:
         ]
         await self._add_to_batch(work, pairs(await self.connection.run(commands)), turns, counted)
         if turns:
-            await self.connection.run(self._journals.appending(plan.keys, work.batch, lease))
+            await self.connection.run_ahead(self._journals.appending(plan.keys, work.batch, lease))
             work.is_appended = True
         return work
 

@@ -99,21 +99,25 @@ class Flights:
             raise StartAgain(topic)
         self.checked_ms = began_ms
 
-    async def begin(self, batch: Batch, feed: Feed) -> None:
-        earlier = self.batches[: self.batches.index(batch)]
-        if any(end and self.places.done(number).was_placed for number, end in batch.held.ends.items()):
+    async def begin(self, batches: list[Batch], feed: Feed) -> None:
+        if any(
+            end and self.places.done(n).was_placed for each in batches for n, end in each.held.ends.items()
+        ):
             self.require_same_topic(self._admin.topic(self._topic.name))  # a recreated one starts so too
-        async with self._working_on(batch) as conn:
-            with batch.step("progress"):
-                # The lease comes first: it expires before anything done after this read can be forgotten.
-                batch.lease = await self._job.lease()
-                await self.check(conn)
-                batch.epoch = self._job.epoch()
-                self.require_same_redis()
-                batch.sift(self.places.after(earlier))
-                feed.order(batch, len(self.batches) == 1)
-            await self._job.handle(conn, batch)
-        batch.begun_at = time.monotonic()
+        lease = None
+        for batch in batches:
+            async with self._working_on(batch) as conn:
+                with batch.step("progress"):
+                    if lease is None:
+                        # It comes first: it expires before anything done after this read can be forgotten.
+                        lease = await self._job.lease()
+                        await self.check(conn)
+                    batch.lease, batch.epoch = lease, self._job.epoch()
+                    self.require_same_redis()
+                    batch.sift(self.places.after(self.batches[: self.batches.index(batch)]))
+                    feed.order(batch, len(self.batches) == 1)
+                await self._job.handle(conn, batch)
+            batch.begun_at = time.monotonic()
 
     async def finish_first(self) -> Batch:
         batch = self.batches[0]

@@ -208,8 +208,7 @@ class _Loop:
         beginning = [batch for batch in flights.batches if not batch.begun_at]
         if beginning and findings.fault:
             raise TopicCompacted(findings.fault)
-        for batch in beginning:
-            await flights.begin(batch, feed)
+        await flights.begin(beginning, feed)
         # Live traffic goes straight on, and its rows are appended only as it finishes.
         has_finished = await self._finish_if(lambda batch: not batch.last_turns)
         await self._share()

@@ -23,7 +23,9 @@ FOR_EVER = 2**62
 
 def begin(writer, plan, records, arrived_ms=0, open_ms=FOR_EVER):
     turns = [pack_turn(each.occurred_ms, arrived_ms, open_ms) for each in records]
-    return writer.run(writer.store.begin(plan, records, writer.run(writer.store.lease()), turns))
+    work = writer.run(writer.store.begin(plan, records, writer.run(writer.store.lease()), turns))
+    writer.run(writer.connection.ping())  # as a worker's next post does, this waits for the append
+    return work
 
 
 @pytest.mark.parametrize("seed", range(12))
