@@ -18,6 +18,7 @@ from speculapro.workspaces.audit import Actor
 from speculapro.workspaces.times import parse_since
 
 TABLE = ("id", "status", "severity", "subject_type", "subject_name", "hit_count", "exposure", "rules")
+_MAX_PARAM_CHARS = 1000
 
 disposition_option = click.option(
     "--disposition", type=click.Choice(queue.DISPOSITIONS), required=True, help="What you found."
@@ -85,7 +86,7 @@ def print_story(workspace: Workspace, alert: Alert, chapters: list[story.Chapter
     for chapter in chapters:
         _print_rule(chapter.version.version, chapter.version.document)
         for hit in chapter.hits:
-            _print_hit(workspace, hit)
+            _print_hit(workspace, hit, chapter.version.document["params"])
 
 
 def _print_rule(version: int, rule: dict[str, Any]) -> None:
@@ -95,10 +96,17 @@ def _print_rule(version: int, rule: dict[str, Any]) -> None:
     for number, line in enumerate(rule["when"].splitlines()):
         click.echo(f"  {'     ' if number else 'when:'} {safe_text(line)}")
     parts = {f"{key}.{name}": value for key in ("params", "features") for name, value in rule[key].items()}
-    print_fields(parts, "    ")
+    print_fields({name: _in_short(value) for name, value in parts.items()}, "    ")
 
 
-def _print_hit(workspace: Workspace, hit: StoredHit) -> None:
+def _in_short(value: object) -> object:
+    text = display(value)
+    return (
+        value if len(text) <= _MAX_PARAM_CHARS else f"{text[:_MAX_PARAM_CHARS]}... (`rules show` has it all)"
+    )
+
+
+def _print_hit(workspace: Workspace, hit: StoredHit, params: dict[str, Any]) -> None:
     facts = hit.transaction
     amount = f"{hit.amount:,f} {workspace.currency}"
     if facts["currency"] != workspace.currency:
@@ -113,7 +121,8 @@ def _print_hit(workspace: Workspace, hit: StoredHit) -> None:
         words.append(f"{'from' if hit.direction == 'in' else 'to'} {name}")
     click.echo("\n  " + safe_text("  ".join(words)))
     values = {f"features.{name}": value for name, value in hit.features.items()} | hit.inputs
-    read = {name: _as_cel(value) for name, value in values.items() if not name.startswith("params.")}
+    printed = {f"params.{name}" for name in params}  # with the rule
+    read = {name: _as_cel(value) for name, value in values.items() if name not in printed}
     for name in hit.inexact:
         read[f"features.{name}"] += " (inexact: it may be too low)"
     print_fields(read | {"hit": hit.id}, "    ")

@@ -34,7 +34,7 @@ class PageCache:
 class BaseCache:
     """Bases by the key of their tail, each with the marker and stamp of that tail's first row.
 
-    Only a fold changes a base, and it always cuts off that row. So the base is current while the row is first.
+    Only a fold changes a base, and it always cuts off that row. So a base is current while it is first.
     """
 
     def __init__(self) -> None:

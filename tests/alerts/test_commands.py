@@ -35,6 +35,15 @@ def test_show_tells_the_story_with_the_rule_as_it_was(book):
     assert [hit["features"] for hit in told["story"][0]["hits"]] == [{"cash_24h": 57000.5}]
 
 
+def test_show_marks_inexact_values_and_cuts_a_long_parameter_short(book):
+    book.deploy(RULE.replace("50000.0}", f"50000.0, agents: {[f'agent-{n}' for n in range(9000)]}}}"))
+    book.record(hit_on(payment(), "custom.split_cash", features={"cash_24h": 57000.5}, inexact=["cash_24h"]))
+    text = book.cli("alerts", "show", book.rows("alerts", "list")[0]["id"]).stdout
+    assert "57000.5 (inexact: it may be too low)" in text
+    assert "agent-1" in text
+    assert len(text) < 3000
+
+
 def test_listings_have_their_promised_keys(book):
     book.record(hit_on(payment()))
     book.cli("cases", "open", "--customer", "c-1")

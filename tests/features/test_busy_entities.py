@@ -85,3 +85,16 @@ def test_a_profile_filled_within_one_day_keeps_its_newest(writer):
     writer.apply(plan, [record(n, device=f"d-{n}") for n in range(130)])
     readings = writer.apply(plan, [record(200, device=name) for name in ("d-128", "d-129", "d-1")])
     assert [each.signals.device_is_new for each in readings] == [False, False, True]
+
+
+def test_a_kept_base_is_not_fetched_again_until_another_writer_folds(new_writer, client):
+    plan, ours, theirs = Plan(new_workspace(), [PAYERS]), new_writer(), new_writer()
+    records = payments(200, 1)
+    ours.apply(plan, records[:100])
+    ours.apply(plan, records[100:101])
+    sent = client.info("stats")["total_net_output_bytes"]
+    about_info = client.info("stats")["total_net_output_bytes"] - sent
+    assert ours.values(plan, records[101:102]) == [[102]]
+    assert client.info("stats")["total_net_output_bytes"] - sent - 2 * about_info < 100 * 24
+    theirs.apply(plan, records[102:199])
+    assert ours.values(plan, records[199:]) == [[200]]

@@ -4,7 +4,9 @@ import random
 import time
 
 import pytest
+import redis
 
+from speculapro.features.connection import ServerChanged
 from speculapro.features.definitions import define
 from speculapro.features.kernel.journal import Limits
 from speculapro.features.kernel.rows import pack_turn
@@ -116,3 +118,18 @@ def test_a_backlog_is_read_before_a_live_row_that_overtook_it_until_the_tail_is_
     assert [(each.values, each.inexact) for each in readings[:19]] == [([n], ()) for n in range(1, 20)]
     assert all(each.inexact for each in readings[19:])
     assert max(map(client.strlen, client.keys(plan.keys.pattern + ":t" + "?" * 16))) < 400
+
+
+def test_an_append_that_fails_while_the_writer_goes_on_ends_its_work(new_writer, client):
+    plan, writer = Plan(new_workspace(), FEATURES), new_writer()
+    writer.apply(plan, [record()])
+    [tail] = client.keys(plan.keys.pattern + ":t" + "?" * 16)
+    client.delete(tail)
+    client.hset(tail, "not", "a string")
+    work = writer.run(
+        writer.store.begin(plan, [record()], writer.run(writer.store.lease()), [pack_turn(0, 0, 0)])
+    )
+    with pytest.raises(redis.ResponseError, match="WRONGTYPE"):
+        writer.run(writer.connection.ping())
+    with pytest.raises(ServerChanged):
+        writer.run(writer.store.finish(work))

@@ -1,7 +1,5 @@
 """Servers that lose what they had acknowledged, under running workers."""
 
-import os
-import shutil
 from contextlib import closing
 
 import pytest
@@ -10,6 +8,7 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from speculapro.kafka.config import client_config
+from tests.support.backup import Backup
 from tests.support.pipeline import command, create_workspace, drain, invoke, listing, payment, send, sql
 from tests.support.stack import BROKER, eventually
 
@@ -49,31 +48,6 @@ def assert_exact(stack, name, count, first=0):
     assert sorted(found) == list(range(count))
     for n in range(first, count):
         assert (found[n]["features"], found[n]["inexact"]) == ({"own": n // CUSTOMERS + 1, "shop": n + 1}, [])
-
-
-class Backup:
-    """A copy of a server's files, taken and put back while it is down."""
-
-    def __init__(self, stack, server):
-        self._stack, self._server = stack, server
-        self._home = (stack.directory / server).resolve()
-        self._copy = stack.directory / f"{server}-backup"
-        self._while_down(lambda: shutil.copytree(self._home, self._copy))
-
-    def restore(self, part=""):
-        def put_back():
-            owner = self._home.stat()
-            shutil.rmtree(self._home / part)
-            shutil.copytree(self._copy / part, self._home / part)
-            for path in (self._home, *self._home.rglob("*")):
-                os.chown(path, owner.st_uid, owner.st_gid)
-
-        self._while_down(put_back)
-
-    def _while_down(self, work):
-        self._stack.stop(self._server)
-        work()
-        self._stack.start(self._server)
 
 
 def forget_identities(stack):
