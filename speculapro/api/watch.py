@@ -52,6 +52,8 @@ class StreamWatch:
             done = await progress.read(conn, "stream", topic.identity)
             if has_moved(done.values()):  # or there is no stream to wait for
                 raise RedisBehind
+        if self._changed_ms:  # or a worker that starts months later would wait for it again
+            await self._save(_Server(self._redis.token, 0))
         self._passed_ms, self._changed_ms = clock_ms(), 0
 
     async def _last_change_ms(self) -> int:
@@ -61,5 +63,8 @@ class StreamWatch:
         if known and await self._redis.run([("SCRIPT", "EXISTS", known.token)]) == [[1]]:
             return max(own_ms, known.changed_ms)
         server = _Server(self._redis.token, own_ms or (clock_ms() if known else 0))
-        await self._redis.run([("SET", _KEY, msgspec.msgpack.encode(server), "EX", KEY_TTL_S)])
+        await self._save(server)
         return server.changed_ms
+
+    async def _save(self, server: _Server) -> None:
+        await self._redis.run([("SET", _KEY, msgspec.msgpack.encode(server), "EX", KEY_TTL_S)])

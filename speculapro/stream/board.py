@@ -34,6 +34,7 @@ class _Wait:
 
     offset: int
     since: float
+    seen_at: float = 0.0
     holds_live: bool = False  # then moving on slowly buys it no more time
     is_over: bool = False
 
@@ -80,16 +81,23 @@ class Board:
 
     def awaited(self, turns: Sequence[Turn]) -> list[Post]:
         """Those of `ahead_of` who are still worth waiting for."""
-        now, ahead, earlier = monotonic(), self.ahead_of(turns), self._waits
+        now, ahead = monotonic(), self.ahead_of(turns)
+        # One batch of a stretch may need nothing of a partition that holds back the next.
+        self._waits = {
+            n: wait for n, wait in self._waits.items() if now < wait.seen_at + 2 * self._patience_s
+        }
         recent_ms = (time() - self._patience_s) * 1000
         is_live = any(not turn.timeline and turn.arrived_ms > recent_ms for turn in turns)
-        self._waits, awaited = {}, []
+        awaited = []
         for post in ahead:
             offsets = post.position.offsets
-            waits = {number: earlier.get(number) or _Wait(offset, now) for number, offset in offsets.items()}
+            waits = {
+                number: self._waits.get(number) or _Wait(offset, now) for number, offset in offsets.items()
+            }
             has_moved = any(offsets[number] > wait.offset for number, wait in waits.items())
             for number, wait in waits.items():
                 wait.offset, wait.holds_live = max(wait.offset, offsets[number]), wait.holds_live or is_live
+                wait.seen_at = now
                 if has_moved and not wait.holds_live:
                     wait.since, wait.is_over = now, False
             self._waits |= waits
@@ -100,6 +108,9 @@ class Board:
                 for wait in waits.values():
                     wait.is_over = True
         return awaited
+
+    def end_waits(self) -> None:
+        self._waits = {}
 
     def doubtful(self, turns: Sequence[Turn], last: Sequence[Turn]) -> set[int]:
         """The `id`s of the messages that would be read without some that may go before them."""

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from operator import attrgetter
 
 from speculapro.features.connection import Connection as Redis
 from speculapro.features.kernel.rows import pack_turn
@@ -84,6 +83,7 @@ class OrderedFeed(Feed):
         self._patience_s = settings.order_wait_s
         self._partitions = topic.partitions
         self._findings: Findings | None = None
+        self._rotation = 0
         self._unasked_ms = clock_ms()  # when nobody last wanted a survey
 
     def assign(self, partition: int, offset: int) -> None:
@@ -126,7 +126,9 @@ class OrderedFeed(Feed):
         # They then have several records of each customer, whose journals are fetched once.
         turns = self._lineup.take(limit * batches, clock_ms())
         if len(turns) > limit:
-            turns.sort(key=attrgetter("partition"))
+            # Shared journals are folded in the last batch, so every partition must get to be in it.
+            self._rotation += self._partitions // MAX_STRETCH + 1
+            turns.sort(key=lambda turn: (turn.partition + self._rotation) % self._partitions)
         size = math.ceil(len(turns) / math.ceil(len(turns) / limit)) if turns else 1
         parts = [turns[start : start + size] for start in range(0, len(turns), size)] or [[]]
         taken = [(self._lineup.held(part, is_last=part is parts[-1]), part) for part in parts]
@@ -140,7 +142,7 @@ class OrderedFeed(Feed):
                 turn.is_live, turn.due_ms = False, max(turn.due_ms, now_ms)
         last = last_of(turns)
         if is_alone and all(turn.is_live for turn in last) and not self._board.ahead_of(last):
-            self._board.awaited(last)  # ends any earlier wait
+            self._board.end_waits()
             batch.doubtful = self._board.doubtful(turns, last)
             return
         batch.last_turns = last

@@ -9,7 +9,7 @@ import psycopg
 
 from speculapro.db.connect import Connection
 from speculapro.features.connection import REDIS_ERRORS
-from speculapro.features.store import LEASE_S
+from speculapro.features.store import LEASE_S, LeaseExpired
 from speculapro.kafka.admin import Admin, Topic
 from speculapro.kafka.subscription import Subscription
 from speculapro.records.normalise import clock_ms
@@ -82,7 +82,7 @@ class _BatchSize:
 
     def learn_from(self, batch: Batch) -> bool:
         """Returns whether the batch was too large."""
-        self.stretch = max(1, min(MAX_STRETCH, int(self._allowed_s / (batch.cpu_s + 0.001))))
+        self.stretch = max(1, min(MAX_STRETCH, int(self._allowed_s / (batch.busy_s + 0.001))))
         if is_too_large := batch.cpu_s > self._allowed_s and len(batch.held) > 1:
             self.limit = max(1, int(len(batch.held) * self._allowed_s / batch.cpu_s / 2))
         elif len(batch.held) >= self.limit and batch.cpu_s < self._allowed_s / 2:
@@ -178,6 +178,8 @@ class _Loop:
                 raise
             except Exception as error:
                 is_too_large = any(map(self._size.learn_from, self._flights.batches))
+                if isinstance(error, LeaseExpired) and len(self._flights.batches) > 1:
+                    is_too_large, self._size.stretch = True, 1
                 self._flights.start_over()
                 if isinstance(error, Overtaken | StaleSetup) and quiet_attempts:
                     quiet_attempts -= 1

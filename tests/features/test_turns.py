@@ -133,3 +133,23 @@ def test_an_append_that_fails_while_the_writer_goes_on_ends_its_work(new_writer,
         writer.run(writer.connection.ping())
     with pytest.raises(ServerChanged):
         writer.run(writer.store.finish(work))
+
+
+def test_two_files_of_one_period_that_are_appended_partition_by_partition_each_keep_their_order(writer):
+    rng, plan = random.Random(1), Plan(new_workspace(), [FEATURES[1]])
+    files = [[record(n, other="shop", customer=f"c-{rng.randrange(4)}") for n in range(60)] for _ in range(2)]
+    arrived_ms = {each.external_id: 60_000 * number for number, file in enumerate(files) for each in file}
+    records = sorted(files[0] + files[1], key=lambda each: each.customer)
+    turns = [
+        pack_turn(e.occurred_ms, arrived_ms[e.external_id], arrived_ms[e.external_id] + 10_000)
+        for e in records
+    ]
+    work = writer.run(writer.store.begin(plan, records, writer.run(writer.store.lease()), turns))
+    found = dict(zip(map(id, records), writer.run(writer.store.finish(work)), strict=True))
+    assert [found[id(each)].values for each in files[0] + files[1]] == [[n] for n in range(1, 121)]
+
+
+def test_of_two_rows_with_one_place_the_one_appended_later_sees_the_other(writer):
+    plan = Plan(new_workspace(), [FEATURES[1]])
+    works = (begin(writer, plan, [record(other="shop")], arrived_ms) for arrived_ms in (2000, 1000))
+    assert [writer.run(writer.store.finish(work))[0].values for work in works] == [[1.0], [2.0]]

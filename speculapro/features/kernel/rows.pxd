@@ -16,6 +16,7 @@ cdef bytes tail_row(
 cdef Py_ssize_t length_at(unsigned long long* tail, Py_ssize_t at) noexcept
 cdef bint has_turn(unsigned long long* tail, Py_ssize_t at) noexcept
 cdef Py_ssize_t length_before_turn(unsigned long long* tail, Py_ssize_t at) noexcept
+cdef unsigned long long arrived_at(unsigned long long* tail, Py_ssize_t at) noexcept
 cdef bint goes_before(unsigned long long* tail, Py_ssize_t at, Py_ssize_t other) noexcept
 cdef long long clock_at(unsigned long long* tail, Py_ssize_t at) noexcept
 cdef long long age_s_at(unsigned long long* tail, Py_ssize_t at, unsigned long long lease) noexcept

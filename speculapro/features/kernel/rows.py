@@ -106,14 +106,20 @@ def length_before_turn(tail: cython.p_ulonglong, at: cython.Py_ssize_t) -> cytho
 
 @cython.cfunc
 @cython.exceptval(check=False)
+def arrived_at(tail: cython.p_ulonglong, at: cython.Py_ssize_t) -> cython.ulonglong:
+    return tail[at + length_before_turn(tail, at) + 1]
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
 def goes_before(tail: cython.p_ulonglong, at: cython.Py_ssize_t, other: cython.Py_ssize_t) -> cython.bint:
-    """Whether a row that has a turn is read as coming before another that was appended earlier."""
+    """Whether a row that has a turn is read as coming before another."""
     ours: cython.Py_ssize_t = at + length_before_turn(tail, at)
     is_earlier: cython.bint
     arrived_in_time: cython.bint
     if has_turn(tail, other):
         theirs: cython.Py_ssize_t = other + length_before_turn(tail, other)
-        is_earlier = tail[ours] < tail[theirs]
+        is_earlier = tail[ours] < tail[theirs] or (tail[ours] == tail[theirs] and at < other)
         arrived_in_time = tail[ours + 1] <= tail[theirs + 2]
     else:  # a live row, whose lease shows when it was written
         is_earlier = cython.cast(cython.longlong, tail[ours] // 1000) < clock_at(tail, other)

@@ -3,7 +3,7 @@
 import cython
 
 if not cython.compiled:  # otherwise the .pxd file imports them
-    from speculapro.features.kernel.rows import goes_before, has_turn
+    from speculapro.features.kernel.rows import arrived_at, goes_before, has_turn
     from speculapro.features.kernel.words import words
 
 
@@ -27,10 +27,13 @@ def sort_by_turn(
             with_turn += 1
         else:
             live[at - with_turn] = index[3 * at]
-    width: cython.Py_ssize_t = 1
-    while width < with_turn:
-        _merge_runs(tail, ordered, spare, with_turn, width)
-        ordered, spare, width = spare, ordered, 2 * width
+    # By arrival first, since a row may pass only those that arrived at about the same time.
+    by_place: cython.int
+    for by_place in range(2):
+        width: cython.Py_ssize_t = 1
+        while width < with_turn:
+            _merge_runs(tail, ordered, spare, with_turn, width, by_place)
+            ordered, spare, width = spare, ordered, 2 * width
     # From the end: `left` rows with turns and `at + 1 - left` live ones are still to be placed.
     left: cython.Py_ssize_t = with_turn
     for at in range(count - 1, -1, -1):
@@ -53,6 +56,7 @@ def _merge_runs(
     target: cython.p_ulonglong,
     count: cython.Py_ssize_t,
     width: cython.Py_ssize_t,
+    by_place: cython.bint,
 ) -> cython.void:
     """One pass of a stable merge sort."""
     start: cython.Py_ssize_t = 0
@@ -63,7 +67,14 @@ def _merge_runs(
         middle: cython.Py_ssize_t = second
         stop: cython.Py_ssize_t = min(start + 2 * width, count)
         for at in range(start, stop):
-            if first == middle or (second < stop and goes_before(tail, source[second], source[first])):
+            if first == middle or (
+                second < stop
+                and (
+                    goes_before(tail, source[second], source[first])
+                    if by_place
+                    else arrived_at(tail, source[second]) < arrived_at(tail, source[first])
+                )
+            ):
                 target[at] = source[second]
                 second += 1
             else:
