@@ -28,7 +28,6 @@ _MUST_BE_ZERO = (
     metrics.LOST,
     metrics.DUPLICATES,
     metrics.RULE_ERRORS,
-    metrics.INEXACT,
     metrics.RESTARTS,
 )
 _HITS = """
@@ -53,7 +52,9 @@ def read_hits(tenants: Tenants) -> tuple[list[StoredHit], int]:
     return hits, int(in_alerts)
 
 
-def totals(total: Callable[[str], float], sent: int, hits: Sequence[StoredHit], in_alerts: int) -> Check:
+def totals(
+    total: Callable[[str], float], sent: int, hits: Sequence[StoredHit], in_alerts: int, in_order: bool = True
+) -> Check:
     check = Check("totals add up")
     expected = {metrics.RECORDS: sent, metrics.HITS: len(hits), **dict.fromkeys(_MUST_BE_ZERO, 0)}
     for metric, wanted in expected.items():

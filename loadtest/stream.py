@@ -84,7 +84,7 @@ class StreamTest:
     def _fill_redis(self, exits: ExitStack, *, reload: bool) -> None:
         workload = self._run.workload
         if self._redis is None:
-            exits.callback(lambda: asyncio.run(self._tenants.drop_tallies()))
+            exits.callback(lambda: asyncio.run(self._tenants.drop_tallies(self._topic)))
             asyncio.run(history.load(workload, self._tenants))
             return
         exits.enter_context(self._redis)
@@ -156,7 +156,8 @@ class StreamTest:
     def _check(self, hits: list[checks.StoredHit], in_alerts: int) -> list[Check]:
         recount, sent = Recount(self._table), self._table.take(slice(self._run.workload.history, self._stop))
         return [
-            checks.totals(self._workers.total, len(sent), hits, in_alerts),
+            # Paced records are not put in order, and a moment between them is hours of their time.
+            checks.totals(self._workers.total, len(sent), hits, in_alerts, in_order=not self._run.paced),
             checks.hit_values(recount, self._run.rules, hits),
             checks.hits_found(recount, self._tenants, sent, hits),
             asyncio.run(

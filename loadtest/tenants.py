@@ -15,6 +15,7 @@ from speculapro.db.migrate import check_hash_key, require_current
 from speculapro.features import connection
 from speculapro.features.plan import Plan
 from speculapro.features.store import FeatureStore
+from speculapro.kafka.admin import Topic
 from speculapro.records import wire
 from speculapro.records.model import Record, Workspace
 from speculapro.records.normalise import Normaliser
@@ -71,10 +72,12 @@ class Tenants:
         finally:
             await redis.close()
 
-    async def drop_tallies(self) -> None:
+    async def drop_tallies(self, topic: Topic) -> None:
         async with self.store() as store:
             for workspace in self.workspaces:
                 await store.drop(workspace)
+            of_topic = [key async for key in store.connection.keys(f"sp*:stream:*:{topic.identity}")]
+            await store.connection.run([("UNLINK", key) for key in of_topic])
 
 
 def _workspace(number: int, run_id: str | None) -> Workspace:

@@ -155,7 +155,7 @@ class _Rebuild:
         await self._redis.confirm_primary()
         if self._redis.epoch != self._epoch or not await self._store.is_present(self._next, _FILLING):
             raise UserError(
-                "Redis restarted or lost data during the rebuild, so nothing was switched; rebuild again"
+                "Redis lost data during the rebuild, or restarted, so nothing was switched; rebuild again"
             )
         if self._admin.topic(self._topic.name).identity != self._topic.identity:
             raise UserError(
