@@ -12,13 +12,13 @@ from loadtest.recount import EXACT_PARTIES, Recount, agrees, can_recount, in_one
 from loadtest.results import Check
 from loadtest.tenants import Tenants
 from loadtest.workload import Column, Table
-from speculapro.evaluation.evaluator import Evaluator
+from speculapro.base.telemetry import metrics
+from speculapro.engine.evaluator import Evaluator
+from speculapro.engine.setup import Setup
 from speculapro.features.definitions import DISTINCT_AGGS, Feature
 from speculapro.features.readings import Reading, Signals
 from speculapro.rules.definition import Rule, RunningRule, check_when
-from speculapro.telemetry import metrics
-from speculapro.workspaces.party_book import PartyBook
-from speculapro.workspaces.setup import Setup
+from speculapro.workspace.parties.book import PartyBook
 
 MAX_HITS = 5_000  # that are recounted, evenly spread
 MAX_VALUES = 100_000  # recounted in the search for missing hits

@@ -18,11 +18,11 @@ from loadtest.scenarios import Run
 from loadtest.servers import ServerSource
 from loadtest.stream import StreamTest
 from loadtest.workload import Workload
+from speculapro.base.errors import UsageError, UserError
+from speculapro.base.settings import KNOWN_NAMES, from_mapping
 from speculapro.cli import options as shared
 from speculapro.cli.output import note
-from speculapro.errors import UsageError, UserError
 from speculapro.rules.files import load_rules
-from speculapro.settings import KNOWN_NAMES, from_mapping
 
 POSTGRES_SHARE = 10  # it is timed on a tenth as many records, being that much slower
 

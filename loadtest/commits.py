@@ -14,8 +14,8 @@ import numpy as np
 import psycopg
 
 from loadtest.workload import Column
-from speculapro.errors import UserError
-from speculapro.kafka.admin import Topic
+from speculapro.base.errors import UserError
+from speculapro.services.kafka.admin import Topic
 
 POLL_S = 0.01
 STALL_S = 120

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import psutil
 
-from speculapro.errors import UserError
+from speculapro.base.errors import UserError
 
 MAX_EXAMPLES = 5
 

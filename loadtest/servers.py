@@ -10,14 +10,14 @@ from pathlib import Path
 
 from confluent_kafka.admin import AdminClient
 
-from speculapro.errors import UsageError
-from speculapro.kafka.admin import Admin
-from speculapro.kafka.config import client_config
+from speculapro.base.errors import UsageError
+from speculapro.base.settings import Settings, from_mapping, read_env_file
 from speculapro.operations.migrate import create_topics, migrate
 from speculapro.servers.kafka import APACHE_VERSION, KafkaServer, start_apache_kafka
 from speculapro.servers.postgres import start_postgres
 from speculapro.servers.redis import start_redis
-from speculapro.settings import Settings, from_mapping, read_env_file
+from speculapro.services.kafka.admin import Admin
+from speculapro.services.kafka.config import client_config
 
 _PRIVATE_SETTINGS = {
     "SP_HASH_KEY": "fixed, so that saved history can be used again",

@@ -21,10 +21,10 @@ from loadtest.tenants import Tenants
 from loadtest.traffic import Traffic
 from loadtest.usage import CpuMeter, resident_mb
 from loadtest.workload import Column
+from speculapro.base.telemetry import metrics
 from speculapro.dev.supervised import Supervised
-from speculapro.kafka.admin import Admin
 from speculapro.servers.process import wait_until
-from speculapro.telemetry import metrics
+from speculapro.services.kafka.admin import Admin
 
 TIMELINE_POINTS = 60
 

@@ -10,19 +10,21 @@ import numpy as np
 
 from loadtest.messages import table_payloads
 from loadtest.workload import COUNTRY, CURRENCY, Table
-from speculapro.db.connect import connect, workspace_transaction
-from speculapro.db.migrate import check_hash_key, require_current
-from speculapro.features import connection
+from speculapro.base.settings import Settings
 from speculapro.features.plan import Plan
 from speculapro.features.store import FeatureStore
-from speculapro.kafka.admin import Topic
 from speculapro.records import wire
 from speculapro.records.model import Record, Workspace
 from speculapro.records.normalise import Normaliser
 from speculapro.rules.definition import Rule
-from speculapro.settings import Settings
-from speculapro.workspaces import deployment, parties, registry
-from speculapro.workspaces.audit import Actor
+from speculapro.services.kafka.admin import Topic
+from speculapro.services.postgres.connect import connect, workspace_transaction
+from speculapro.services.postgres.migrate import check_hash_key, require_current
+from speculapro.services.redis import RedisClient
+from speculapro.workspace import registry
+from speculapro.workspace.audit import Actor
+from speculapro.workspace.parties import lookup
+from speculapro.workspace.rules import deployment
 
 _PARTIES_AT_ONCE = 20_000
 
@@ -62,11 +64,11 @@ class Tenants:
             firsts = _first_sightings(history)
             for start in range(0, len(firsts), _PARTIES_AT_ONCE):
                 for plan, records in self.records(firsts.take(slice(start, start + _PARTIES_AT_ONCE))):
-                    await parties.look_up(conn, plan.workspace, records)
+                    await lookup.look_up(conn, plan.workspace, records)
 
     @asynccontextmanager
     async def store(self, replay_ttl_s: int | None = None) -> AsyncIterator[FeatureStore]:
-        redis = await connection.connect(self.settings.redis)
+        redis = RedisClient(self.settings.redis)
         try:
             yield FeatureStore(redis, replay_ttl_s or self.settings.replay_ttl_s)
         finally:
@@ -76,8 +78,8 @@ class Tenants:
         async with self.store() as store:
             for workspace in self.workspaces:
                 await store.drop(workspace)
-            of_topic = [key async for key in store.connection.keys(f"sp*:stream:*:{topic.identity}")]
-            await store.connection.run([("UNLINK", key) for key in of_topic])
+            of_topic = [key async for key in store.redis.keys(f"sp*:stream:*:{topic.identity}")]
+            await store.redis.run([("UNLINK", key) for key in of_topic])
 
 
 def _workspace(number: int, run_id: str | None) -> Workspace:

@@ -10,10 +10,10 @@ from confluent_kafka import KafkaError, Message, Producer, murmur2
 
 from loadtest.messages import customer_reference, payloads
 from loadtest.workload import Column, Table, Workload
-from speculapro.errors import UserError
-from speculapro.kafka.admin import Topic
-from speculapro.kafka.producer import message_key, producer_config
-from speculapro.settings import Settings
+from speculapro.base.errors import UserError
+from speculapro.base.settings import Settings
+from speculapro.services.kafka.admin import Topic
+from speculapro.services.kafka.producer import message_key, producer_config
 
 _TIMEOUT_S = 600
 _TICK_S = 0.005

@@ -28,7 +28,7 @@ from loadtest.recount import Recount
 from loadtest.results import Check, Result
 from loadtest.usage import cpu_seconds, machine_cpu_seconds
 from loadtest.workload import ABSENT, MINOR_UNITS, Table, Workload
-from speculapro.errors import UsageError, UserError
+from speculapro.base.errors import UsageError, UserError
 from speculapro.features.definitions import Feature
 from speculapro.servers import programs
 from speculapro.servers.process import HOST, Launch, log_tail, spawn

@@ -28,12 +28,12 @@ from loadtest.tenants import Tenants
 from loadtest.usage import CpuMeter
 from loadtest.workload import Workload
 from speculapro.cli.output import print_rows
-from speculapro.db.connect import connect
 from speculapro.dev.supervised import Supervised
 from speculapro.rules.definition import build
 from speculapro.rules.files import load_rules
-from speculapro.workspaces import keys
-from speculapro.workspaces.audit import Actor
+from speculapro.services.postgres.connect import connect
+from speculapro.workspace.access import keys
+from speculapro.workspace.audit import Actor
 
 WARM_UP_S = 25  # a new broker spends its first seconds compiling itself
 

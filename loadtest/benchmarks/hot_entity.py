@@ -20,14 +20,14 @@ from uuid import uuid4
 import click
 from redis import Redis
 
+from speculapro.base.settings import RedisSettings
 from speculapro.cli.output import print_rows
-from speculapro.features.connection import connect
 from speculapro.features.definitions import define
 from speculapro.features.plan import Plan
 from speculapro.features.store import FeatureStore
 from speculapro.records.model import Counterparty, Record, Workspace
 from speculapro.servers.redis import start_redis
-from speculapro.settings import RedisSettings
+from speculapro.services.redis import RedisClient
 
 BATCH = 2000
 BATCHES = 5
@@ -86,7 +86,7 @@ class Bench:
 
 
 async def measure(url: str, size: int) -> dict[str, object]:
-    connection = await connect(RedisSettings(url=url))
+    connection = RedisClient(RedisSettings(url=url))
     with Redis.from_url(url) as redis:
         redis.flushall()
         bench = Bench(FeatureStore(connection, replay_ttl_s=1), redis)

@@ -22,7 +22,7 @@ from loadtest.usage import CpuMeter
 from loadtest.workload import Workload
 from speculapro.cli.output import print_rows
 from speculapro.dev.supervised import Supervised
-from speculapro.kafka.admin import Admin
+from speculapro.services.kafka.admin import Admin
 
 WARM_UP = 10_000
 _STORED = """

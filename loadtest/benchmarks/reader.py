@@ -16,8 +16,8 @@ from uuid import uuid4
 import click
 
 from speculapro.cli.output import print_rows
-from speculapro.ingest.ordering import in_time_order
-from speculapro.ingest.reader import Accepted, read_records
+from speculapro.files.ordering import in_time_order
+from speculapro.files.reader import Accepted, read_records
 from speculapro.records.model import Workspace
 from speculapro.records.normalise import Normaliser
 from speculapro.records.wire import parse

@@ -23,7 +23,8 @@ from celpy.adapter import json_to_cel
 from speculapro.backtest.private_store import private_store, tally
 from speculapro.cel.api import check, compile_function
 from speculapro.dev import traffic
-from speculapro.evaluation.evaluator import Evaluator
+from speculapro.engine.evaluator import Evaluator
+from speculapro.engine.setup import Setup
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
 from speculapro.records.model import Record, Workspace
@@ -32,8 +33,7 @@ from speculapro.records.party import Parties
 from speculapro.rules import variables
 from speculapro.rules.definition import Rule, RunningRule
 from speculapro.rules.files import load_pack
-from speculapro.workspaces.party_book import PartyBook
-from speculapro.workspaces.setup import Setup
+from speculapro.workspace.parties.book import PartyBook
 
 BATCH = 2000
 PASSES = 5

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from speculapro.backtest.labels import Labels
-from speculapro.evaluation.evaluator import Outcome
+from speculapro.engine.evaluator import Outcome
 from speculapro.records.hit import SEVERITIES, Hit
 from speculapro.records.model import Record
 from speculapro.rules.definition import RunningRule

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import msgspec
 
-from speculapro.errors import UserError
-from speculapro.records.cells.text import as_boolean, as_reference, as_text
+from speculapro.base.errors import UserError
+from speculapro.files.cells.text import as_boolean, as_reference, as_text
+from speculapro.files.tables import column_key, open_table
 from speculapro.records.model import Record
-from speculapro.records.tables import column_key, open_table
 from speculapro.records.wire import Unreadable
 
 _CUSTOMER = "customer_external_id"

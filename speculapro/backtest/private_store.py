@@ -5,29 +5,29 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from speculapro.errors import UserError
-from speculapro.features.connection import REDIS_ERRORS, Connection
+from speculapro.base.errors import UserError
+from speculapro.base.settings import RedisSettings
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
 from speculapro.features.store import LEASE_S, FeatureStore, LeaseExpired
 from speculapro.records.model import Record
 from speculapro.servers.redis import start_redis
-from speculapro.settings import RedisSettings
+from speculapro.services.redis import REDIS_ERRORS, RedisClient
 
 # Nothing is replayed here, so markers may go as soon as the store allows.
 _REPLAY_TTL_S = 60
 
 
 @asynccontextmanager
-async def private_redis() -> AsyncIterator[Connection]:
+async def private_redis() -> AsyncIterator[RedisClient]:
     with (
         TemporaryDirectory(prefix="speculapro-backtest-") as directory,
         start_redis(Path(directory), persistent=False) as server,
     ):
         # A trip may wait for any amount of our own arithmetic, and a dead server closes its socket.
-        connection = Connection(RedisSettings(url=server.url), patient=True)
+        redis = RedisClient(RedisSettings(url=server.url), patient=True)
         try:
-            yield connection
+            yield redis
         except LeaseExpired:
             raise UserError(
                 f"a batch stood still for {LEASE_S} s, as when the machine sleeps; run it again"
@@ -35,13 +35,13 @@ async def private_redis() -> AsyncIterator[Connection]:
         except REDIS_ERRORS as error:
             raise UserError(f"the private Redis failed ({error}); check that there is memory free") from None
         finally:
-            await connection.close()
+            await redis.close()
 
 
 @asynccontextmanager
 async def private_store() -> AsyncIterator[FeatureStore]:
-    async with private_redis() as connection:
-        yield FeatureStore(connection, _REPLAY_TTL_S)
+    async with private_redis() as redis:
+        yield FeatureStore(redis, _REPLAY_TTL_S)
 
 
 async def tally(store: FeatureStore, plan: Plan, records: Sequence[Record]) -> list[Reading | None]:

@@ -8,19 +8,20 @@ import msgspec
 from speculapro.backtest.labels import Labels
 from speculapro.backtest.run import Backtest
 from speculapro.backtest.sweep import parse_sweeps
-from speculapro.db.connect import Connection
-from speculapro.errors import UsageError, UserError
-from speculapro.records.rates import Rates, read_rates
+from speculapro.base.errors import UsageError, UserError
+from speculapro.base.yaml_file import suggest
+from speculapro.engine.setup import Setup, SetupCache
+from speculapro.files.rates import read_rates
+from speculapro.records.rates import Rates
 from speculapro.rules.definition import RunningRule
 from speculapro.rules.files import load_rules, pack_paths
-from speculapro.workspaces import registry
-from speculapro.workspaces.lists import read_list_file
-from speculapro.workspaces.parties import load_party_book
-from speculapro.workspaces.party_book import PartyBook
-from speculapro.workspaces.party_file import read_party_file
-from speculapro.workspaces.rates import load_rates
-from speculapro.workspaces.setup import Setup, SetupCache
-from speculapro.yaml_file import suggest
+from speculapro.services.postgres.connect import Connection
+from speculapro.workspace import registry
+from speculapro.workspace.parties.book import PartyBook
+from speculapro.workspace.parties.lookup import load_party_book
+from speculapro.workspace.parties.party_file import read_party_file
+from speculapro.workspace.reference.lists import read_list_file
+from speculapro.workspace.reference.rates import load_rates
 
 
 class Request(msgspec.Struct, frozen=True, kw_only=True):

@@ -11,12 +11,12 @@ from speculapro.backtest.findings import Findings
 from speculapro.backtest.labels import Labels
 from speculapro.backtest.sweep import Sweep
 from speculapro.backtest.tallier import Tallier
-from speculapro.evaluation.evaluator import Evaluator
+from speculapro.engine.evaluator import Evaluator
+from speculapro.engine.setup import Setup
 from speculapro.features.readings import Reading
 from speculapro.records.hit import Hit
 from speculapro.records.model import Record
-from speculapro.workspaces.party_book import PartyBook
-from speculapro.workspaces.setup import Setup
+from speculapro.workspace.parties.book import PartyBook
 
 # Takes a batch and gives the hits of the batch before it, so the last one must be empty.
 Feed = Callable[[list[Record]], list[Hit]]

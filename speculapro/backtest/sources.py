@@ -8,12 +8,12 @@ from typing import cast
 
 from speculapro.backtest.labels import Labels
 from speculapro.backtest.run import Backtest, Feed
-from speculapro.db.connect import Connection
-from speculapro.db.stored import stored_records
-from speculapro.ingest.ordering import Spill, in_time_order
-from speculapro.ingest.reader import Accepted
+from speculapro.files.ordering import Spill, in_time_order
+from speculapro.files.reader import Accepted
 from speculapro.records.hit import Hit
 from speculapro.records.model import Record
+from speculapro.services.postgres.connect import Connection
+from speculapro.workspace.stored_records import stored_records
 
 BATCH_RECORDS = 5_000
 WARM_UP = timedelta(days=192)  # longer than any tally or profile is kept

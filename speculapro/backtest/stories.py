@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from speculapro.backtest.private_store import private_store, tally
-from speculapro.evaluation.evaluator import Evaluator
+from speculapro.engine.evaluator import Evaluator
+from speculapro.engine.setup import Setup
 from speculapro.features.readings import Reading
 from speculapro.features.store import FeatureStore
 from speculapro.records.party import Parties
 from speculapro.rules.definition import Rule, RunningRule
 from speculapro.rules.story import Step, Story
-from speculapro.workspaces.party_book import PartyBook
-from speculapro.workspaces.setup import Setup
+from speculapro.workspace.parties.book import PartyBook
 
 
 class StoryResult(msgspec.Struct, frozen=True):

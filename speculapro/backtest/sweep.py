@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from speculapro.errors import UsageError, UserError
+from speculapro.base.errors import UsageError, UserError
+from speculapro.base.yaml_file import parse_documents, suggest
 from speculapro.rules.definition import Rule, RunningRule
-from speculapro.yaml_file import parse_documents, suggest
 
 MAX_VALUES = 50
 

@@ -9,7 +9,7 @@ import msgspec
 import uvloop
 
 from speculapro.backtest.private_store import private_redis
-from speculapro.errors import UserError
+from speculapro.base.errors import UserError
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
 from speculapro.features.sole_writer import SoleWriter
@@ -72,8 +72,8 @@ def _in_child(plan: Plan, pipe: Connection, parents_end: Connection) -> None:
 
 
 async def _serve(plan: Plan, pipe: Connection) -> None:
-    async with private_redis() as connection:
-        writer = SoleWriter(connection, plan)
+    async with private_redis() as redis:
+        writer = SoleWriter(redis, plan)
         while message := _next_message(pipe):
             reply = _encode_reply(await writer.apply(_decode_records(message)))
             with suppress(*_HUNG_UP):

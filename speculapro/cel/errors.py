@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from speculapro.errors import UserError
+from speculapro.base.errors import UserError
 
 _CONTEXT_CHARS = 60
 

@@ -6,16 +6,17 @@ from typing import Any
 import click
 import msgspec
 
-from speculapro.alerts import queue, story
-from speculapro.alerts.hits import StoredHit
-from speculapro.alerts.queue import Alert
+from speculapro.base.times import parse_since
+from speculapro.casework import alerts as queue
+from speculapro.casework import evidence
+from speculapro.casework.alerts import Alert
+from speculapro.casework.hits import StoredHit
 from speculapro.cli import options
 from speculapro.cli.output import display, json_line, note, print_fields, print_stream, safe_text
-from speculapro.db.connect import Connection
 from speculapro.records.hit import SEVERITIES
 from speculapro.records.model import Workspace
-from speculapro.workspaces.audit import Actor
-from speculapro.workspaces.times import parse_since
+from speculapro.services.postgres.connect import Connection
+from speculapro.workspace.audit import Actor
 
 TABLE = ("id", "status", "severity", "subject_type", "subject_name", "hit_count", "exposure", "rules")
 _MAX_PARAM_CHARS = 1000
@@ -56,7 +57,7 @@ async def show(
     conn: Connection, workspace: Workspace, alert_id: str, limit: int | None, output_format: str
 ) -> None:
     """Tell an alert's story: the rules, the transactions, and the values against the thresholds."""
-    alert, chapters = await story.read(conn, workspace, alert_id, limit)
+    alert, chapters = await evidence.read(conn, workspace, alert_id, limit)
     if output_format == "jsonl":
         told = [
             {"version": each.version.version, "rule": each.version.document, "hits": each.hits}
@@ -67,7 +68,7 @@ async def show(
         print_story(workspace, alert, chapters)
 
 
-def print_story(workspace: Workspace, alert: Alert, chapters: list[story.Chapter]) -> None:
+def print_story(workspace: Workspace, alert: Alert, chapters: list[evidence.Chapter]) -> None:
     shown = sum(len(chapter.hits) for chapter in chapters)
     closing = f"{display(alert.closed_at)} by {alert.closed_by} as {alert.disposition}: {alert.close_reason}"
     print_fields(

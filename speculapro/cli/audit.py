@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
+from speculapro.base.times import parse_since
 from speculapro.cli import options
 from speculapro.cli.output import print_stream
-from speculapro.db.connect import Connection
 from speculapro.records.model import Workspace
-from speculapro.workspaces import audit
-from speculapro.workspaces.times import parse_since
+from speculapro.services.postgres.connect import Connection
+from speculapro.workspace import audit
 
 TABLE = ("at", "actor", "login", "action", "target", "reason")
 

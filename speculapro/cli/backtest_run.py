@@ -11,18 +11,18 @@ from uuid import uuid5
 import click
 from rich.console import Console
 
-from speculapro import settings
 from speculapro.backtest import sources, summary
 from speculapro.backtest.request import Base, Request, empty_base, prepare, rates_for, stored_base
 from speculapro.backtest.run import Backtest, Feed
+from speculapro.base import settings
+from speculapro.base.errors import UserError
+from speculapro.base.times import parse_since
 from speculapro.cli.intake import Intake
 from speculapro.cli.options import database, run
 from speculapro.cli.output import note, print_rows, print_stream, safe_text
-from speculapro.errors import UserError
-from speculapro.ingest.ordering import in_time_order
-from speculapro.ingest.reader import Accepted
+from speculapro.files.ordering import in_time_order
+from speculapro.files.reader import Accepted
 from speculapro.records.hit import Hit
-from speculapro.workspaces.times import parse_since
 
 HIT_COLUMNS = (
     *("id", "external_id", "direction", "occurred_at", "evaluated_at", "rule", "version"),

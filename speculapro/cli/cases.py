@@ -5,14 +5,15 @@ from typing import Any
 import click
 import msgspec
 
-from speculapro.alerts import cases, queue, timeline
+from speculapro.base.errors import UsageError
+from speculapro.casework import alerts as queue
+from speculapro.casework import cases, timeline
 from speculapro.cli import alerts, options
 from speculapro.cli.output import json_line, note, print_fields, print_rows, print_stream
-from speculapro.db.connect import Connection
-from speculapro.errors import UsageError
 from speculapro.records.hit import SEVERITIES
 from speculapro.records.model import Workspace
-from speculapro.workspaces.audit import Actor
+from speculapro.services.postgres.connect import Connection
+from speculapro.workspace.audit import Actor
 
 TABLE = ("id", "status", "priority", "subject_type", "subject_name", "sla_due_at", "overdue")
 

@@ -7,18 +7,18 @@ from pathlib import Path
 import click
 from confluent_kafka import Message
 
+from speculapro.base.errors import UserError
+from speculapro.base.settings import Settings, load
 from speculapro.cli import options
 from speculapro.cli.output import note, print_rows
-from speculapro.db.connect import workspace_transaction
-from speculapro.db.migrate import check_hash_key
-from speculapro.errors import UserError
-from speculapro.kafka.producer import Publisher, message_key
-from speculapro.persist.dead_letters import READY, RESOLVED, review
-from speculapro.persist.letters import CONFLICT, Letter
+from speculapro.consumer.decoding import REASONS
+from speculapro.consumer.letters import CONFLICT, Letter
+from speculapro.operations.dead_letters import READY, RESOLVED, review
 from speculapro.records.wire import parse
-from speculapro.settings import Settings, load
-from speculapro.stream.decoding import REASONS
-from speculapro.workspaces import audit, registry
+from speculapro.services.kafka.producer import Publisher, message_key
+from speculapro.services.postgres.connect import workspace_transaction
+from speculapro.services.postgres.migrate import check_hash_key
+from speculapro.workspace import audit, registry
 
 COLUMNS = ("id", "received_at", "tenant", "external_id", "reason", "status", "error")
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from speculapro.base.errors import UserError
 from speculapro.cli.dev import clean_up_on_signals
 from speculapro.cli.output import display, note
-from speculapro.errors import UserError
 
 if TYPE_CHECKING:
-    from speculapro.alerts.queue import Alert
-    from speculapro.alerts.story import Chapter
+    from speculapro.casework.alerts import Alert
+    from speculapro.casework.evidence import Chapter
     from speculapro.dev.demo import Outcome
 
 _CUSTOMERS, _CUSTOMERS_UNCOMPILED = 1000, 300

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from speculapro import settings
+from speculapro.base import settings
+from speculapro.base.errors import UserError
 from speculapro.cli.options import env_file_option, format_option, run
 from speculapro.cli.output import print_rows, safe_text
-from speculapro.errors import UserError
 
 
 @click.command()

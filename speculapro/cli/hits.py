@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
-from speculapro.alerts.hits import StoredHit, list_hits
+from speculapro.base.times import parse_since
+from speculapro.casework.hits import StoredHit, list_hits
 from speculapro.cli import hits_explain, options
 from speculapro.cli.output import print_stream
-from speculapro.db.connect import Connection
 from speculapro.records.model import Workspace
-from speculapro.workspaces.times import parse_since
+from speculapro.services.postgres.connect import Connection
 
 TABLE = (
     "id",

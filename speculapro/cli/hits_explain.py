@@ -6,14 +6,14 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
-from speculapro.alerts.hits import StoredHit
+from speculapro.casework.hits import StoredHit
 from speculapro.cli import options
 from speculapro.cli.output import display, note, print_fields, print_rows
-from speculapro.db.connect import Connection
 from speculapro.operations.explain import Explanation, Transaction, explain, find_hits
 from speculapro.records.model import Workspace
 from speculapro.rules.definition import Rule
-from speculapro.workspaces.rule_versions import load_version
+from speculapro.services.postgres.connect import Connection
+from speculapro.workspace.rules.rule_versions import load_version
 
 _FEATURE_COLUMNS = ("hit", "rule", "version", "feature", "window_start", "window_end", "value", "recount")
 CSV = (*_FEATURE_COLUMNS, "reconciled", "in_recount", *Transaction.__struct_fields__)

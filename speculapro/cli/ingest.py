@@ -11,8 +11,8 @@ from speculapro.cli.options import FILE, database, env_file_option, format_optio
 from speculapro.cli.output import note, print_rows
 
 if TYPE_CHECKING:
-    from speculapro.ingest.reader import Accepted
-    from speculapro.ingest.send import Sender
+    from speculapro.files.reader import Accepted
+    from speculapro.operations.ingest import Sender
     from speculapro.records.model import Workspace
     from speculapro.records.rates import Rates
 
@@ -46,10 +46,10 @@ def command(
     env_file: Path | None,
 ) -> None:
     """Send files of records to the stream: CSV, TSV, JSON Lines or xlsx, gzipped or not; - is stdin."""
+    from speculapro.base.settings import load
     from speculapro.cli.intake import Intake
-    from speculapro.ingest.ordering import in_time_order
-    from speculapro.ingest.send import Sender
-    from speculapro.settings import load
+    from speculapro.files.ordering import in_time_order
+    from speculapro.operations.ingest import Sender
 
     intake = Intake(files, mapping, rejects)
     settings = load(env_file)
@@ -74,8 +74,8 @@ def command(
 
 
 async def _look_up(db_url: str, name: str) -> tuple["Workspace", "Rates"]:
-    from speculapro.workspaces import registry
-    from speculapro.workspaces.rates import load_rates
+    from speculapro.workspace import registry
+    from speculapro.workspace.reference.rates import load_rates
 
     async with database(db_url) as conn:
         workspace = await registry.find(conn, name)

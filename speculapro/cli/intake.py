@@ -10,12 +10,12 @@ from typing import Any, Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from speculapro.base.errors import UsageError, UserError
 from speculapro.cli.output import note, print_rows
 from speculapro.cli.rejects import rejects_file
-from speculapro.errors import UsageError, UserError
-from speculapro.ingest.identities import SeenIds
-from speculapro.ingest.mapping import load_mapping
-from speculapro.ingest.reader import Accepted, Reject, Watcher, read_records
+from speculapro.files.identities import SeenIds
+from speculapro.files.mapping import load_mapping
+from speculapro.files.reader import Accepted, Reject, Watcher, read_records
 from speculapro.records.model import Workspace
 from speculapro.records.money import to_major
 from speculapro.records.rates import Rates

@@ -4,10 +4,10 @@ import click
 
 from speculapro.cli.options import TEXT, actor_options, format_option, in_workspace
 from speculapro.cli.output import note, print_stream
-from speculapro.db.connect import Connection
 from speculapro.records.model import Workspace
-from speculapro.workspaces import keys
-from speculapro.workspaces.audit import Actor
+from speculapro.services.postgres.connect import Connection
+from speculapro.workspace.access import keys
+from speculapro.workspace.audit import Actor
 
 
 @click.group("keys")

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import click
 
+from speculapro.base.errors import UsageError
 from speculapro.cli import options
 from speculapro.cli.output import note, print_rows
-from speculapro.db.connect import Connection
-from speculapro.errors import UsageError
 from speculapro.records.model import Workspace
-from speculapro.workspaces import lists
-from speculapro.workspaces.audit import Actor
+from speculapro.services.postgres.connect import Connection
+from speculapro.workspace.audit import Actor
+from speculapro.workspace.reference import lists
 
 name_argument = click.argument("name", metavar="LIST", type=options.TEXT)
 items_argument = click.argument("items", metavar="[ITEM]...", nargs=-1, type=options.TEXT)

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import click
 
-from speculapro.errors import UserError
+from speculapro.base.errors import UserError
 
 # Each is `command` in the module of the same name.
 COMMANDS = {

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from speculapro import settings
+from speculapro.base import settings
+from speculapro.base.errors import UsageError
 from speculapro.cli.options import env_file_option, run
 from speculapro.cli.output import note
-from speculapro.errors import UsageError
 
 
 @click.command()

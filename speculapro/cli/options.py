@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from speculapro.base.errors import UsageError, UserError
 from speculapro.cli.output import FORMATS, safe_text
-from speculapro.errors import UsageError, UserError
 
 if TYPE_CHECKING:
-    from speculapro.db.connect import Connection
+    from speculapro.services.postgres.connect import Connection
 
 Result = TypeVar("Result")
 Body = Callable[..., Any]
@@ -69,7 +69,7 @@ def _actor_options(body: Body, *, needs_reason: bool) -> Body:
     @click.option("--reason", type=TEXT, required=needs_reason, help="Why, for the audit log.")
     @functools.wraps(body)
     def with_actor(*args: Any, actor_name: str | None, reason: str | None, **options: Any) -> Any:
-        from speculapro.workspaces.audit import Actor, os_user
+        from speculapro.workspace.audit import Actor, os_user
 
         return body(*args, actor=Actor(actor_name or os_user(), reason or ""), **options)
 
@@ -135,8 +135,8 @@ def describe_failure(error: Exception) -> str | None:
 @asynccontextmanager
 async def database(url: str) -> AsyncIterator["Connection"]:
     """A connection to a database whose schema is current."""
-    from speculapro.db.connect import connect
-    from speculapro.db.migrate import require_current
+    from speculapro.services.postgres.connect import connect
+    from speculapro.services.postgres.migrate import require_current
 
     async with await connect(url) as conn:
         await require_current(conn)
@@ -150,8 +150,8 @@ def in_workspace(body: Callable[..., Coroutine[Any, Any, None]]) -> Body:
     @env_file_option
     @functools.wraps(body)
     def callback(workspace_name: str, env_file: Path | None, **options: Any) -> None:
-        from speculapro import settings
-        from speculapro.workspaces import registry
+        from speculapro.base import settings
+        from speculapro.workspace import registry
 
         async def work() -> None:
             async with database(settings.load(env_file).db_url) as conn:

@@ -6,12 +6,12 @@ import click
 
 from speculapro.cli import options
 from speculapro.cli.output import note, print_stream
-from speculapro.db.connect import Connection
 from speculapro.records.model import Workspace
 from speculapro.records.party import KINDS
-from speculapro.workspaces import party_import
-from speculapro.workspaces.audit import Actor
-from speculapro.workspaces.party_file import read_party_file
+from speculapro.services.postgres.connect import Connection
+from speculapro.workspace.audit import Actor
+from speculapro.workspace.parties import party_import
+from speculapro.workspace.parties.party_file import read_party_file
 
 TABLE = (
     "kind",

@@ -8,16 +8,17 @@ from zoneinfo import ZoneInfo
 
 import click
 
+from speculapro.base.errors import UsageError
 from speculapro.cli import options
 from speculapro.cli.output import note, print_rows
-from speculapro.db.connect import Connection
-from speculapro.errors import UsageError
+from speculapro.files.rates import read_rates
 from speculapro.records.model import Workspace
 from speculapro.records.normalise import currency_code
-from speculapro.records.rates import Rate, checked_rate, read_rates
+from speculapro.records.rates import Rate, checked_rate
 from speculapro.records.wire import Unreadable
-from speculapro.workspaces import rates
-from speculapro.workspaces.audit import Actor
+from speculapro.services.postgres.connect import Connection
+from speculapro.workspace.audit import Actor
+from speculapro.workspace.reference import rates
 
 DATE = click.DateTime(["%Y-%m-%d"])
 currency_argument = click.argument("currency", type=options.TEXT)

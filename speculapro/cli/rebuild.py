@@ -6,14 +6,14 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
+from speculapro.base.settings import Settings, load
+from speculapro.base.telemetry.log import Throttle
 from speculapro.cli import options
 from speculapro.cli.output import note
-from speculapro.db.connect import require_system_role
-from speculapro.features.connection import connect
 from speculapro.operations.rebuild import DAYS, OnProgress, Rebuilt, rebuild
-from speculapro.settings import Settings, load
-from speculapro.telemetry.log import Throttle
-from speculapro.workspaces.audit import Actor
+from speculapro.services.postgres.connect import require_system_role
+from speculapro.services.redis import RedisClient
+from speculapro.workspace.audit import Actor
 
 
 @click.command("rebuild")
@@ -51,7 +51,7 @@ def command(workspace_name: str, days: int, actor: Actor, env_file: Path | None)
 async def _rebuild(settings: Settings, name: str, actor: Actor, days: int, show: OnProgress) -> Rebuilt:
     async with options.database(settings.db_system_url) as conn:
         await require_system_role(conn)
-        redis = await connect(settings.redis)
+        redis = RedisClient(settings.redis)
         try:
             return await rebuild(conn, redis, settings, name, actor, days, show)
         finally:

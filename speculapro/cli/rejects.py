@@ -10,9 +10,9 @@ from typing import IO
 
 import msgspec
 
+from speculapro.base.errors import UserError
 from speculapro.cli.output import json_line, safe_text
-from speculapro.errors import UserError
-from speculapro.ingest.reader import Reject
+from speculapro.files.reader import Reject
 
 _WHY = ("reject_file", "reject_line", "reject_reason")
 _encode = msgspec.json.Encoder(decimal_format="number").encode

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
+from speculapro.base.errors import UserError
 from speculapro.cli import options
 from speculapro.cli.output import note, print_rows, safe_text
-from speculapro.errors import UserError
 from speculapro.rules.files import load_pack, load_rules, pack_names
 
 paths_argument = click.argument(

@@ -7,17 +7,17 @@ from pathlib import Path
 import click
 import msgspec
 
+from speculapro.base.errors import UsageError, UserError
+from speculapro.base.times import parse_time
 from speculapro.cli import options, rule_files
 from speculapro.cli.output import note, print_rows, print_yaml
-from speculapro.db.connect import Connection
-from speculapro.errors import UsageError, UserError
 from speculapro.records.model import Workspace
 from speculapro.rules.definition import Rule
 from speculapro.rules.files import load_pack, load_rules
-from speculapro.workspaces import deployment, overview, rule_versions
-from speculapro.workspaces.audit import Actor
-from speculapro.workspaces.deployment import Applied, Deployment, Slot
-from speculapro.workspaces.times import parse_time
+from speculapro.services.postgres.connect import Connection
+from speculapro.workspace.audit import Actor
+from speculapro.workspace.rules import deployment, overview, rule_versions
+from speculapro.workspace.rules.deployment import Applied, Deployment, Slot
 
 LIST_TABLE = ("rule", "status", "active", "shadow", "severity", "hits", "shadow_hits", "errors", "notes")
 HISTORY = ("version", "slot", "created_at", "author", "approved_at", "approver", "changed", "reason")

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from speculapro import settings
+from speculapro.base import settings
+from speculapro.base.errors import UserError
 from speculapro.cli.options import database, env_file_option, format_option, run
 from speculapro.cli.output import note, print_rows
-from speculapro.errors import UserError
 
 _WORKER_COLUMNS = (
     *("host", "worker", "pid", "partitions", "lag", "records", "hits", "alerts", "rule_errors", "unreadable"),

@@ -2,14 +2,14 @@
 
 import click
 
+from speculapro.base.errors import UsageError
+from speculapro.base.times import parse_time
 from speculapro.cli import options
 from speculapro.cli.output import display, note, print_rows
-from speculapro.db.connect import Connection
-from speculapro.errors import UsageError
 from speculapro.records.model import Workspace
-from speculapro.workspaces import suppressions
-from speculapro.workspaces.audit import Actor
-from speculapro.workspaces.times import parse_time
+from speculapro.services.postgres.connect import Connection
+from speculapro.workspace import suppressions
+from speculapro.workspace.audit import Actor
 
 TABLE = (
     *("id", "status", "party_type", "party", "rule", "alerts_only"),

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import click
 
+from speculapro.base.errors import UsageError
+from speculapro.base.settings import load
+from speculapro.base.times import parse_time
 from speculapro.cli import options
 from speculapro.cli.output import note, print_rows
-from speculapro.db.connect import require_system_role
-from speculapro.errors import UsageError
-from speculapro.kafka.admin import Admin
 from speculapro.operations.topic import PLACES, Start, apply, check, plan
-from speculapro.settings import load
-from speculapro.workspaces.audit import Actor
-from speculapro.workspaces.times import parse_time
+from speculapro.services.kafka.admin import Admin
+from speculapro.services.postgres.connect import require_system_role
+from speculapro.workspace.audit import Actor
 
 ROLES = ("stream", "persist")
 COLUMNS = ("role", "partition", "first_offset", "start_offset", "end_offset", "skipped", "to_read")

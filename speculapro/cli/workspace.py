@@ -6,15 +6,15 @@ from typing import Any
 
 import click
 
-from speculapro import settings
-from speculapro.alerts import cases
+from speculapro.base import settings
+from speculapro.casework import cases
 from speculapro.cli import options
 from speculapro.cli.output import note, print_rows
-from speculapro.db.connect import Connection, require_system_role
 from speculapro.records.hit import SEVERITIES
 from speculapro.records.model import Workspace
-from speculapro.workspaces import registry
-from speculapro.workspaces.audit import Actor
+from speculapro.services.postgres.connect import Connection, require_system_role
+from speculapro.workspace import registry
+from speculapro.workspace.audit import Actor
 
 COLUMNS = ("name", "currency", "timezone", "country", "counterparty_key", "four_eyes", "id")
 

@@ -12,22 +12,24 @@ from pathlib import Path
 
 import msgspec
 
-from speculapro.alerts.queue import Alert, list_alerts
-from speculapro.alerts.story import Chapter, tell
-from speculapro.api.answers import Decision
-from speculapro.db.connect import connect
+from speculapro.base.errors import UserError
+from speculapro.base.settings import Settings
+from speculapro.base.telemetry.metrics import PARTITIONS, RECORDS
+from speculapro.casework.alerts import Alert, list_alerts
+from speculapro.casework.evidence import Chapter, tell
 from speculapro.dev import traffic
 from speculapro.dev.stack import Stack
 from speculapro.dev.supervised import Supervised
-from speculapro.errors import UserError
-from speculapro.kafka.producer import Publisher, message_key
 from speculapro.records.wire import Wire, encode
+from speculapro.roles.api.answers import Decision
 from speculapro.rules.files import load_pack
 from speculapro.servers.process import HOST, wait_until
-from speculapro.settings import Settings
-from speculapro.telemetry.metrics import PARTITIONS, RECORDS
-from speculapro.workspaces import deployment, keys, registry
-from speculapro.workspaces.audit import Actor
+from speculapro.services.kafka.producer import Publisher, message_key
+from speculapro.services.postgres.connect import connect
+from speculapro.workspace import registry
+from speculapro.workspace.access import keys
+from speculapro.workspace.audit import Actor
+from speculapro.workspace.rules import deployment
 
 WORKERS = {"stream": 2, "persist": 1, "api": 1}
 _ACTOR = Actor("demo", "demo")

@@ -8,14 +8,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
-from speculapro.errors import UsageError, UserError
+from speculapro.base.errors import UsageError, UserError
+from speculapro.base.settings import DEFAULTS, Settings, from_mapping, read_env_file
 from speculapro.operations.migrate import DEAD_LETTER_PARTITIONS, PARTITIONS, migrate
 from speculapro.servers.kafka import KafkaServer, start_apache_kafka, start_builtin_kafka
 from speculapro.servers.postgres import PostgresServer, start_postgres
 from speculapro.servers.process import HOST
 from speculapro.servers.redis import RedisServer, start_redis
 from speculapro.servers.server import Server
-from speculapro.settings import DEFAULTS, Settings, from_mapping, read_env_file
 
 _TOPICS = {
     DEFAULTS["SP_KAFKA_TOPIC"]: PARTITIONS,

@@ -12,7 +12,7 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
-from speculapro.errors import UserError
+from speculapro.base.errors import UserError
 from speculapro.servers.process import HOST, Launch, free_port, log_tail, spawn, wait_until
 
 _STOP_TIMEOUT_S = 60

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 import msgspec
 
-from speculapro.errors import UserError
+from speculapro.base.errors import UserError
 from speculapro.records.model import Record
 
 ENTITIES = ("account", "customer", "counterparty", "device", "account_counterparty")

@@ -5,23 +5,24 @@ from collections.abc import Iterator
 from typing import Any
 
 from speculapro.features.caches import BaseCache, PageCache
-from speculapro.features.connection import Command, Connection, script
 from speculapro.features.kernel.batch import Batch
 from speculapro.features.kernel.journal import Journal, Limits
 from speculapro.features.keys import Keys, tag_of
+from speculapro.features.scripts import script
 from speculapro.features.snapshots import PER_CALL, in_calls
+from speculapro.services.redis import Command, RedisClient
 
 _FOLD_HEADER = struct.Struct("<16s8s8sIII")
 
 
 class Journals:
-    def __init__(self, connection: Connection, limits: Limits) -> None:
-        self._connection = connection
+    def __init__(self, redis: RedisClient, limits: Limits) -> None:
+        self._redis = redis
         self._limits = limits
         self._cache = PageCache()
         self._bases = BaseCache()
         self._settled: dict[bytes, list[bytes]] = {}  # markers to drop, by prefix
-        self._settled_in = connection.epoch
+        self._settled_in = redis.epoch
         self.missing_pages = 0
 
     def appending(self, keys: Keys, batch: Batch, lease: int) -> list[Command]:
@@ -36,8 +37,8 @@ class Journals:
         self, keys: Keys, batch: Batch, appending: list[Command], *, pretend: bool = False
     ) -> None:
         """Load the batch's journals, after `appending`. With `pretend`, its rows are added only in memory."""
-        if self._connection.is_cluster:  # where a redirected command runs after those that follow it
-            await self._connection.run(appending)
+        if self._redis.is_cluster:  # where a redirected command runs after those that follow it
+            await self._redis.run(appending)
             appending = []
         self._forget_earlier_epochs()
         paged: list[Journal] = []
@@ -58,7 +59,7 @@ class Journals:
                 )
                 for (prefix, journals), names, known in zip(wanted, tail_keys, cached, strict=True)
             ]
-            replies = (await self._connection.run(appending + fetching))[len(appending) :]
+            replies = (await self._redis.run(appending + fetching))[len(appending) :]
             groups, wanted, appending = zip(wanted, tail_keys, cached, replies, strict=True), [], []
             for (prefix, journals), names, known, reply in groups:
                 bases, stale = iter(reply[len(names) :]), []
@@ -81,7 +82,7 @@ class Journals:
         """Another writer may roll up meanwhile, so pages come with a new copy of their journal."""
         wanted = {journal: missing for journal in journals if (missing := self._fill(journal, {}))}
         while wanted:
-            replies = await self._connection.run(
+            replies = await self._redis.run(
                 [
                     script("fetch", keys.prefixes[tag_of(journal.digest)], journal.digest, *page_ids)
                     for journal, page_ids in wanted.items()
@@ -129,8 +130,8 @@ class Journals:
 
     def _forget_earlier_epochs(self) -> None:
         """Another server may have the rows without their snapshots, and then needs the markers."""
-        if self._settled_in != self._connection.epoch:
-            self._settled, self._settled_in, self._bases = {}, self._connection.epoch, BaseCache()
+        if self._settled_in != self._redis.epoch:
+            self._settled, self._settled_in, self._bases = {}, self._redis.epoch, BaseCache()
 
     def due(self, batch: Batch, with_turns: bool) -> list[list[Journal]]:
         """By tag, the journals whose tails are long enough to fold."""

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from speculapro.features.connection import Command, Connection, script
 from speculapro.features.keys import tag_of
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading, Signals
+from speculapro.features.scripts import script
+from speculapro.services.redis import Command, RedisClient
 
 CONTENT_BYTES = 8
 
@@ -81,8 +82,8 @@ def storing(
 class Recall:
     """Reads snapshots, whichever plan stored them."""
 
-    def __init__(self, connection: Connection, plan: Plan) -> None:
-        self._connection = connection
+    def __init__(self, redis: RedisClient, plan: Plan) -> None:
+        self._redis = redis
         self._plan = plan
         self._feature_keys = {plan.id: plan.feature_keys}
 
@@ -110,7 +111,7 @@ class Recall:
     async def _keys_of(self, plan_id: bytes, identity: bytes) -> list[str]:
         if plan_id not in self._feature_keys:
             key = self._plan.keys.prefixes[tag_of(identity)] + b"plan" + plan_id
-            [definitions] = await self._connection.run([("GET", key)])
+            [definitions] = await self._redis.run([("GET", key)])
             self._feature_keys[plan_id] = msgspec.json.decode(definitions or b"[]", type=list[str])
         return self._feature_keys[plan_id]
 

@@ -7,19 +7,19 @@ journals' tails to itself. Only their bases and pages, which change at a fold, a
 import asyncio
 from collections.abc import Sequence
 
-from speculapro.features.connection import Connection
 from speculapro.features.kernel.batch import Batch, identities_of, read_journals
 from speculapro.features.kernel.journal import Journal, Limits
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
 from speculapro.records.model import Record
+from speculapro.services.redis import RedisClient
 
 _NO_LEASE = 0
 
 
 class SoleWriter:
-    def __init__(self, connection: Connection, plan: Plan, limits: Limits | None = None) -> None:
-        self._connection = connection
+    def __init__(self, redis: RedisClient, plan: Plan, limits: Limits | None = None) -> None:
+        self._redis = redis
         self._plan = plan
         self._limits = limits or Limits()
         self._tails: dict[bytes, bytes] = {}
@@ -64,10 +64,10 @@ class SoleWriter:
                 written += fold.digest, fold.base
                 for page_id, page in fold.pages.items():
                     written += _page_key(fold.digest, page_id), page
-        await self._connection.run([("MSET", *written)] if written else [])
+        await self._redis.run([("MSET", *written)] if written else [])
 
     async def _get(self, keys: list[bytes]) -> list[bytes]:
-        return (await self._connection.run([("MGET", *keys)]))[0] if keys else []
+        return (await self._redis.run([("MGET", *keys)]))[0] if keys else []
 
 
 def _page_key(digest: bytes, page_id: int) -> bytes:

@@ -5,13 +5,13 @@ Every step can be repeated, by this writer or another, so a crash anywhere loses
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 
-from speculapro.features.connection import Command, Connection, LeaseExpired, ServerChanged, script
 from speculapro.features.journals import Journals, unread_in
 from speculapro.features.kernel.batch import Batch, content_of, identities_of
 from speculapro.features.kernel.journal import Limits
 from speculapro.features.keys import KEY_TTL_S, LEASE_S, Keys
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
+from speculapro.features.scripts import script
 from speculapro.features.snapshots import (
     CONTENT_BYTES,
     Recall,
@@ -23,6 +23,7 @@ from speculapro.features.snapshots import (
     storing,
 )
 from speculapro.records.model import Record, Workspace
+from speculapro.services.redis import Command, LeaseExpired, RedisClient, ServerChanged
 
 __all__ = ["LEASE_S", "FeatureStore", "LeaseExpired"]
 
@@ -34,7 +35,7 @@ class Work:
 
     def __init__(
         self,
-        connection: Connection,
+        redis: RedisClient,
         plan: Plan,
         records: Sequence[Record],
         lease: int,
@@ -42,8 +43,8 @@ class Work:
     ) -> None:
         self.plan = plan
         self.lease = lease
-        self.epoch = connection.epoch
-        self.recall = Recall(connection, plan)
+        self.epoch = redis.epoch
+        self.recall = Recall(redis, plan)
         self.batch = Batch(plan.lenses, plan.workspace.timezone, lease, shared)
         self.is_appended = False
         self.identities = identities_of(plan.keys.record_salt, list(records))
@@ -67,16 +68,16 @@ class Work:
 class FeatureStore:
     def __init__(
         self,
-        connection: Connection,
+        redis: RedisClient,
         replay_ttl_s: float,
         limits: Limits | None = None,
         partition_by: str = "customer",
     ) -> None:
-        self.connection = connection
+        self.redis = redis
         # The entities whose records come on several partitions.
         self.shared = ("counterparty", "device", *(["customer"] if partition_by == "account" else []))
         self._replay_ttl_ms = round(replay_ttl_s * 1000)
-        self._journals = Journals(connection, limits or Limits())
+        self._journals = Journals(redis, limits or Limits())
         self._misplaced = 0
 
     @property
@@ -86,7 +87,7 @@ class FeatureStore:
 
     async def lease(self) -> int:
         """The time, by Redis's clock, after which `apply` raises LeaseExpired."""
-        return await self.connection.now_s() + LEASE_S
+        return await self.redis.now_s() + LEASE_S
 
     async def apply(
         self, plan: Plan, records: Sequence[Record], lease: int, *, settle_later: bool = False
@@ -112,14 +113,14 @@ class FeatureStore:
         with an earlier turn that is there by then. The records at the positions in `counted` are in the
         tallies already, though Redis may have forgotten their identities.
         """
-        work = Work(self.connection, plan, records, lease, self.shared)
+        work = Work(self.redis, plan, records, lease, self.shared)
         commands = [
             script("claim", prefix, lease, b"".join(run), b"".join([work.contents[each] for each in run]))
             for prefix, run in by_tag(plan.keys.prefixes, work.contents)
         ]
-        await self._add_to_batch(work, pairs(await self.connection.run(commands)), turns, counted)
+        await self._add_to_batch(work, pairs(await self.redis.run(commands)), turns, counted)
         if turns:
-            await self.connection.run_ahead(self._journals.appending(plan.keys, work.batch, lease))
+            await self.redis.run_ahead(self._journals.appending(plan.keys, work.batch, lease))
             work.is_appended = True
         return work
 
@@ -135,7 +136,7 @@ class FeatureStore:
 
         With `more_to_read`, rows among these are still unread, so no shared journal is worth folding.
         """
-        if work.epoch != self.connection.epoch:
+        if work.epoch != self.redis.epoch:
             raise ServerChanged
         plan, lease = work.plan, work.lease
         appending = [] if work.is_appended else self._journals.appending(plan.keys, work.batch, lease)
@@ -150,16 +151,16 @@ class FeatureStore:
         folding = self._journals.folding(plan.keys, due, unread, lease, plan.workspace.timezone)
         pressing = [*self._journals.settling(plan.keys, work.batch, work.shared), *folding]
         if pressing or not settle_later:
-            await self.connection.run([*self._journals.unmarking(), *pressing])
+            await self.redis.run([*self._journals.unmarking(), *pressing])
         return work.in_order()
 
     async def preview(self, plan: Plan, records: Sequence[Record]) -> list[Reading | None]:
         """What `apply` would give, without writing anything."""
-        work = Work(self.connection, plan, records, 0, ())
+        work = Work(self.redis, plan, records, 0, ())
         commands = [
             script("peek", prefix, b"".join(run)) for prefix, run in by_tag(plan.keys.prefixes, work.contents)
         ]
-        await self._add_to_batch(work, pairs(await self.connection.run(commands)))
+        await self._add_to_batch(work, pairs(await self.redis.run(commands)))
         await self._journals.fetch(plan.keys, work.batch, [], pretend=True)
         work.batch.read()
         for identity, entry in list(work.incomplete.items()):
@@ -168,7 +169,7 @@ class FeatureStore:
 
     async def settle(self) -> None:
         """If this fails or never comes, whoever applies the same records next settles them."""
-        await self.connection.run(self._journals.unmarking())
+        await self.redis.run(self._journals.unmarking())
 
     async def _add_to_batch(
         self, work: Work, known: dict[bytes, bytes], turns: Sequence[bytes] = (), counted: Container[int] = ()
@@ -211,7 +212,7 @@ class FeatureStore:
                 if reading := readings[identity]:
                     entries[identity] = extended_entry(plan, entry, reading)
             commands = storing(plan, work.lease, entries, replaced)
-            replies = await self.connection.run(commands + passengers)
+            replies = await self.redis.run(commands + passengers)
             passenger_replies += replies[len(commands) :]
             for identity, entry in pairs(replies[: len(commands)]).items():
                 work.shared.add(identity)
@@ -239,7 +240,7 @@ class FeatureStore:
             script("release", prefix, self._replay_ttl_ms, b"".join(run))
             for prefix, run in by_tag(keys.prefixes, released)
         ]
-        await self.connection.run([*first, *commands])
+        await self.redis.run([*first, *commands])
 
     async def conflicts(self, workspace: Workspace, records: Sequence[Record]) -> list[bool]:
         """For each record, whether its identity is remembered with any other content, status included."""
@@ -248,7 +249,7 @@ class FeatureStore:
         commands = [
             script("peek", prefix, b"".join(run)) for prefix, run in by_tag(keys.prefixes, identities)
         ]
-        known = pairs(await self.connection.run(commands))
+        known = pairs(await self.redis.run(commands))
         return [
             identity in known and known[identity][:CONTENT_BYTES] != content_of(record)
             for identity, record in zip(identities, records, strict=True)
@@ -256,25 +257,25 @@ class FeatureStore:
 
     async def mark_present(self, workspace: Workspace, name: bytes = PRESENT) -> None:
         """Leave a key on every shard, whose absence later shows that Redis has lost data."""
-        await self.connection.run([("SET", key, 1, "EX", KEY_TTL_S) for key in _on_each_tag(workspace, name)])
+        await self.redis.run([("SET", key, 1, "EX", KEY_TTL_S) for key in _on_each_tag(workspace, name)])
 
     async def is_present(self, workspace: Workspace, name: bytes = PRESENT) -> bool:
         return all(
-            await self.connection.run([("EXPIRE", key, KEY_TTL_S) for key in _on_each_tag(workspace, name)])
+            await self.redis.run([("EXPIRE", key, KEY_TTL_S) for key in _on_each_tag(workspace, name)])
         )
 
     async def mark_lost(self, workspace: Workspace) -> None:
-        await self.connection.run([("UNLINK", key) for key in _on_each_tag(workspace, PRESENT)])
+        await self.redis.run([("UNLINK", key) for key in _on_each_tag(workspace, PRESENT)])
 
     async def drop(self, workspace: Workspace) -> None:
         """Delete every key of the workspace's generation."""
         doomed: list[Command] = []
-        async for key in self.connection.keys(Keys(workspace).pattern):
+        async for key in self.redis.keys(Keys(workspace).pattern):
             doomed.append(("UNLINK", key))
             if len(doomed) == 1000:
-                await self.connection.run(doomed)
+                await self.redis.run(doomed)
                 doomed = []
-        await self.connection.run(doomed)
+        await self.redis.run(doomed)
 
 
 def _on_each_tag(workspace: Workspace, name: bytes) -> list[bytes]:

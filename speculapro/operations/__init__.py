@@ -1,1 +1,1 @@
-"""Status, doctor and rebuild."""
+"""An operator's use cases: migrate, doctor, status, ingest, rebuild, explain and dead letters."""

@@ -6,21 +6,22 @@ from dataclasses import dataclass
 
 import psycopg
 
-from speculapro.db.connect import connect, require_system_role
-from speculapro.db.migrate import check_hash_key, require_current
-from speculapro.db.sql import load_queries
-from speculapro.errors import UserError
-from speculapro.features import connection as redis
+from speculapro.base.errors import UserError
+from speculapro.base.settings import Settings
+from speculapro.base.telemetry.log import describe
+from speculapro.consumer.rollback import RedisBehind, require_caught_up
+from speculapro.consumer.topic_guard import can_read, refuse_compacted
+from speculapro.engine.presence import was_emptied
 from speculapro.features.kernel.words import COMPILED
 from speculapro.features.store import FeatureStore
-from speculapro.kafka.admin import Admin
 from speculapro.operations.status import describe_waiting, read_status
-from speculapro.settings import Settings
-from speculapro.stream.presence import was_emptied
-from speculapro.stream.rollback import RedisBehind, require_caught_up
-from speculapro.stream.topic_guard import can_read, refuse_compacted
-from speculapro.telemetry.log import describe
-from speculapro.workspaces import deployment, registry
+from speculapro.services.kafka.admin import Admin
+from speculapro.services.postgres.connect import connect, require_system_role
+from speculapro.services.postgres.migrate import check_hash_key, require_current
+from speculapro.services.postgres.sql import load_queries
+from speculapro.services.redis import REDIS_ERRORS, RedisClient
+from speculapro.workspace import registry
+from speculapro.workspace.rules import deployment
 
 SQL = load_queries(__file__)
 _KAFKA_TIMEOUT_S = 5.0
@@ -74,7 +75,7 @@ async def _run(name: str, verdicts: Verdicts) -> list[Finding]:
         found.append(
             Finding(name, "fail", f"no answer in {_CHECK_TIMEOUT_S:g} s; check the server and network")
         )
-    except redis.REDIS_ERRORS as error:
+    except REDIS_ERRORS as error:
         found.append(Finding(name, "fail", f"{describe(error)}; check that Redis is running, and SP_REDIS_*"))
     return found
 
@@ -112,15 +113,15 @@ async def _postgres(settings: Settings) -> Verdicts:
 
 async def _redis(settings: Settings) -> Verdicts:
     settings.require("SP_REDIS_URL")
-    connection = await redis.connect(settings.redis)
+    redis = RedisClient(settings.redis)
     try:
-        await connection.ping()
-        await FeatureStore(connection, settings.replay_ttl_s).lease()
+        await redis.ping()
+        await FeatureStore(redis, settings.replay_ttl_s).lease()
         yield "ok", f"{settings.redis.mode}, answering"
-        for warning in await connection.warnings():
+        for warning in await redis.warnings():
             yield "warn", warning
     finally:
-        await connection.close()
+        await redis.close()
 
 
 async def _kafka(settings: Settings) -> Verdicts:
@@ -154,8 +155,8 @@ async def _kernel(settings: Settings) -> Verdicts:
 
 
 async def _workspaces(settings: Settings) -> Verdicts:
-    connection = await redis.connect(settings.redis)
-    store = FeatureStore(connection, settings.replay_ttl_s)
+    redis = RedisClient(settings.redis)
+    store = FeatureStore(redis, settings.replay_ttl_s)
     try:
         async with await connect(settings.db_system_url) as conn:
             workspaces = await registry.list_workspaces(conn)
@@ -175,7 +176,7 @@ async def _workspaces(settings: Settings) -> Verdicts:
                 else:
                     yield "ok", f"{name} runs {rules} rules"
     finally:
-        await connection.close()
+        await redis.close()
 
 
 async def _workers(settings: Settings) -> Verdicts:
@@ -207,12 +208,12 @@ async def _workers(settings: Settings) -> Verdicts:
 
 async def _tallies(settings: Settings) -> Verdicts:
     topic = Admin(settings, _KAFKA_TIMEOUT_S).topic(settings.topic)
-    connection = await redis.connect(settings.redis)
+    redis = RedisClient(settings.redis)
     try:
         async with await connect(settings.db_system_url) as conn:
-            await require_caught_up(conn, FeatureStore(connection, settings.replay_ttl_s), topic.identity)
+            await require_caught_up(conn, FeatureStore(redis, settings.replay_ttl_s), topic.identity)
         yield "ok", "Redis is not behind PostgreSQL"
     except RedisBehind as error:
         yield "fail", f"{error}; it does so by itself while `speculapro-supervisor --role stream` runs"
     finally:
-        await connection.close()
+        await redis.close()

@@ -8,18 +8,18 @@ from uuid import UUID
 
 import msgspec
 
-from speculapro.alerts.hits import StoredHit, list_hits
-from speculapro.db import stored
-from speculapro.db.connect import Connection
-from speculapro.db.sql import load_queries
-from speculapro.db.stored import Stored
-from speculapro.errors import UserError
+from speculapro.base.errors import UserError
+from speculapro.casework.hits import StoredHit, list_hits
 from speculapro.features.definitions import Feature
 from speculapro.features.windows import bounds
 from speculapro.operations.explain_feature import break_down, entity_of, reconciles
 from speculapro.records.model import Counterparty, Record, Workspace
 from speculapro.records.money import to_major
 from speculapro.rules.definition import Rule
+from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres.sql import load_queries
+from speculapro.workspace import stored_records
+from speculapro.workspace.stored_records import StoredRecord
 
 SQL = load_queries(__file__)
 _ANY_ENTITY = dict.fromkeys(("customer", "account", "counterparty", "device"))
@@ -100,11 +100,15 @@ async def explain(conn: Connection, workspace: Workspace, hit: StoredHit, rule: 
     return explanations
 
 
-async def _select(conn: Connection, workspace: Workspace, query: str, params: dict[str, Any]) -> list[Stored]:
-    return [each async for page in stored.select(conn, workspace, SQL[query], params) for each in page]
+async def _select(
+    conn: Connection, workspace: Workspace, query: str, params: dict[str, Any]
+) -> list[StoredRecord]:
+    return [
+        each async for page in stored_records.select(conn, workspace, SQL[query], params) for each in page
+    ]
 
 
-async def _own_record(conn: Connection, workspace: Workspace, hit: StoredHit) -> Stored:
+async def _own_record(conn: Connection, workspace: Workspace, hit: StoredHit) -> StoredRecord:
     params = {"external_id": hit.external_id, "direction": hit.direction, "occurred_at": hit.occurred_at}
     if found := await _select(conn, workspace, "record", params | {"customer": hit.transaction["customer"]}):
         return found[0]
@@ -115,8 +119,8 @@ async def _own_record(conn: Connection, workspace: Workspace, hit: StoredHit) ->
 
 
 async def _entity(
-    conn: Connection, workspace: Workspace, hit: StoredHit, feature: Feature, own: Stored
-) -> list[Stored]:
+    conn: Connection, workspace: Workspace, hit: StoredHit, feature: Feature, own: StoredRecord
+) -> list[StoredRecord]:
     if (columns := entity_of(feature, own.record)) is None:
         return []
     start_s, _ = bounds(feature, workspace.timezone, own.record.occurred_ms // 1000)
@@ -128,7 +132,7 @@ async def _entity(
 
 
 def _received_at(record: Record) -> datetime:
-    return stored.EPOCH + record.received_ms * stored.MILLISECOND
+    return stored_records.EPOCH + record.received_ms * stored_records.MILLISECOND
 
 
 def _shown(workspace: Workspace, record: Record) -> Transaction:

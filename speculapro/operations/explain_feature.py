@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import msgspec
 
-from speculapro.db.stored import Stored
+from speculapro.consumer.ordering import REPLAYED_AFTER_MS, SLACK_MS
 from speculapro.features.definitions import DISTINCT_AGGS, Feature
 from speculapro.features.windows import bounds, first_kept_s, local_time
 from speculapro.records.model import MONEY_STATUSES, Record, Workspace
-from speculapro.stream.ordering import REPLAYED_AFTER_MS, SLACK_MS
+from speculapro.workspace.stored_records import StoredRecord
 
 _EXACT_PARTIES = 100
 _DISTINCT_TOLERANCE = 0.04  # four standard errors
@@ -38,7 +38,7 @@ def entity_of(feature: Feature, record: Record) -> dict[str, str] | None:
 
 
 def break_down(
-    workspace: Workspace, feature: Feature, own: Stored, entity: Sequence[Stored], value: float
+    workspace: Workspace, feature: Feature, own: StoredRecord, entity: Sequence[StoredRecord], value: float
 ) -> Breakdown:
     """`entity` holds the entity's records from the window's start on, `own` among them.
 
@@ -52,7 +52,7 @@ def break_down(
 
 
 def _break_down(
-    workspace: Workspace, feature: Feature, own: Stored, entity: Sequence[Stored], slack_ms: int
+    workspace: Workspace, feature: Feature, own: StoredRecord, entity: Sequence[StoredRecord], slack_ms: int
 ) -> Breakdown:
     start_s, end_s = bounds(feature, workspace.timezone, own.record.occurred_ms // 1000)
     arrived = [each.record for each in entity if _came_by(each, own, slack_ms)]
@@ -82,7 +82,7 @@ def reconciles(feature: Feature, recorded: float, recount: float) -> bool:
     return math.isclose(recorded, recount, rel_tol=1e-15)
 
 
-def _came_by(other: Stored, own: Stored, slack_ms: int) -> bool:
+def _came_by(other: StoredRecord, own: StoredRecord, slack_ms: int) -> bool:
     """A partition has one order. Between partitions it is that of receipt or, within `slack_ms`, of time."""
     if (other.place.topic_id, other.place.partition) == (own.place.topic_id, own.place.partition):
         return other.place.offset <= own.place.offset

@@ -4,12 +4,12 @@ import asyncio
 import time
 from dataclasses import dataclass
 
-from speculapro.db import migrate as schema
-from speculapro.db.connect import connect
-from speculapro.errors import UserError
-from speculapro.kafka.admin import Admin, KafkaRefused, Topic, TopicMissing
-from speculapro.settings import Settings
-from speculapro.stream.topic_guard import refuse_compacted
+from speculapro.base.errors import UserError
+from speculapro.base.settings import Settings
+from speculapro.consumer.topic_guard import refuse_compacted
+from speculapro.services.kafka.admin import Admin, KafkaRefused, Topic, TopicMissing
+from speculapro.services.postgres import migrate as schema
+from speculapro.services.postgres.connect import connect
 
 PARTITIONS = 64
 DEAD_LETTER_PARTITIONS = 4

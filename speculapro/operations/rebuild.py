@@ -15,22 +15,22 @@ import msgspec
 import psycopg
 from msgspec.structs import replace
 
-from speculapro.db import stored
-from speculapro.db.connect import Connection
-from speculapro.db.sql import load_queries
-from speculapro.errors import UserError
-from speculapro.features.connection import Connection as Redis
+from speculapro.base.errors import UserError
+from speculapro.base.settings import Settings
+from speculapro.consumer import progress
+from speculapro.consumer.rollback import noting_counted
+from speculapro.engine.presence import mark_written
+from speculapro.engine.setup import REFRESH_S
 from speculapro.features.plan import Plan
 from speculapro.features.store import FeatureStore
-from speculapro.kafka.admin import Admin
 from speculapro.records.model import Record, Workspace
-from speculapro.settings import Settings
-from speculapro.stream import progress
-from speculapro.stream.presence import mark_written
-from speculapro.stream.rollback import noting_counted
-from speculapro.workspaces import audit, deployment, registry
-from speculapro.workspaces.setup import REFRESH_S
-from speculapro.workspaces.warm_up import mark_warm
+from speculapro.services.kafka.admin import Admin
+from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres.sql import load_queries
+from speculapro.services.redis import RedisClient
+from speculapro.workspace import audit, registry, stored_records
+from speculapro.workspace.rules import deployment
+from speculapro.workspace.rules.warm_up import mark_warm
 
 _QUERIES = load_queries(__file__)
 SQL = {name: text.replace("{candidates}", _QUERIES["candidates"]) for name, text in _QUERIES.items()}
@@ -51,7 +51,7 @@ class Rebuilt(msgspec.Struct):
 
 async def rebuild(
     conn: Connection,
-    redis: Redis,
+    redis: RedisClient,
     settings: Settings,
     name: str,
     actor: audit.Actor,
@@ -79,7 +79,13 @@ def _generation(workspace: Workspace, step: int) -> Workspace:
 
 class _Rebuild:
     def __init__(
-        self, conn: Connection, redis: Redis, settings: Settings, plan: Plan, days: int, report: OnProgress
+        self,
+        conn: Connection,
+        redis: RedisClient,
+        settings: Settings,
+        plan: Plan,
+        days: int,
+        report: OnProgress,
     ) -> None:
         self._conn = conn
         self._redis = redis
@@ -192,7 +198,7 @@ class _Rebuild:
         total = self._counted + due
         remembered_from_ms = (stream_is_at - self._replay_window).timestamp() * 1000
         self._report(self._counted, total)
-        async with aclosing(stored.select(self._conn, self._next, SQL["due"], params)) as pages:
+        async with aclosing(stored_records.select(self._conn, self._next, SQL["due"], params)) as pages:
             async for page in pages:
                 await self._apply([each.record for each in page], remembered_from_ms)
                 self._report(self._counted, total)

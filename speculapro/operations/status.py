@@ -5,11 +5,11 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from speculapro.alerts.deferred import Waiting, waiting
-from speculapro.db.connect import Connection
-from speculapro.kafka.admin import Admin
-from speculapro.settings import Settings
-from speculapro.stream import progress, reports
+from speculapro.base.settings import Settings
+from speculapro.casework.deferred import Waiting, waiting
+from speculapro.consumer import progress, reports
+from speculapro.services.kafka.admin import Admin
+from speculapro.services.postgres.connect import Connection
 
 _LOOK_EVERY_S = 0.2
 

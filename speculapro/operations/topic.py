@@ -7,16 +7,16 @@ from itertools import takewhile
 
 import msgspec
 
-from speculapro.db.connect import Connection
-from speculapro.db.sql import as_json, load_queries
-from speculapro.errors import UserError
-from speculapro.kafka.admin import Admin, Topic
+from speculapro.base.errors import UserError
+from speculapro.consumer import progress, reports
+from speculapro.consumer.progress import Progress
+from speculapro.consumer.topic_guard import earlier_topic, has_moved
+from speculapro.consumer.topic_sample import Sampled, group_of, sample
 from speculapro.records.normalise import clock_ms
-from speculapro.stream import progress, reports
-from speculapro.stream.progress import Progress
-from speculapro.stream.topic_guard import earlier_topic, has_moved
-from speculapro.stream.topic_sample import Sampled, group_of, sample
-from speculapro.workspaces import audit, registry
+from speculapro.services.kafka.admin import Admin, Topic
+from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres.sql import as_json, load_queries
+from speculapro.workspace import audit, registry
 
 SQL = load_queries(__file__)
 PLACES = ("resume", "group", "same-offsets", "beginning", "end")

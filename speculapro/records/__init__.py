@@ -1,1 +1,1 @@
-"""The record: its wire format, limits and normal form."""
+"""The record: its wire format, normal form and identity, and the entities that it names."""

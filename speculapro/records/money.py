@@ -3,7 +3,7 @@
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from functools import cache
 
-from speculapro.errors import UsageError
+from speculapro.base.errors import UsageError
 from speculapro.records.wire import Unreadable, quoted
 
 MAX_MINOR = 10**15

@@ -4,22 +4,13 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from datetime import date
 from decimal import Decimal
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from speculapro.errors import UserError
-from speculapro.records.cells.convention import Ambiguous
-from speculapro.records.cells.numbers import NumberColumn
-from speculapro.records.cells.text import as_text
-from speculapro.records.cells.times import TimeColumn
 from speculapro.records.model import Workspace
 from speculapro.records.money import EXACT, checked, to_major, to_minor
 from speculapro.records.normalise import currency_code
-from speculapro.records.tables import open_table
-from speculapro.records.wire import Unreadable, Wire, missing
-
-_COLUMNS = ("currency", "date", "rate")
+from speculapro.records.wire import Unreadable, Wire
 
 
 class Rate(NamedTuple):
@@ -65,37 +56,3 @@ def checked_rate(rate: Decimal) -> Decimal:
     if not rate.is_finite() or rate <= 0:
         raise Unreadable("must be a number above zero", "rate")
     return checked(rate, "rate")
-
-
-def read_rates(path: Path) -> Rates:
-    """A table of currency, date and rate, taken whole or not at all."""
-    with open_table(path, _COLUMNS) as table:
-        table.require(_COLUMNS)
-        rows = list(table.sound_rows())
-    # Rates often have three decimals. Only where semicolons part the cells might a dot group thousands.
-    numbers, days = NumberColumn(likely_dot=table.separator != ";"), TimeColumn("UTC")
-    numbers.survey(row.values.get("rate") for row in rows)
-    days.survey(row.values.get("date") for row in rows)
-    found: dict[tuple[str, date], Rate] = {}
-    for row in rows:
-        place = f"{table.name}:{row.line}"
-        try:
-            rate = _rate(row.values, numbers, days)
-        except Unreadable as error:
-            raise UserError(f"{place}: {error}") from None
-        except Ambiguous as error:
-            raise UserError(f"{place}: {error}; write dates as 2026-03-04 and rates as 1234.5000") from None
-        if found.setdefault((rate.currency, rate.day), rate) != rate:
-            raise UserError(f"{place}: a second rate for {rate.currency} on {rate.day}; keep one")
-    return Rates(found.values())
-
-
-def _rate(values: dict[str, Any], numbers: NumberColumn, days: TimeColumn) -> Rate:
-    for column in _COLUMNS:
-        if column not in values:
-            raise missing(column)
-    return Rate(
-        currency_code(as_text(values["currency"], "currency")),
-        days.day(values["date"], "date"),
-        checked_rate(numbers.read(values["rate"], "rate")),
-    )

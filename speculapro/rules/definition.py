@@ -8,9 +8,9 @@ from uuid import UUID
 
 import msgspec
 
+from speculapro.base.errors import UserError
 from speculapro.cel.api import Checked, check, compile_function, compile_inputs
 from speculapro.cel.errors import CelError, EvaluationError
-from speculapro.errors import UserError
 from speculapro.features.definitions import Feature, FeatureError, Where, define
 from speculapro.records.model import STATUSES, Record, Workspace
 from speculapro.rules import variables

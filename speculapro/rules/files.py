@@ -5,11 +5,11 @@ from pathlib import Path
 
 import msgspec
 
-from speculapro.errors import UsageError, UserError
+from speculapro.base.errors import UsageError, UserError
+from speculapro.base.yaml_file import Document, read_documents, suggest
 from speculapro.rules.definition import InvalidRule, Rule, build
 from speculapro.rules.schema import RuleInFile, WrittenRule
 from speculapro.rules.story import Story, read_story
-from speculapro.yaml_file import Document, read_documents, suggest
 
 _PACKS = Path(__file__).parent / "packs"
 

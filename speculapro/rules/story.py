@@ -9,14 +9,14 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
 
-from speculapro.errors import UserError
+from speculapro.base.errors import UserError
+from speculapro.base.yaml_file import Document, Keys
 from speculapro.records.model import Record, Workspace
 from speculapro.records.money import exponent
 from speculapro.records.normalise import Normaliser
 from speculapro.records.party import Party
 from speculapro.records.wire import Unreadable, parse
 from speculapro.rules.schema import WrittenParty, WrittenStory
-from speculapro.yaml_file import Document, Keys
 
 MAX_RECORDS = 10_000
 _DEFAULTS = {

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
-from speculapro.errors import UserError
+from speculapro.base.errors import UserError
 from speculapro.servers import programs
 from speculapro.servers.process import HOST, Launch, free_port
 from speculapro.servers.server import Manifest, Server, unused

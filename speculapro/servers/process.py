@@ -18,7 +18,7 @@ from typing import Any
 import msgspec
 import psutil
 
-from speculapro.errors import UserError
+from speculapro.base.errors import UserError
 
 HOST = "127.0.0.1"
 START_TIMEOUT_S = 180

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from speculapro.errors import UserError
+from speculapro.base.errors import UserError
 from speculapro.servers.process import log_tail
 
 NOBODY = 65534

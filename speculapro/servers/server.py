@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 import msgspec
 
-from speculapro.errors import UserError
+from speculapro.base.errors import UserError
 from speculapro.servers.process import Launch, Process
 
 

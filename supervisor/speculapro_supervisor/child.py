@@ -16,10 +16,10 @@ import msgspec
 import uvloop
 from setproctitle import setproctitle
 
-from speculapro.errors import UserError
-from speculapro.settings import Settings
-from speculapro.telemetry import log
-from speculapro.telemetry.worker import Report, Worker
+from speculapro.base.errors import UserError
+from speculapro.base.settings import Settings
+from speculapro.base.telemetry import log
+from speculapro.base.telemetry.worker import Report, Worker
 
 Role = Callable[[Settings, Worker], Awaitable[None]]
 

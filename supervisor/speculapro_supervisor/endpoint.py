@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
 
-from speculapro.errors import ConfigError
-from speculapro.settings import Address
+from speculapro.base.errors import ConfigError
+from speculapro.base.settings import Address
 
 Page = tuple[HTTPStatus, str, bytes]  # status, content type, body
 

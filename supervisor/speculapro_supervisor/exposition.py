@@ -8,7 +8,7 @@ from prometheus_client.core import Metric as Family
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from speculapro.telemetry.metrics import BUCKETS_S, CATALOGUE, Metrics, Series
+from speculapro.base.telemetry.metrics import BUCKETS_S, CATALOGUE, Metrics, Series
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from speculapro.errors import UserError
-from speculapro.settings import MAX_WORKERS, Settings, load
+from speculapro.base.errors import UserError
+from speculapro.base.settings import MAX_WORKERS, Settings, load
 
 if TYPE_CHECKING:
     from speculapro_supervisor.child import Role
@@ -54,7 +54,7 @@ def _preload(role: str) -> "Role":
         from speculapro.cel.parser import parse
 
         parse("true")  # builds the grammar
-    run: Role = import_module(f"speculapro.{role}.role").run
+    run: Role = import_module(f"speculapro.roles.{role}.role").run
     return run
 
 

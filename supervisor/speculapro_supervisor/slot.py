@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from speculapro.telemetry.metrics import RESTARTS, WORKER_READY, Metrics
-from speculapro.telemetry.worker import Report
+from speculapro.base.telemetry.metrics import RESTARTS, WORKER_READY, Metrics
+from speculapro.base.telemetry.worker import Report
 from speculapro_supervisor.child import LENGTH_BYTES
 
 _FIRST_BACKOFF_S = 0.25

@@ -12,9 +12,9 @@ from http import HTTPStatus
 
 from setproctitle import setproctitle
 
-from speculapro.errors import ConfigError, UserError
-from speculapro.settings import Settings
-from speculapro.telemetry import log
+from speculapro.base.errors import ConfigError, UserError
+from speculapro.base.settings import Settings
+from speculapro.base.telemetry import log
 from speculapro_supervisor import exposition
 from speculapro_supervisor.child import DUMP_STACK, Role, become_worker
 from speculapro_supervisor.endpoint import Endpoint, Page, plain

@@ -4,7 +4,7 @@ import re
 import psutil
 import pytest
 
-from speculapro.errors import UserError
+from speculapro.base.errors import UserError
 
 RULES = """\
 id: t.total

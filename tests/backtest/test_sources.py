@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from speculapro.backtest import sources
-from speculapro.features import connection
+from speculapro.services import redis
 from tests.support.stack import SPECULAPRO, eventually, is_running
 
 RULE = """
@@ -41,7 +41,7 @@ def test_the_result_is_the_same_wherever_the_time_order_breaks(backtest, monkeyp
 def test_however_long_a_batch_takes_the_private_redis_is_waited_for(backtest, monkeypatch):
     backtest.write(r_yaml=RULE, r_csv=HEADER + "".join(rows(1440)))
     expected = backtest.table("r.csv", *USUAL)
-    monkeypatch.setattr(connection, "_TIMEOUT_S", 1e-9)
+    monkeypatch.setattr(redis, "_TIMEOUT_S", 1e-9)
     assert backtest.table("r.csv", *USUAL) == expected
 
 

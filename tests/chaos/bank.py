@@ -8,8 +8,8 @@ from contextlib import closing, suppress
 from datetime import timedelta
 from http.client import HTTPConnection, HTTPException
 
-from speculapro.kafka.producer import Publisher
 from speculapro.servers.process import HOST
+from speculapro.services.kafka.producer import Publisher
 from tests.chaos.member import Member
 from tests.faults import traffic
 from tests.support.pipeline import as_message, command, create_workspace

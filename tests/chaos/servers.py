@@ -15,10 +15,10 @@ import psutil
 import psycopg
 import redis
 
+from speculapro.base.settings import DEFAULTS, from_mapping
 from speculapro.operations.migrate import TopicOptions, create_topics
 from speculapro.servers.kafka import start_apache_kafka, start_builtin_kafka
 from speculapro.servers.process import HOST, Process
-from speculapro.settings import DEFAULTS, from_mapping
 from tests.chaos.panel import PARTITIONS
 from tests.support.stack import eventually
 

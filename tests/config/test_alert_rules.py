@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from speculapro.telemetry.metrics import CATALOGUE
+from speculapro.base.telemetry.metrics import CATALOGUE
 from tests.support.deployment import (
     ROOT,
     RULE_FILE,

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from speculapro.errors import ConfigError
-from speculapro.settings import DEFAULTS, from_mapping, read_env_file
+from speculapro.base.errors import ConfigError
+from speculapro.base.settings import DEFAULTS, from_mapping, read_env_file
 from tests.support.deployment import ROOT
 
 EXAMPLE = ROOT / "config/speculapro.env"

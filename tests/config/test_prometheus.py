@@ -10,8 +10,8 @@ from urllib.parse import urlencode
 import pytest
 import redis
 
-from speculapro.kafka.producer import Publisher
 from speculapro.servers.process import HOST, Launch, Process, free_port
+from speculapro.services.kafka.producer import Publisher
 from tests.support.deployment import RULE_FILE, SCRAPE_CONFIG, dashboard_targets, needs, read_yaml
 from tests.support.stack import eventually
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from speculapro.settings import DEFAULTS, parse_duration_s
+from speculapro.base.settings import DEFAULTS, parse_duration_s
 from speculapro_supervisor.main import ROLES, command
 from tests.support.deployment import ROOT, SCRAPE_CONFIG, needs, read_yaml, succeeds
 

@@ -7,9 +7,9 @@ import psycopg
 import pytest
 import redis
 
+from speculapro.base.errors import UsageError, UserError
 from speculapro.dev.stack import Stack
-from speculapro.errors import UsageError, UserError
-from speculapro.kafka.admin import Admin
+from speculapro.services.kafka.admin import Admin
 from tests.support.stack import eventually, is_running, speculapro
 
 SERVERS = ("postgres", "redis", "kafka")

@@ -7,7 +7,7 @@ import threading
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from speculapro.features.connection import script
+from speculapro.features.scripts import script
 
 
 class LossyProxy(socketserver.ThreadingTCPServer):

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException
 
-from speculapro.kafka.producer import Publisher
+from speculapro.services.kafka.producer import Publisher
 from tests.faults import traffic
 from tests.support.pipeline import as_message, command, create_workspace, drain, sql
 from tests.support.stack import BROKER, eventually

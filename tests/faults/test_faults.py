@@ -15,15 +15,15 @@ import pytest
 import redis
 from confluent_kafka.admin import AdminClient
 
-from speculapro.db.connect import connect
-from speculapro.features import connection
+from speculapro.consumer.decoding import REASONS
 from speculapro.features.store import FeatureStore
-from speculapro.kafka.admin import Admin, TopicMissing
-from speculapro.kafka.config import client_config
 from speculapro.records.normalise import Normaliser
 from speculapro.records.wire import parse
-from speculapro.stream.decoding import REASONS
-from speculapro.workspaces import registry
+from speculapro.services.kafka.admin import Admin, TopicMissing
+from speculapro.services.kafka.config import client_config
+from speculapro.services.postgres.connect import connect
+from speculapro.services.redis import RedisClient
+from speculapro.workspace import registry
 from tests.faults import traffic
 from tests.faults.lossy_proxy import LossyProxy
 from tests.faults.scenario import SEED
@@ -246,7 +246,7 @@ async def _outlast_the_replay_window(run, payloads: list[bytes]) -> None:
     records = [normaliser.record(parse(payload), int(time.time() * 1000)) for payload in payloads]
     for record in records:
         record.customer = "someone else"  # a conflict for as long as the identity is remembered
-    client = await connection.connect(settings.redis)
+    client = RedisClient(settings.redis)
     store = FeatureStore(client, 60)
     assert all(await store.conflicts(workspace, records))
     async with asyncio.timeout(240):

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 import redis
 
-from speculapro.settings import RedisSettings
+from speculapro.base.settings import RedisSettings
 from tests.features.harness import Writer
 
 
@@ -18,7 +18,7 @@ def new_writer(redis_url):
 
         yield make
         for each in writers:
-            runner.run(each.connection.close())
+            runner.run(each.redis.close())
 
 
 @pytest.fixture

@@ -5,11 +5,11 @@ import itertools
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
-from speculapro.features.connection import connect
 from speculapro.features.kernel.journal import Limits
 from speculapro.features.plan import Plan
 from speculapro.features.store import FeatureStore
 from speculapro.records.model import Counterparty, Record, Workspace
+from speculapro.services.redis import RedisClient
 
 START = datetime(2026, 3, 3, 14, 35, tzinfo=UTC)  # a Tuesday
 EAGER = Limits(tail_rows=2, raw_rows=3)
@@ -43,9 +43,9 @@ class Crash(Exception):
 class Writer:
     def __init__(self, runner: asyncio.Runner, settings, limits=None, replay_ttl_s=1800):
         self.run = runner.run
-        self.connection = self.run(connect(settings))
-        self.store = FeatureStore(self.connection, replay_ttl_s, limits)
-        self._round_trip = self.connection.run
+        self.redis = RedisClient(settings)
+        self.store = FeatureStore(self.redis, replay_ttl_s, limits)
+        self._round_trip = self.redis.run
 
     def apply(self, plan: Plan, records, **options):
         return self.run(self.store.apply(plan, records, self.run(self.store.lease()), **options))
@@ -65,11 +65,11 @@ class Writer:
             await after_round_trip()
             return replies
 
-        self.connection.run = run
+        self.redis.run = run
         try:
             return await self.store.apply(plan, records, lease)
         finally:
-            self.connection.run = self._round_trip
+            self.redis.run = self._round_trip
 
     def crash(self, plan: Plan, records, round_trips):
         """Stop dead after that many round trips, or at the end."""

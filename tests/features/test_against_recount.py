@@ -191,7 +191,7 @@ def test_writers_racing_on_one_entity_are_serialised(writers, random):
 @given(st.randoms(use_true_random=True), st.sampled_from(ZONES), st.integers(1, 70))
 def test_a_sole_writer_matches_a_recount(writers, random, zone, count):
     plan = Plan(new_workspace(timezone=zone, exponent=random.choice([0, 2, 3])), some_features(random))
-    alone = SoleWriter(writers[0].connection, plan, random.choice(LIMITS))
+    alone = SoleWriter(writers[0].redis, plan, random.choice(LIMITS))
     records, done = some_records(random, count), 0
     while batch := records[done : done + random.choice([1, 2, 5, 30])]:
         for reading in writers[0].run(alone.apply(batch)):

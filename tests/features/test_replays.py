@@ -112,7 +112,7 @@ def test_a_replay_under_other_rules_keeps_stored_values_and_adds_the_rest(writer
 
 def test_a_frozen_writer_is_fenced_at_every_step(new_writer, plan):
     writer = new_writer()
-    send = writer.connection.run
+    send = writer.redis.run
     for step in range(3):
         lease, trips = writer.run(writer.store.lease()), itertools.count()
 
@@ -120,10 +120,10 @@ def test_a_frozen_writer_is_fenced_at_every_step(new_writer, plan):
             late = lease - LEASE_S if next(trips) == step else lease
             return await send([tuple(late if part == lease else part for part in each) for each in commands])
 
-        writer.connection.run = wake_late
+        writer.redis.run = wake_late
         with pytest.raises(LeaseExpired):
             writer.run(writer.store.apply(plan, [record()], lease))
-        writer.connection.run = send
+        writer.redis.run = send
     assert writer.values(plan, [record()]) == [[2]]  # only the last had appended before it froze
 
 

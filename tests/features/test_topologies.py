@@ -7,13 +7,12 @@ from contextlib import suppress
 import pytest
 import redis
 
-from speculapro.features import connection
-from speculapro.features.connection import REDIS_ERRORS
+from speculapro.base.settings import RedisSettings
 from speculapro.features.definitions import define
 from speculapro.features.plan import Plan
 from speculapro.servers.process import wait_until
 from speculapro.servers.redis import start_redis
-from speculapro.settings import RedisSettings
+from speculapro.services.redis import REDIS_ERRORS
 from tests.features.harness import EAGER, new_workspace, record
 from tests.support.writers import frozen
 
@@ -45,7 +44,7 @@ def pay_until_it_works(writer, plan):
     def attempt():
         with suppress(*REDIS_ERRORS):
             values = writer.values(plan, records)
-            writer.run(writer.connection.confirm_primary())
+            writer.run(writer.redis.confirm_primary())
             writer.release(plan, records)
             found.extend(count for [count] in values)
         return bool(found)
@@ -62,7 +61,7 @@ def test_counts_go_on_after_flushed_scripts_and_a_killed_primary(new_writer, tmp
         writer = new_writer(settings, limits=EAGER)
         writer.run(writer.store.mark_present(plan.workspace))
         assert writer.values(plan, [record(other="shop") for _ in range(40)]) == [[n] for n in range(1, 41)]
-        assert writer.run(writer.connection.warnings()) == []
+        assert writer.run(writer.redis.warnings()) == []
 
         primaries(settings)[-1].script_flush()
         assert writer.values(plan, [record(customer=f"c-{n}", other="shop") for n in range(40)])[-1] == [80]
@@ -103,7 +102,7 @@ def test_start_up_warns_of_eviction_and_of_no_persistence(new_writer, tmp_path):
     with start_redis(tmp_path, persistent=False) as server:
         redis.Redis.from_url(server.url).config_set("maxmemory-policy", "volatile-lru")
         writer = new_writer(settings_of(server))
-        evicting, volatile = writer.run(writer.connection.warnings())
+        evicting, volatile = writer.run(writer.redis.warnings())
     assert "volatile-lru" in evicting
     assert "appendonly" in volatile
 
@@ -125,9 +124,9 @@ def test_a_password_and_a_database_number_are_used(new_writer, tmp_path):
 
 def test_a_trip_that_times_out_leaves_no_reply_for_the_next(new_writer, tmp_path, monkeypatch):
     with start_redis(tmp_path, persistent=False) as server:
-        monkeypatch.setattr(connection, "_TIMEOUT_S", 2)
+        monkeypatch.setattr("speculapro.services.redis._TIMEOUT_S", 2)
         writer = new_writer(settings_of(server))
-        writer.run(writer.connection.ping())
+        writer.run(writer.redis.ping())
         with frozen(server.pids), pytest.raises(redis.TimeoutError):
-            writer.run(writer.connection.run([("ECHO", "late")]))
-        assert writer.run(writer.connection.run([("ECHO", "next")])) == [b"next"]
+            writer.run(writer.redis.run([("ECHO", "late")]))
+        assert writer.run(writer.redis.run([("ECHO", "next")])) == [b"next"]

@@ -6,11 +6,11 @@ import time
 import pytest
 import redis
 
-from speculapro.features.connection import ServerChanged
 from speculapro.features.definitions import define
 from speculapro.features.kernel.journal import Limits
 from speculapro.features.kernel.rows import pack_turn
 from speculapro.features.plan import Plan
+from speculapro.services.redis import ServerChanged
 from tests.features.harness import EAGER, new_workspace, record
 from tests.features.recount import recount
 
@@ -26,7 +26,7 @@ FOR_EVER = 2**62
 def begin(writer, plan, records, arrived_ms=0, open_ms=FOR_EVER):
     turns = [pack_turn(each.occurred_ms, arrived_ms, open_ms) for each in records]
     work = writer.run(writer.store.begin(plan, records, writer.run(writer.store.lease()), turns))
-    writer.run(writer.connection.ping())  # as a worker's next post does, this waits for the append
+    writer.run(writer.redis.ping())  # as a worker's next post does, this waits for the append
     return work
 
 
@@ -130,7 +130,7 @@ def test_an_append_that_fails_while_the_writer_goes_on_ends_its_work(new_writer,
         writer.store.begin(plan, [record()], writer.run(writer.store.lease()), [pack_turn(0, 0, 0)])
     )
     with pytest.raises(redis.ResponseError, match="WRONGTYPE"):
-        writer.run(writer.connection.ping())
+        writer.run(writer.redis.ping())
     with pytest.raises(ServerChanged):
         writer.run(writer.store.finish(work))
 

@@ -10,8 +10,8 @@ from loadtest.commits import commit_times, percentiles_ms
 from loadtest.recount import Recount
 from loadtest.tenants import Tenants
 from loadtest.workload import Workload
+from speculapro.base.settings import from_mapping
 from speculapro.rules.definition import from_document
-from speculapro.settings import from_mapping
 
 TABLE = Workload(customers=20).table(0, 300)
 RECOUNT = Recount(TABLE)

@@ -8,9 +8,9 @@ from loadtest import checks, history
 from loadtest.recount import Recount
 from loadtest.tenants import Tenants
 from loadtest.workload import ABSENT, KINDS, Table, Workload
+from speculapro.base.settings import from_mapping
 from speculapro.features.definitions import define
 from speculapro.rules.definition import from_document
-from speculapro.settings import from_mapping
 from tests.support.stack import fresh_name
 
 CASH_IN = next(number for number, kind in enumerate(KINDS) if kind.type == "cash_in")

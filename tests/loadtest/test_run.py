@@ -11,7 +11,7 @@ from redis import Redis
 
 from loadtest.cli import command
 from loadtest.results import read_results
-from speculapro.errors import UserError
+from speculapro.base.errors import UserError
 from tests.support.stack import BROKER
 
 SMALL = ["--customers=100", "--history-days=35", "--records=1000", "--rate=300", "--seconds=2"]

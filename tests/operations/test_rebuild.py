@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from redis import Redis
 
-from speculapro.db.connect import connect
-from speculapro.errors import UserError
-from speculapro.features import connection
-from speculapro.kafka.producer import Publisher
+from speculapro.base.errors import UserError
 from speculapro.operations import rebuild as rebuilding
-from speculapro.workspaces.audit import Actor
+from speculapro.services.kafka.producer import Publisher
+from speculapro.services.postgres.connect import connect
+from speculapro.services.redis import RedisClient
+from speculapro.workspace.audit import Actor
 from tests.support.pipeline import (
     as_message,
     command,
@@ -55,7 +55,7 @@ def redis(stack):
 
 def rebuild(stack, name: str, on_progress):
     async def run():
-        tallies = await connection.connect(stack.settings.redis)
+        tallies = RedisClient(stack.settings.redis)
         try:
             async with await connect(stack.settings.db_system_url) as conn:
                 return await rebuilding.rebuild(

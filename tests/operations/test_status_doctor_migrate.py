@@ -3,8 +3,8 @@ import socket
 
 import pytest
 
-from speculapro.kafka.admin import Admin
 from speculapro.operations import doctor
+from speculapro.services.kafka.admin import Admin
 from tests.support.pipeline import command, create_workspace, invoke, listing, payment, send
 from tests.support.stack import BROKER, eventually, fresh_name
 

@@ -8,18 +8,18 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from speculapro.db.connect import connect
-from speculapro.errors import UserError
-from speculapro.kafka.admin import Admin
-from speculapro.kafka.config import client_config, consumer_config
-from speculapro.settings import from_mapping
-from speculapro.stream.topic_guard import (
+from speculapro.base.errors import UserError
+from speculapro.base.settings import from_mapping
+from speculapro.consumer.topic_guard import (
     StartUnknown,
     TopicCompacted,
     can_read,
     refuse_compacted,
     settle_start,
 )
+from speculapro.services.kafka.admin import Admin
+from speculapro.services.kafka.config import client_config, consumer_config
+from speculapro.services.postgres.connect import connect
 from tests.support.pipeline import as_message, create_workspace, invoke, listing, payment, sql
 from tests.support.stack import BROKER, StackUnderTest, eventually, fresh_name
 

@@ -5,12 +5,12 @@ import json
 import pytest
 from confluent_kafka.admin import AclBinding, AclPermissionType, AdminClient, ResourcePatternType
 
-from speculapro.kafka.admin import Admin
-from speculapro.kafka.config import client_config
-from speculapro.kafka.producer import Publisher
+from speculapro.base.settings import from_mapping
+from speculapro.consumer.topic_guard import can_read, refuse_compacted
 from speculapro.servers.kafka import start_apache_kafka
-from speculapro.settings import from_mapping
-from speculapro.stream.topic_guard import can_read, refuse_compacted
+from speculapro.services.kafka.admin import Admin
+from speculapro.services.kafka.config import client_config
+from speculapro.services.kafka.producer import Publisher
 from tests.support.pipeline import as_message, create_workspace, invoke, listing, payment
 from tests.support.stack import StackUnderTest, eventually
 from tests.support.writers import PATIENT, Client

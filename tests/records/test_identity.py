@@ -5,7 +5,7 @@ import pytest
 from speculapro.records.identity import Digest, Match, compare, digest_of
 from speculapro.records.normalise import Normaliser
 from speculapro.records.wire import parse
-from speculapro.workspaces import registry
+from speculapro.workspace import registry
 from tests.support.pipeline import payment
 
 FIRST = payment("acme", "t-1", currency="USD", base_amount="150", attributes={"a": 1, "b": {"x": 1, "y": 2}})

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from speculapro.errors import UsageError
+from speculapro.base.errors import UsageError
 from speculapro.records.money import exponent, to_major
 from speculapro.records.wire import KINDS, Unreadable, Wire, encode, parse
 from tests.records.samples import MESSAGE, RECEIVED_MS, decode, payload, record, workspace

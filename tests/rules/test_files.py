@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from speculapro.errors import UserError
+from speculapro.base.errors import UserError
 from speculapro.rules.definition import from_document
 from speculapro.rules.files import load_pack, load_rules
 

@@ -11,13 +11,13 @@ from click.testing import CliRunner
 
 from loadtest.benchmarks import rules as benchmark
 from speculapro.backtest.stories import run_stories
-from speculapro.evaluation.evaluator import Evaluator
+from speculapro.engine.evaluator import Evaluator
+from speculapro.engine.setup import Setup
 from speculapro.features.readings import Reading, Signals
 from speculapro.records.model import Record, Workspace
 from speculapro.rules.definition import RunningRule
 from speculapro.rules.files import load_pack, pack_names
-from speculapro.workspaces.party_book import PartyBook
-from speculapro.workspaces.setup import Setup
+from speculapro.workspace.parties.book import PartyBook
 
 
 @pytest.fixture(scope="module")

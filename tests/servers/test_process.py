@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from speculapro.errors import UserError
+from speculapro.base.errors import UserError
 from speculapro.servers.postgres import PostgresServer
 from speculapro.servers.process import Launch, Process, free_port
 from tests.support.stack import eventually, is_running

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from speculapro.errors import UserError
+from speculapro.base.errors import UserError
 from speculapro.servers import programs
 from speculapro.servers.kafka import start_apache_kafka
 

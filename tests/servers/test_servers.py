@@ -7,7 +7,7 @@ import pytest
 import redis
 from confluent_kafka import Consumer, KafkaException, Producer
 
-from speculapro.errors import UserError
+from speculapro.base.errors import UserError
 from speculapro.servers.kafka import start_builtin_kafka
 from speculapro.servers.postgres import PostgresServer, start_postgres
 from speculapro.servers.redis import start_redis

@@ -5,10 +5,10 @@ import sys
 import time
 from pathlib import Path
 
-from speculapro.errors import UserError
-from speculapro.settings import load
-from speculapro.telemetry import log
-from speculapro.telemetry.metrics import DELAY, LAG, RECORDS
+from speculapro.base.errors import UserError
+from speculapro.base.settings import load
+from speculapro.base.telemetry import log
+from speculapro.base.telemetry.metrics import DELAY, LAG, RECORDS
 from speculapro_supervisor.supervisor import Supervisor
 
 

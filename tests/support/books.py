@@ -13,21 +13,21 @@ import pytest
 from click.testing import CliRunner
 from psycopg.conninfo import make_conninfo
 
-from speculapro.alerts.record import record_hits
+from speculapro.base.errors import UserError
+from speculapro.casework.record import record_hits
 from speculapro.cli.main import cli
-from speculapro.db.connect import connect
-from speculapro.db.migrate import migrate
-from speculapro.errors import UserError
-from speculapro.evaluation.evaluator import Evaluator
+from speculapro.engine.evaluator import Evaluator
+from speculapro.engine.setup import SetupCache
 from speculapro.features.readings import Reading, Signals
 from speculapro.records.fingerprint import fingerprint
 from speculapro.records.hit import Hit
 from speculapro.records.model import Counterparty, Record
-from speculapro.workspaces import registry
-from speculapro.workspaces.activity import record_activity
-from speculapro.workspaces.audit import Actor
-from speculapro.workspaces.parties import PartyCache, look_up
-from speculapro.workspaces.setup import SetupCache
+from speculapro.services.postgres.connect import connect
+from speculapro.services.postgres.migrate import migrate
+from speculapro.workspace import registry
+from speculapro.workspace.audit import Actor
+from speculapro.workspace.parties.lookup import PartyCache, look_up
+from speculapro.workspace.rules.activity import record_activity
 from tests.support.stack import fresh_name
 
 START = datetime(2026, 3, 3, 14, 0, tzinfo=UTC)

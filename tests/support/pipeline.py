@@ -7,9 +7,9 @@ import psycopg
 from click.testing import CliRunner
 
 from speculapro.cli.main import cli
-from speculapro.db.connect import connect
-from speculapro.kafka.producer import Publisher, message_key
 from speculapro.operations.status import wait_for_no_lag
+from speculapro.services.kafka.producer import Publisher, message_key
+from speculapro.services.postgres.connect import connect
 from tests.support.stack import fresh_name
 
 

@@ -121,8 +121,8 @@ def through_proxy(connection):
 
 confluent_kafka.Consumer = Consumer
 Connection._connection_arguments = through_proxy
-for name in ("speculapro.stream.loop", "speculapro_supervisor.slot"):
+for name in ("speculapro.consumer.loop", "speculapro_supervisor.slot"):
     module = import_module(name)
     module._FIRST_BACKOFF_S, module._MAX_BACKOFF_S = 0.01, 0.1
-role = import_module(f"speculapro.{os.environ['CHAOS_ROLE']}.role")
+role = import_module(f"speculapro.roles.{os.environ['CHAOS_ROLE']}.role")
 role.run = watch(role.run)

@@ -9,7 +9,7 @@ import signal
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
-from speculapro.stream.batch import Batch
+from speculapro.consumer.batch import Batch
 
 WIRE = Path(os.environ["TRIPWIRE"])
 real_step, real_transaction = Batch.step, Batch.transaction

@@ -1,0 +1,1 @@
+"""What any part may use: errors, settings, telemetry, YAML and typed times."""

@@ -1,0 +1,44 @@
+"""What a role brings to the consumer loop."""
+
+from abc import ABC, abstractmethod
+
+from speculapro.consumer.batch import Batch, Places
+from speculapro.consumer.feed import Feed
+from speculapro.services.kafka.admin import Admin, Topic
+from speculapro.services.postgres.connect import Connection
+
+
+class Job(ABC):
+    role: str
+    group: str
+    first_line: str  # for the log, once the start-up checks have passed
+    gather_s = 0.1  # the longest wait for a batch to fill
+
+    def feed(self, topic: Topic) -> Feed:
+        return Feed()
+
+    async def lease(self) -> int:
+        return 0
+
+    def epoch(self) -> int:
+        """Changes when Redis does."""
+        return 0
+
+    async def tallied(self, conn: Connection, admin: Admin, topic: Topic, places: Places) -> dict[int, int]:
+        return {}
+
+    @abstractmethod
+    async def handle(self, conn: Connection, batch: Batch) -> None:
+        """Do the batch, or its first half and leave the rest in `batch.finish`."""
+
+    async def tend(self, conn: Connection) -> None:  # noqa: B027
+        """Every few seconds between batches."""
+
+    def has_chores(self) -> bool:
+        return False
+
+    async def do_chores(self, conn: Connection) -> None:  # noqa: B027
+        """For a moment between batches, while `has_chores`."""
+
+    def forget(self) -> None:  # noqa: B027
+        """PostgreSQL has gone back, so nothing that was read from it can be trusted."""

@@ -1,0 +1,52 @@
+"""A summary of each worker's metrics, left in PostgreSQL for `status` to read from any host."""
+
+import os
+import socket
+from typing import Any
+
+from speculapro.base.telemetry import metrics as catalogue
+from speculapro.base.telemetry.worker import Worker
+from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres.sql import as_json, load_queries
+
+SQL = load_queries(__file__)
+
+_TOTALS = {
+    "records": catalogue.RECORDS,
+    "hits": catalogue.HITS,
+    "alerts": catalogue.ALERTS,
+    "rule_errors": catalogue.RULE_ERRORS,
+    "unreadable": catalogue.UNREADABLE,
+    "lost": catalogue.LOST,
+    "inexact": catalogue.INEXACT,
+    "retries": catalogue.RETRIES,
+}
+
+
+async def save(conn: Connection, role: str, worker: Worker, partitions: set[int], error: str) -> None:
+    metrics = worker.metrics
+    report = {column: int(metrics.total(metric)) for column, metric in _TOTALS.items()} | {
+        "worker": worker.index,
+        "owned": sorted(partitions),
+        "restarts": worker.restarts,
+        "delay_ms": round(metrics.mean(catalogue.DELAY) * 1000),
+        "batch_ms": round(metrics.mean(catalogue.STEP_TIME, "total") * 1000),
+        "cpu_s": round(metrics.total(catalogue.CPU), 1),
+        "memory_mb": round(metrics.total(catalogue.MEMORY) / 1e6),
+        "error": error[:500].replace("\0", ""),
+    }
+    await conn.execute(SQL["save"], _identity(role) | {"report": as_json(report)})
+
+
+async def withdraw(conn: Connection, role: str) -> None:
+    await conn.execute(SQL["withdraw"], _identity(role))
+
+
+async def recent(conn: Connection, role: str) -> list[dict[str, Any]]:
+    cursor = await conn.execute(SQL["recent"], [role])
+    found = [{"host": host, "pid": pid, **report} for host, pid, report in await cursor.fetchall()]
+    return sorted(found, key=lambda report: (report["host"], report["worker"], report["pid"]))
+
+
+def _identity(role: str) -> dict[str, object]:
+    return {"role": role, "host": socket.gethostname(), "pid": os.getpid()}

@@ -1,0 +1,183 @@
+"""Given a workspace's setup, and records with their readings and parties, finds the hits."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from speculapro.cel.api import check, compile_inputs, compile_together
+from speculapro.cel.errors import EvaluationError, TooManySteps
+from speculapro.engine.hits import hit_id, subject_of
+from speculapro.engine.setup import Setup
+from speculapro.features.definitions import Feature
+from speculapro.features.plan import Plan
+from speculapro.features.readings import Reading
+from speculapro.records.hit import Hit
+from speculapro.records.model import Record
+from speculapro.records.party import Parties
+from speculapro.rules import variables
+from speculapro.rules.definition import RunningRule
+
+_Conditions = Callable[..., list[tuple[int, EvaluationError | None]]]
+
+
+class RuleError(msgspec.Struct):
+    """A rule was skipped for `count` records of a batch. `message` is the first one's reason."""
+
+    rule: str
+    version: int
+    count: int
+    message: str
+    shadow: bool = False
+    falls_back: bool = False  # a decision cannot be trusted without the rule; `message` then says why
+
+
+class Outcome(msgspec.Struct):
+    hits: list[Hit]  # in the order of the records, then of the rules
+    errors: list[RuleError]
+
+
+class _Prepared:
+    def __init__(self, running: RunningRule, features: dict[str, Feature], plan: Plan) -> None:
+        self.running = running
+        self.positions = {name: plan.index(feature) for name, feature in features.items()}
+        placed = {name: (feature, self.positions[name]) for name, feature in features.items()}
+        self.checked = check(
+            running.rule.when, variables.for_when(plan.workspace, running.rule.params, placed)
+        )
+        self._inputs: Callable[..., dict[str, Any]] | None = None
+
+    def falls_back(self, error: EvaluationError) -> bool:
+        rule = self.running.rule
+        is_cut_off = rule.action == "block" and isinstance(error, TooManySteps)
+        return not self.running.shadow and (is_cut_off or rule.on_error == "fallback")
+
+    def features(self, reading: Reading) -> dict[str, int | float]:
+        return {name: reading.values[position] for name, position in self.positions.items()}
+
+    def inputs(self, *arguments: object) -> dict[str, Any]:
+        if self._inputs is None:
+            self._inputs = compile_inputs(self.checked, skip=("features",))
+        return self._inputs(*arguments)
+
+
+class Evaluator:
+    """Build one per setup: it compiles the rules."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        features = [running.rule.features_in(setup.workspace) for running in setup.rules]
+        self.plan = Plan(setup.workspace, [feature for named in features for feature in named.values()])
+        self._rules = [_Prepared(*pair, self.plan) for pair in zip(setup.rules, features, strict=True)]
+        self.realtime_party_kinds = variables.party_kinds(
+            path for rule in self._rules if rule.running.rule.realtime for path in rule.checked.reads
+        )
+        self._compiled: dict[tuple[int, ...], tuple[_Conditions, list[_Prepared]]] = {}
+        self._by_status: dict[bool, dict[str, tuple[_Conditions, list[_Prepared]]]] = {False: {}, True: {}}
+
+    def evaluate(
+        self,
+        records: Sequence[Record],
+        readings: Sequence[Reading | None],
+        parties: Parties,
+        *,
+        realtime_only: bool = False,
+    ) -> Outcome:
+        """A record without a reading (an event, history or a duplicate) runs no rules."""
+        hits: list[Hit] = []
+        errors: dict[_Prepared, RuleError] = {}
+        by_status, lists, now = self._by_status[realtime_only], self.setup.lists, datetime.now(UTC)
+        for record, reading in zip(records, readings, strict=True):
+            if reading is None:
+                continue
+            conditions, rules = by_status.get(record.status) or self._select(record.status, realtime_only)
+            for position, error in conditions(record, reading.values, reading.signals, parties, lists):
+                rule = rules[position]
+                if error is None:
+                    hits.append(self._hit(rule, record, reading, parties, now))
+                else:
+                    self._count(errors, rule, error, record, now)
+        return Outcome(hits, [*errors.values(), *self._unloadable(records, readings, realtime_only, now)])
+
+    def features(self, rule_index: int, reading: Reading) -> dict[str, int | float]:
+        """The values that one of the setup's rules reads, by its own names."""
+        return self._rules[rule_index].features(reading)
+
+    def _select(self, status: str, realtime_only: bool) -> tuple[_Conditions, list[_Prepared]]:
+        """The rules that run on a status, as one function. Most statuses share theirs."""
+        chosen = tuple(
+            index
+            for index, running in enumerate(self.setup.rules)
+            if status in running.rule.statuses and (running.rule.realtime or not realtime_only)
+        )
+        if chosen not in self._compiled:
+            rules = [self._rules[index] for index in chosen]
+            conditions = compile_together([rule.checked for rule in rules]) if rules else lambda *_: []
+            self._compiled[chosen] = conditions, rules
+        self._by_status[realtime_only][status] = self._compiled[chosen]
+        return self._compiled[chosen]
+
+    def _count(
+        self,
+        errors: dict[_Prepared, RuleError],
+        prepared: _Prepared,
+        error: EvaluationError,
+        record: Record,
+        now: datetime,
+    ) -> None:
+        running = prepared.running
+        if prepared not in errors:
+            errors[prepared] = RuleError(running.rule.id, running.version, 0, str(error), running.shadow)
+        counted = errors[prepared]
+        counted.count += 1
+        if not counted.falls_back and prepared.falls_back(error) and self._has_say(record, counted.rule, now):
+            counted.falls_back, counted.message = True, str(error)
+
+    def _unloadable(
+        self,
+        records: Sequence[Record],
+        readings: Sequence[Reading | None],
+        realtime_only: bool,
+        now: datetime,
+    ) -> Iterator[RuleError]:
+        """A version that will not load fails on every transaction that it would have run on."""
+        for each in self.setup.unloadable:
+            pairs = zip(records, readings, strict=True)
+            missed = [record for record, reading in pairs if reading and each.runs_on(record.status)]
+            if missed and (each.realtime or not realtime_only):
+                falls_back = each.falls_back and any(self._has_say(one, each.rule, now) for one in missed)
+                message = f"will not load: {each.reason}"
+                yield RuleError(each.rule, each.version, len(missed), message, each.shadow, falls_back)
+
+    def _has_say(self, record: Record, rule_id: str, now: datetime) -> bool:
+        """A decision does not fall back for want of a rule that a suppression has turned off."""
+        suppressions = self.setup.suppressions
+        covering = suppressions.covering(record, rule_id, now)
+        return covering is None or covering in suppressions.alerts_only
+
+    def _hit(
+        self, prepared: _Prepared, record: Record, reading: Reading, parties: Parties, now: datetime
+    ) -> Hit:
+        setup, running, rule = self.setup, prepared.running, prepared.running.rule
+        subject_type, subject = subject_of(rule.scope, record)
+        suppression = setup.suppressions.covering(record, rule.id, now)
+        hit = Hit(
+            id=hit_id(setup.workspace.id, record, rule.id, running.version),
+            record=record,
+            rule=rule.id,
+            version=running.version,
+            severity=rule.severity,
+            action=rule.action,
+            score=rule.score,
+            shadow=running.shadow,
+            subject_type=subject_type,
+            subject=subject,
+            features=prepared.features(reading),
+            inputs=prepared.inputs(record, reading.values, reading.signals, parties, setup.lists),
+            suppression=suppression,
+            keeps_say=suppression in setup.suppressions.alerts_only,
+        )
+        if reading.inexact:
+            hit.inexact = [name for name, column in prepared.positions.items() if column in reading.inexact]
+        return hit

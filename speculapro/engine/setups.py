@@ -1,0 +1,69 @@
+"""Each workspace's setup, with its rules compiled."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from speculapro.base.telemetry import log
+from speculapro.cel.tree import LOOP_BODIES
+from speculapro.engine.evaluator import Evaluator
+from speculapro.engine.setup import SetupCache
+from speculapro.records.model import Workspace
+from speculapro.records.normalise import Normaliser
+from speculapro.rules.definition import Rule, RunningRule, check_when
+from speculapro.services.postgres.connect import Connection
+
+
+@dataclass(frozen=True)
+class Prepared:
+    workspace: Workspace
+    normaliser: Normaliser
+    evaluator: Evaluator
+
+    @cached_property
+    def looping(self) -> list[RunningRule]:
+        """The rules whose cost depends on the data."""
+        return [each for each in self.evaluator.setup.rules if _loops(each.rule)]
+
+    @cached_property
+    def plain_evaluator(self) -> Evaluator:
+        """Of the other rules."""
+        setup, looping = self.evaluator.setup, set(map(id, self.looping))
+        return Evaluator(replace(setup, rules=[each for each in setup.rules if id(each) not in looping]))
+
+
+def _loops(rule: Rule) -> bool:
+    if not any(name in rule.when for name in LOOP_BODIES):  # spares nearly every rule a second check
+        return False
+    return any(node.kind == "loop" for node in check_when(rule.written, rule.features).tree.walk())
+
+
+class Setups:
+    def __init__(self, hash_key: bytes, beat: Callable[[], None] = lambda: None) -> None:
+        self._beat = beat  # a batch can bring hundreds of workspaces to compile
+        self._hash_key = hash_key
+        self._cache = SetupCache()
+        self._prepared: dict[str, Prepared] = {}
+
+    async def get(self, conn: Connection, name: str) -> Prepared | None:
+        if (setup := await self._cache.get(conn, name)) is None:
+            return None
+        known = self._prepared.get(name)
+        if known is None or known.evaluator.setup is not setup:
+            normaliser = Normaliser(setup.workspace, self._hash_key)
+            known = self._prepared[name] = Prepared(setup.workspace, normaliser, Evaluator(setup))
+            log.info("stream: rules loaded", tenant=name, rules=len(setup.rules))
+            self._beat()
+        return known
+
+    async def normaliser(self, conn: Connection, name: str) -> Normaliser | None:
+        return prepared.normaliser if (prepared := await self.get(conn, name)) else None
+
+    def last(self, name: str) -> Prepared:
+        """What `get` last gave."""
+        return self._prepared[name]
+
+    def forget(self, name: str) -> None:
+        self._cache.forget(name)

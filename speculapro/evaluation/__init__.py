@@ -1,1 +1,0 @@
-"""Runs rules on records, for the stream, backtests and the API alike."""

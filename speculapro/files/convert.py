@@ -1,0 +1,147 @@
+"""From the fields of one row to the one or two records that it stands for."""
+
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from speculapro.files.amounts import OPPOSITE, Amounts
+from speculapro.files.cells.numbers import NumberColumn, coordinate
+from speculapro.files.cells.text import as_boolean, as_reference, as_text
+from speculapro.files.cells.times import TimeColumn
+from speculapro.files.columns import Values
+from speculapro.files.mapping import AMOUNT_FIELDS, RECORD_FIELDS, Mapping
+from speculapro.files.tables.model import ATTRIBUTE
+from speculapro.records.model import Workspace
+from speculapro.records.wire import Unreadable, Wire, WireCounterparty, WireLocation, missing, quoted
+
+_REFERENCES = frozenset(
+    {"external_id", "customer_external_id", "account_external_id", "reverses", "device_fingerprint"}
+    | {"counterparty_identifier", "sender", "sender_account", "receiver", "receiver_account"}
+)
+_TEXTS = _REFERENCES | frozenset(
+    {"tenant", "type", "channel", "status", "currency", "ip", "country", "counterparty_provider"}
+    | {"counterparty_name", "sender_provider", "sender_name", "receiver_provider", "receiver_name"}
+)
+_READ_LATER = frozenset(RECORD_FIELDS + AMOUNT_FIELDS) - _TEXTS
+_encode_numbers = msgspec.json.Encoder(decimal_format="number").encode
+
+
+class Converter:
+    """`sample` is the file's first rows, which show how it writes dates and numbers."""
+
+    def __init__(self, mapping: Mapping, workspace: Workspace, is_json: bool, sample: list[Values]) -> None:
+        self._is_json = is_json
+        self._is_transfer = "sender" in mapping.fields
+        self._amounts = Amounts(mapping, workspace.currency, is_json, sample)
+        self._times = TimeColumn(mapping.timezone or workspace.timezone, mapping.date_format)
+        self._times.survey(fields.get("occurred_at") for fields in sample)
+        self._types = {name: source.type for name, source in mapping.sources().items() if source.type}
+        self._numbers = {name: NumberColumn(mapping.decimal_mark or "", is_json) for name in self._types}
+        for name, numbers in self._numbers.items():
+            numbers.survey(fields.get(name) for fields in sample)
+
+    def wires(self, fields: Values) -> list[Wire]:
+        text: dict[str, str] = {}
+        attributes = {}
+        for name, value in fields.items():
+            if name in _TEXTS:
+                if type(value) is str and (value[:1].isalpha() or value.isdigit()):
+                    text[name] = value  # most cells, and nothing that a spreadsheet guards or damages
+                else:
+                    text[name] = as_reference(value, name) if name in _REFERENCES else as_text(value, name)
+            elif name not in _READ_LATER:
+                attributes[name[len(ATTRIBUTE) :]] = self._attribute(name, value)
+        wire = self._wire(fields, text)
+        wire.attributes = attributes or None
+        return _both_sides(wire, text) if self._is_transfer else [wire]
+
+    def _wire(self, fields: Values, text: dict[str, str]) -> Wire:
+        if "occurred_at" not in fields:
+            raise missing("occurred_at")
+        get = text.get
+        occurred_at = self._times.read(fields["occurred_at"], "occurred_at")
+        direction, amount, base_amount = self._amounts.read(fields, get("currency", ""))
+        wire = Wire(
+            tenant=get("tenant", ""),
+            external_id=get("external_id", ""),
+            occurred_at=occurred_at,
+            customer_external_id=get("customer_external_id", ""),
+            account_external_id=get("account_external_id"),
+            direction=direction,
+            type=get("type", ""),
+            channel=get("channel"),
+            status=get("status"),
+            reverses=get("reverses"),
+            amount=amount,
+            currency=get("currency"),
+            base_amount=base_amount,
+            device_fingerprint=get("device_fingerprint"),
+            ip=get("ip"),
+            country=get("country"),
+        )
+        if "counterparty_identifier" in text or "counterparty_name" in text:
+            wire.counterparty = WireCounterparty(
+                get("counterparty_identifier"), get("counterparty_provider"), get("counterparty_name")
+            )
+        if "lat" in fields or "lon" in fields:
+            lat, lon = (coordinate(fields[name], name) if name in fields else None for name in ("lat", "lon"))
+            wire.location = WireLocation(lat, lon)
+        if "backfill" in fields:
+            wire.backfill = as_boolean(fields["backfill"], "backfill") or None
+        return wire
+
+    def _attribute(self, name: str, value: Any) -> Any:
+        kind = self._types.get(name)
+        if kind is None and self._is_json:
+            return _as_on_the_topic(name, value) if isinstance(value, Decimal | list | dict) else value
+        if kind in (None, "text"):
+            return as_text(value, name)
+        if kind == "boolean":
+            return as_boolean(value, name)
+        number = self._numbers[name].read(value, name)
+        if kind == "number":
+            return float(number)
+        if number.adjusted() > 100 or number != number.to_integral_value():
+            raise Unreadable(f"{quoted(value)} is not a whole number", name)
+        return int(number)
+
+
+def _as_on_the_topic(name: str, value: Any) -> Any:
+    """JSON's fractions were read as decimals, for the amounts' sake. In attributes they are doubles."""
+    try:
+        return msgspec.json.decode(_encode_numbers(value))
+    except (msgspec.DecodeError, RecursionError):
+        raise Unreadable("holds a number out of range, or is nested too deeply", name) from None
+
+
+def _both_sides(wire: Wire, text: dict[str, str]) -> list[Wire]:
+    """A record for each side that names a customer. A direction, if the row has one, is the sender's."""
+    sender, receiver = text.get("sender"), text.get("receiver")
+    if not sender and not receiver:
+        raise Unreadable("has neither a sender nor a receiver", kind="missing")
+    direction = wire.direction or "out"
+    if direction not in OPPOSITE:
+        return [_side(wire, text, "sender", "receiver", direction)]
+    if sender == receiver:
+        return [_side(wire, text, "sender", "receiver", "internal")]
+    wires = [_side(wire, text, "sender", "receiver", direction)] if sender else []
+    if receiver:
+        received = _side(wire, text, "receiver", "sender", OPPOSITE[direction])
+        if sender:  # the device and the place are those of whoever made the payment
+            received.device_fingerprint = received.ip = received.country = received.location = None
+        wires.append(received)
+    return wires
+
+
+def _side(wire: Wire, text: dict[str, str], own: str, other: str, direction: str) -> Wire:
+    get = text.get
+    return msgspec.structs.replace(
+        wire,
+        direction=direction,
+        customer_external_id=get(own, ""),
+        account_external_id=get(own + "_account"),
+        counterparty=WireCounterparty(
+            get(other + "_account") or get(other), get(other + "_provider"), get(other + "_name")
+        ),
+    )

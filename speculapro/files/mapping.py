@@ -1,0 +1,158 @@
+"""A mapping file: how the columns of somebody's export become records."""
+
+import io
+from pathlib import Path
+from typing import Literal
+from zoneinfo import available_timezones
+
+import msgspec
+
+from speculapro.base.errors import UserError
+from speculapro.base.yaml_file import Document, read_documents, suggest
+from speculapro.files.cells.times import check_format
+from speculapro.files.tables import Layout
+from speculapro.files.tables.model import ATTRIBUTE
+
+# Read from the column of the same name, unless the mapping says otherwise.
+RECORD_FIELDS = (
+    "tenant",
+    "external_id",
+    "occurred_at",
+    "customer_external_id",
+    "account_external_id",
+    "direction",
+    "type",
+    "channel",
+    "status",
+    "reverses",
+    "amount",
+    "currency",
+    "base_amount",
+    "counterparty_identifier",
+    "counterparty_provider",
+    "counterparty_name",
+    "device_fingerprint",
+    "ip",
+    "country",
+    "lat",
+    "lon",
+    "backfill",
+)
+AMOUNT_FIELDS = ("signed_amount", "debit", "credit")
+TRANSFER_FIELDS = tuple(
+    side + part for side in ("sender", "receiver") for part in ("", "_account", "_provider", "_name")
+)
+# In a file of transfers these come from the sender and the receiver.
+PARTY_FIELDS = (
+    "customer_external_id",
+    "account_external_id",
+    "counterparty_identifier",
+    "counterparty_provider",
+    "counterparty_name",
+)
+_FIELDS = (*RECORD_FIELDS, *AMOUNT_FIELDS, *TRANSFER_FIELDS)
+
+
+class Source(msgspec.Struct, kw_only=True):
+    """Where one field's value comes from."""
+
+    column: str | None = None
+    columns: list[str] = []
+    join: str = " "
+    value: str | None = None
+    values: dict[str, str] = {}
+    otherwise: str | None = None
+    default: str | None = None
+    type: Literal["text", "number", "integer", "boolean"] | None = None
+
+    @property
+    def headers(self) -> list[str]:
+        return self.columns if self.column is None else [self.column]
+
+
+class Mapping(Layout, kw_only=True):
+    date_format: str = ""
+    timezone: str = ""
+    decimal_mark: Literal[".", ","] | None = None
+    positive: Literal["in", "out"] = "in"
+    fields: dict[str, str | Source] = msgspec.field(default_factory=dict)
+
+    def sources(self) -> dict[str, Source]:
+        """The fields that the mapping names. A source without a column or a value reads the field's own."""
+        sources = {}
+        for name, source in self.fields.items():
+            if isinstance(source, str):
+                source = Source(column=source)
+            elif not source.headers and source.value is None:
+                source = msgspec.structs.replace(source, column=name)
+            sources[name] = source
+        return sources
+
+
+def load_mapping(path: Path | None) -> Mapping:
+    if path is None:
+        return Mapping()
+    documents = read_documents(path)
+    if len(documents) != 1:
+        raise UserError(f"{path}: a mapping is one YAML document, and this file has {len(documents)}")
+    mapping = documents[0].convert(Mapping)
+    if mapping.separator.lower() in ("tab", "\\t"):
+        mapping.separator = "\t"
+    _check_settings(mapping, documents[0])
+    for name, source in mapping.sources().items():
+        if problem := _field_problem(name, source) or _clash(name, mapping):
+            raise documents[0].error(("fields", name), problem)
+    return mapping
+
+
+def _check_settings(mapping: Mapping, document: Document) -> None:
+    if len(mapping.separator) > 1 or mapping.separator in ('"', "\r", "\n"):
+        raise document.error(("separator",), 'separator must be one character, such as ";", or tab')
+    if mapping.timezone and mapping.timezone not in available_timezones():
+        raise document.error(
+            ("timezone",), f"unknown time zone {mapping.timezone!r}; use one like Africa/Accra"
+        )
+    try:
+        io.TextIOWrapper(io.BytesIO(), mapping.encoding or "utf-8")
+    except LookupError:
+        message = f"unknown encoding {mapping.encoding!r}; use one like utf-8, windows-1252 or utf-16"
+        raise document.error(("encoding",), message) from None
+    try:
+        check_format(mapping.date_format or "day_first")
+    except ValueError:
+        message = (
+            "date_format must be day_first, month_first, year_first, a pattern with year, month and day "
+            'such as "%d/%m/%Y %H:%M", or a count such as "days since 2026-01-01"'
+        )
+        raise document.error(("date_format",), message) from None
+
+
+def _field_problem(name: str, source: Source) -> str:
+    is_attribute = name.startswith(ATTRIBUTE) and name != ATTRIBUTE
+    if name not in _FIELDS and not is_attribute:
+        return f"unknown field {name!r}; {suggest(name, (*_FIELDS, ATTRIBUTE + 'NAME'))}"
+    if (source.column is not None) + bool(source.columns) + (source.value is not None) > 1:
+        return f"{name} takes only one of column, columns and value"
+    if source.type and not is_attribute:
+        return f"only attributes take a type; remove it from {name}"
+    if source.otherwise is not None and not source.values:
+        return f"{name} has `otherwise` without `values`; for an empty cell use `default`"
+    if len({key.strip().casefold() for key in source.values}) < len(source.values):
+        return f"two of the values of {name} differ only in case, which is ignored; keep one"
+    return ""
+
+
+def _clash(name: str, mapping: Mapping) -> str:
+    named = mapping.fields.keys()
+    if name in AMOUNT_FIELDS and (
+        "amount" in named or (name != "signed_amount" and "signed_amount" in named)
+    ):
+        return "use one of amount, signed_amount, and debit with credit"
+    for one, other in (("debit", "credit"), ("credit", "debit")):
+        if name == one and other not in named:
+            return f"{one} needs {other}; if all rows go one way, use amount and a direction"
+    if name in TRANSFER_FIELDS and not {"sender", "receiver"} <= named:
+        return f"{name} needs both sender and receiver"
+    if name in PARTY_FIELDS and "sender" in named:
+        return f"{name} comes from sender and receiver; remove it"
+    return ""

@@ -1,0 +1,266 @@
+"""What the stream role does with a batch. The order of the steps is what docs/guarantees.md rests on."""
+
+import time
+from dataclasses import dataclass, field
+from functools import partial
+
+from confluent_kafka import Message
+
+from speculapro.base.settings import Settings
+from speculapro.base.telemetry import log
+from speculapro.base.telemetry import metrics as catalogue
+from speculapro.base.telemetry.worker import Worker
+from speculapro.casework import deferred
+from speculapro.consumer import rollback
+from speculapro.consumer.batch import Batch, Places
+from speculapro.consumer.decoding import REASONS, Decoder, Group
+from speculapro.consumer.feed import Feed, OrderedFeed
+from speculapro.consumer.job import Job
+from speculapro.engine.evaluator import Outcome
+from speculapro.engine.presence import Presence, was_emptied
+from speculapro.engine.setups import Prepared, Setups
+from speculapro.engine.slow_rules import Unevaluated, evaluate_in_time
+from speculapro.features.readings import Reading
+from speculapro.features.store import FeatureStore, Work
+from speculapro.records.model import Workspace
+from speculapro.records.party import Parties
+from speculapro.records.wire import Unreadable
+from speculapro.roles.stream.chores import HIT_PIECES, Chores
+from speculapro.roles.stream.recording import Recording, count_errors
+from speculapro.services.kafka.admin import Admin, Topic
+from speculapro.services.postgres.connect import Connection
+from speculapro.services.redis import Command, RedisClient
+from speculapro.workspace.parties.lookup import PartyCache, look_up
+from speculapro.workspace.registry import StaleSetup, hold_generations
+from speculapro.workspace.rules.activity import record_activity
+
+# How long a batch's rules may take before those with loops are deferred.
+_RULES_S = 0.25
+_RULES_S_A_RECORD = 0.00025
+
+
+@dataclass
+class _Part:
+    """One workspace's records in a batch."""
+
+    prepared: Prepared
+    group: Group
+    parties: Parties
+    work: Work
+    is_emptied: bool
+    readings: list[Reading | None] = field(default_factory=list)
+    outcome: Outcome = field(default_factory=lambda: Outcome([], []))
+    unevaluated: list[Unevaluated] = field(default_factory=list)
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.prepared.workspace
+
+
+class Evaluating(Job):
+    role, first_line = "stream", "stream evaluator started"
+
+    def __init__(self, settings: Settings, worker: Worker, redis: RedisClient) -> None:
+        self.group = settings.stream_group
+        self._settings = settings
+        self._beat = worker.beat
+        self._metrics = metrics = worker.metrics
+        self._redis = redis
+        self._store = FeatureStore(redis, settings.replay_ttl_s, partition_by=settings.partition_by)
+        self._emptied: set[str] = set()
+        self._throttle = log.Throttle()
+        self.forget()
+        for reason in REASONS:
+            metrics.add(catalogue.UNREADABLE, 0, reason)
+        for metric in (catalogue.DUPLICATES, catalogue.INEXACT, catalogue.RECOUNTED):
+            metrics.add(metric, 0)
+
+    async def handle(self, conn: Connection, batch: Batch) -> None:
+        for group in (await self._decoder.decode(conn, batch.topic.identity, batch.unfinished)).groups:
+            await self._store.release(group.workspace, group.records, [_noting_counted(batch, group)])
+        if not batch.moves and not batch.tally_moves:
+            return
+        with batch.step("decode"):
+            decoded = await self._decoder.decode(conn, batch.topic.identity, [*batch.lost, *batch.fresh])
+        parts = [await self._begin(conn, batch, group) for group in decoded.groups]
+        unreadable = [each for each in decoded.unreadable if batch.is_fresh(each[0])]
+        batch.finish = partial(self._finish, parts, unreadable)  # with the batch in it, it would be a cycle
+
+    async def _begin(self, conn: Connection, batch: Batch, group: Group) -> _Part:
+        prepared, store = self._setups.last(group.workspace.name), self._store
+        workspace, plan = prepared.workspace, prepared.evaluator.plan
+        group.merge_partitions()
+        with batch.step("parties"):
+            parties = await look_up(conn, workspace, group.records, self._parties)
+        with batch.step("append"):
+            is_emptied = await self._check_presence(conn, workspace)
+            counted: set[int] = set()
+            if batch.may_be_counted:
+                counted = await rollback.counted_before(
+                    store, workspace, batch.topic.identity, group.messages
+                )
+            turns = [batch.packed_turns[id(each)] for each in group.messages] if batch.packed_turns else []
+            work = await store.begin(plan, group.records, batch.lease, turns, counted)
+        return _Part(prepared, group, parties, work, is_emptied)
+
+    async def _finish(
+        self, parts: list[_Part], unreadable: list[tuple[Message, Unreadable]], conn: Connection, batch: Batch
+    ) -> None:
+        for part in parts:
+            with batch.step("tallies"):
+                doubts = self._doubts(batch, part)
+                part.readings = await self._store.finish(
+                    part.work, doubts, more_to_read=not batch.ends_stretch
+                )
+        await rollback.advance(self._store, batch.topic.identity, batch.tally_moves)
+        self._metrics.add(catalogue.RECOUNTED, len(batch.lost))
+        deadline = time.monotonic() + _RULES_S + _RULES_S_A_RECORD * len(batch.fresh)
+        for part in parts:
+            with batch.step("rules"):
+                self._run_rules(batch, part, deadline)
+        with batch.step("record"):
+            await self._record(conn, batch, parts)
+        self._count_unreadable(unreadable)
+        for part in parts:
+            self._count(batch, part)
+        with batch.step("release"):
+            for part in parts:
+                await self._store.release_finished(part.work, [_noting_counted(batch, part.group)])
+
+    def _doubts(self, batch: Batch, part: _Part) -> dict[int, tuple[int, ...]]:
+        plan, messages = part.prepared.evaluator.plan, part.group.messages
+        everything = tuple(range(len(plan.features)))
+        if part.is_emptied:
+            return dict.fromkeys(range(len(messages)), everything)
+        if not batch.doubtful:
+            return {}
+        shared = plan.columns_of(self._store.shared)
+        return {at: shared for at, message in enumerate(messages) if id(message) in batch.doubtful}
+
+    def _run_rules(self, batch: Batch, part: _Part, deadline: float) -> None:
+        if batch.lost:  # their hits are recorded already
+            pairs = zip(part.readings, part.group.messages, strict=True)
+            part.readings = [reading if batch.is_fresh(message) else None for reading, message in pairs]
+        part.outcome, part.unevaluated = evaluate_in_time(
+            part.prepared, part.group.records, part.readings, part.parties, deadline, self._beat
+        )
+
+    async def _record(self, conn: Connection, batch: Batch, parts: list[_Part]) -> None:
+        try:
+            async with batch.transaction(conn):
+                await hold_generations(conn, [part.workspace for part in parts])
+                for part in parts:
+                    await record_activity(conn, part.workspace, part.outcome.errors)
+                    pieces = [(len(each.records), each) for each in part.unevaluated]
+                    await deferred.defer(conn, part.workspace, "rules", pieces)
+                recording = Recording(conn, self._chores.locked)
+                for part in parts:
+                    hits = part.outcome.hits
+                    if any(reading and reading.seen_before for reading in part.readings):  # by a decision
+                        hits = (
+                            deferred.hits_in(
+                                await deferred.take(conn, part.workspace, "hits", HIT_PIECES, retried=False)
+                            )
+                            + hits
+                        )
+                    await recording.add(part.workspace, hits)
+                await self._redis.confirm_primary()
+        except StaleSetup as stale:
+            self._setups.forget(stale.name)
+            raise
+        recording.count(self._metrics)
+
+    def feed(self, topic: Topic) -> Feed:
+        return OrderedFeed(self._settings, self._redis, topic)
+
+    async def lease(self) -> int:
+        return await self._store.lease()
+
+    def epoch(self) -> int:
+        return self._redis.epoch
+
+    async def tallied(self, conn: Connection, admin: Admin, topic: Topic, places: Places) -> dict[int, int]:
+        return await rollback.tallied_offsets(conn, self._store, admin, topic, places.progress)
+
+    async def tend(self, conn: Connection) -> None:
+        """Shows an outage of Redis, and the end of a rebuild, even with no traffic."""
+        await self._redis.ping()
+        await self._redis.confirm_primary()
+        await self._chores.look(conn)
+        for name in list(self._emptied):
+            if prepared := await self._setups.get(conn, name):
+                self._note_emptied(name, await was_emptied(conn, self._store, prepared.workspace))
+
+    def has_chores(self) -> bool:
+        return bool(self._chores.due)
+
+    async def do_chores(self, conn: Connection) -> None:
+        await self._chores.do_some(conn, self._setups, self._beat)
+
+    def forget(self) -> None:
+        self._setups = Setups(self._settings.hash_key, self._beat)
+        self._decoder = Decoder(self._setups.normaliser)
+        self._parties = PartyCache()
+        self._presence = Presence(self._store)
+        self._chores = Chores(self._metrics, self._settings.worker_timeout_s / 3)
+
+    async def _check_presence(self, conn: Connection, workspace: Workspace) -> bool:
+        """Returns whether Redis has lost the workspace's tallies."""
+        is_emptied = not await self._presence.is_intact(conn, workspace)
+        if is_emptied:
+            # A rebuild drops the generation that it replaces, which is no loss.
+            try:
+                await hold_generations(conn, [workspace])
+            except StaleSetup:
+                self._setups.forget(workspace.name)
+                raise
+        self._note_emptied(workspace.name, is_emptied)
+        return is_emptied
+
+    def _note_emptied(self, name: str, emptied: bool) -> None:
+        self._metrics.set(catalogue.STORE_EMPTIED, emptied, name)
+        (self._emptied.add if emptied else self._emptied.discard)(name)
+        if emptied and self._throttle.allows(("emptied", name)):
+            log.error(
+                "stream: feature store was emptied, rules are under-counting",
+                tenant=name,
+                remedy=f"speculapro rebuild -w {name}",
+            )
+
+    def _count(self, batch: Batch, part: _Part) -> None:
+        metrics, name = self._metrics, part.workspace.name
+        count_errors(metrics, self._throttle, name, part.outcome.errors)
+        metrics.add(catalogue.INEXACT, sum(1 for reading in part.readings if reading and reading.inexact))
+        if part.unevaluated:
+            self._chores.note(name, "rules")
+            if self._throttle.allows(("slow", name)):
+                rules = ",".join(rule_id for rule_id, *_ in part.unevaluated[0].rules)
+                log.warn("stream: slow rules are deferred", tenant=name, rules=rules)
+        passed_over = [
+            record
+            for record, reading, message in zip(
+                part.group.records, part.readings, part.group.messages, strict=True
+            )
+            if reading is None
+            and record.direction != "event"
+            and not record.backfill
+            and batch.is_fresh(message)
+        ]
+        if passed_over:
+            metrics.add(catalogue.DUPLICATES, len(passed_over))
+            if self._throttle.allows(("duplicate", name)):
+                example = passed_over[0].external_id
+                log.warn("stream: duplicate record", tenant=name, external_id=example, count=len(passed_over))
+
+    def _count_unreadable(self, unreadable: list[tuple[Message, Unreadable]]) -> None:
+        for message, error in unreadable:
+            self._metrics.add(catalogue.UNREADABLE, 1, error.kind)
+            if self._throttle.allows(error.kind):
+                place = {"partition": message.partition(), "offset": message.offset()}
+                log.warn("stream: unreadable record", **place, reason=error.kind, err=str(error))
+
+
+def _noting_counted(batch: Batch, group: Group) -> Command:
+    partitions = {message.partition() for message in group.messages}
+    done = [each for each in batch.done_upto() if each.partition in partitions]
+    return rollback.noting_counted(group.workspace, batch.topic.identity, done)

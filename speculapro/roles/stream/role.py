@@ -1,0 +1,28 @@
+"""The stream role: every record is tallied, and every transaction is put to the rules."""
+
+from speculapro.base.errors import UserError
+from speculapro.base.settings import Settings
+from speculapro.base.telemetry import log
+from speculapro.base.telemetry.worker import Worker
+from speculapro.consumer.loop import consume
+from speculapro.roles.stream.job import Evaluating
+from speculapro.services.redis import REDIS_ERRORS, RedisClient
+
+
+async def run(settings: Settings, worker: Worker) -> None:
+    redis = await _connect_redis(settings, worker)
+    try:
+        await consume(settings, worker, Evaluating(settings, worker, redis))
+    finally:
+        await redis.close()
+
+
+async def _connect_redis(settings: Settings, worker: Worker) -> RedisClient:
+    try:
+        redis = RedisClient(settings.redis)
+        await redis.ping()
+        for warning in await redis.warnings() if worker.index == 0 else []:
+            log.warn(f"stream: {warning}")
+    except REDIS_ERRORS as error:
+        raise UserError(f"Redis: {log.describe(error)}; run `speculapro doctor`") from None
+    return redis

@@ -1,0 +1,1 @@
+"""Clients of PostgreSQL, Kafka and Redis."""

@@ -1,0 +1,1 @@
+"""What a workspace keeps in PostgreSQL: its rules, parties, reference data, records and audit log."""

@@ -1,0 +1,147 @@
+"""Looks up a batch's parties in PostgreSQL, creating placeholders for those never seen."""
+
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+from uuid import UUID
+
+import msgspec
+
+from speculapro.records.model import Record, Workspace
+from speculapro.records.party import KINDS, Parties, Party
+from speculapro.services.postgres import rows
+from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres.sql import as_json, load_queries
+from speculapro.workspace.parties.book import Details, PartyBook, broader_refs, make_party, sightings
+
+SQL = load_queries(__file__)
+MAX_CACHED_PARTIES = 100_000
+# Imports are noticed at once. This bounds only how long another worker's earlier sighting goes unseen.
+_CACHE_LIFE = timedelta(seconds=60)
+
+StoredParty = tuple[datetime | None, Details | None]
+_NOT_STORED: StoredParty = (None, None)
+_decode_stored = msgspec.json.Decoder(dict[str, StoredParty]).decode
+
+
+class Imports(NamedTuple):
+    """How far a workspace's parties have been imported."""
+
+    revision: int
+    has_counterparties: bool
+
+
+class _Known:
+    """One workspace's parties, each with its first sighting, as of one import."""
+
+    def __init__(self, revision: int, now: datetime) -> None:
+        self.revision = revision
+        self.valid_until = now + _CACHE_LIFE
+        self.by_kind: dict[str, dict[str, tuple[datetime, Party]]] = {kind: {} for kind in KINDS}
+
+
+class PartyCache:
+    """Spares a worker from reading the same parties batch after batch. Use it outside transactions."""
+
+    def __init__(self, capacity: int = MAX_CACHED_PARTIES) -> None:
+        self._capacity = capacity
+        self._workspaces: dict[UUID, _Known] = {}
+        self._added = 0
+
+    def current(self, workspace: Workspace, revision: int, now: datetime) -> _Known:
+        if self._added > self._capacity:
+            self._workspaces.clear()
+            self._added = 0
+        known = self._workspaces.get(workspace.id)
+        if known is None or known.revision != revision or now >= known.valid_until:
+            self._added -= sum(map(len, known.by_kind.values())) if known else 0
+            known = self._workspaces[workspace.id] = _Known(revision, now)
+        return known
+
+    def count(self, added: int) -> None:
+        self._added += added
+
+
+async def look_up(
+    conn: Connection,
+    workspace: Workspace,
+    records: Sequence[Record],
+    cache: PartyCache | None = None,
+    *,
+    now: datetime | None = None,
+    kinds: Collection[str] = KINDS,
+    imports: Imports | None = None,
+) -> Parties:
+    """The records' parties, with the designations in force now. Give `imports` if you have just read it."""
+    now, cache = now or datetime.now(UTC), cache or PartyCache()
+    if imports is None:
+        [row] = await (await conn.execute(SQL["revision"], {"workspace": workspace.id})).fetchall()
+        imports = Imports(*row)
+    known = cache.current(workspace, imports.revision, now)
+    found = []
+    for kind, all_seen in zip(KINDS, sightings(records), strict=True):
+        cached, seen = known.by_kind[kind], all_seen if kind in kinds else {}
+        if due := {ref: at for ref, at in seen.items() if ref not in cached or at < cached[ref][0]}:
+            stored = await _read_or_create(conn, workspace, kind, due)
+            if kind == "counterparty" and imports.has_counterparties:
+                await _fill_from_broader(conn, workspace, records, stored)
+            cache.count(len(due.keys() - cached.keys()))
+            for ref, (first_seen, details) in stored.items():
+                cached[ref] = first_seen, make_party(details, first_seen, now)
+                if details and details.designations and (change := details.next_change(now)):
+                    known.valid_until = min(known.valid_until, change)
+        found.append({ref: cached[ref][1] for ref in seen})
+    return Parties(*found)
+
+
+async def _read_or_create(
+    conn: Connection, workspace: Workspace, kind: str, seen: dict[str, datetime]
+) -> dict[str, tuple[datetime, Details | None]]:
+    stored = await read_stored(conn, workspace, kind, list(seen))
+    parties, earlier = {}, {}
+    for ref, at in seen.items():
+        first_seen, details = stored.get(ref, _NOT_STORED)
+        if first_seen is None or at < first_seen:
+            first_seen = earlier[ref] = at
+        parties[ref] = first_seen, details
+    if earlier:
+        await rows.execute(conn, workspace.id, SQL["note_sightings"], kind=kind, seen=as_json(earlier))
+    return parties
+
+
+async def _fill_from_broader(
+    conn: Connection,
+    workspace: Workspace,
+    records: Sequence[Record],
+    parties: dict[str, tuple[datetime, Details | None]],
+) -> None:
+    counterparties = {r.counterparty.fingerprint: r.counterparty for r in records if r.counterparty}
+    broader = {
+        ref: broader_refs(workspace, counterparties[ref])
+        for ref, (_, details) in parties.items()
+        if details is None
+    }
+    wanted = list({ref for refs in broader.values() for ref in refs})
+    stored = await read_stored(conn, workspace, "counterparty", wanted)
+    for ref, refs in broader.items():
+        imported = (stored.get(each, _NOT_STORED)[1] for each in refs)
+        parties[ref] = parties[ref][0], next(filter(None, imported), None)
+
+
+async def read_stored(
+    conn: Connection, workspace: Workspace, kind: str, refs: list[str]
+) -> dict[str, StoredParty]:
+    """The first sighting and details of those parties that exist."""
+    params = {"workspace": workspace.id, "kind": kind, "refs": as_json(refs)}
+    # Planned each time: a plan made while the table was small would scan it for every party.
+    [(stored,)] = await (await conn.execute(SQL["read"], params, prepare=False)).fetchall()
+    return _decode_stored(stored or "{}")
+
+
+async def load_party_book(conn: Connection, workspace: Workspace) -> PartyBook:
+    """All of a workspace's parties, for a backtest, which must not create any."""
+    book = PartyBook(workspace)
+    async for row in rows.stream(conn, workspace.id, rows.untyped, SQL["all"]):
+        details = msgspec.convert(row["details"], Details | None)
+        book.add_stored(row["kind"], row["ref"], row["first_seen_at"], details)
+    return book

@@ -1,0 +1,1 @@
+"""Reference data: lists and exchange rates."""

@@ -1,0 +1,164 @@
+"""Creates and finds workspaces, and guards the generation of their tallies."""
+
+import re
+import zoneinfo
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from difflib import get_close_matches
+from uuid import uuid4
+
+import msgspec
+from psycopg import errors
+from psycopg.rows import dict_row
+
+from speculapro.base.errors import UsageError, UserError
+from speculapro.records.model import Workspace
+from speculapro.records.money import exponent
+from speculapro.services.postgres import rows
+from speculapro.services.postgres.connect import Connection, workspace_transaction
+from speculapro.services.postgres.sql import load_queries
+from speculapro.workspace import audit
+from speculapro.workspace.audit import Actor
+
+SQL = load_queries(__file__)
+# No colon or brace: the name goes into Kafka keys and metric labels.
+is_name = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}").fullmatch
+
+
+class StaleSetup(Exception):
+    """A rebuild has switched the workspace's tallies since its setup was loaded."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"workspace {name} has been rebuilt")
+        self.name = name
+
+
+def define(
+    name: str,
+    *,
+    currency: str,
+    timezone: str = "UTC",
+    country: str = "",
+    counterparty_key: str = "full",
+    four_eyes: bool = False,
+) -> Workspace:
+    """A checked workspace that is not stored anywhere yet."""
+    if not is_name(name):
+        raise UsageError(
+            f"{name!r} cannot name a workspace; use up to 63 letters, digits, '_', '.' and '-',"
+            " starting with a letter or digit"
+        )
+    currency = currency.strip().upper()
+    return Workspace(
+        id=uuid4(),
+        name=name,
+        currency=currency,
+        exponent=exponent(currency),
+        timezone=_checked_timezone(timezone.strip()),
+        country=_checked_country(country.strip().upper()),
+        counterparty_key=counterparty_key,
+        four_eyes=four_eyes,
+    )
+
+
+def _checked_timezone(name: str) -> str:
+    # "localtime" would mean something else on each host.
+    zones = {zone.lower(): zone for zone in zoneinfo.available_timezones() - {"localtime"}}
+    if name.lower() not in zones:
+        nearest = get_close_matches(name.lower(), zones, n=1)
+        example = zones[nearest[0]] if nearest else "Africa/Accra"
+        raise UsageError(f"unknown time zone {name!r}; give an IANA name, such as {example}")
+    return zones[name.lower()]
+
+
+def _checked_country(code: str) -> str:
+    from phonenumbers import SUPPORTED_REGIONS
+
+    if code and code not in SUPPORTED_REGIONS:
+        raise UsageError(f"unknown country {code!r}; give a two-letter ISO 3166 code, such as GH")
+    return code
+
+
+async def create(
+    conn: Connection,
+    actor: Actor,
+    name: str,
+    *,
+    currency: str,
+    timezone: str = "UTC",
+    country: str = "",
+    counterparty_key: str = "full",
+    four_eyes: bool = False,
+) -> Workspace:
+    workspace = define(
+        name,
+        currency=currency,
+        timezone=timezone,
+        country=country,
+        counterparty_key=counterparty_key,
+        four_eyes=four_eyes,
+    )
+    try:
+        async with workspace_transaction(conn, workspace.id):
+            await conn.execute(SQL["create"], msgspec.structs.asdict(workspace))
+            await audit.record(conn, workspace, actor, "workspace.create", name, after=workspace)
+    except errors.UniqueViolation:
+        raise UserError(f"workspace {name} already exists; see `speculapro workspace list`") from None
+    return workspace
+
+
+async def find_with_revision(conn: Connection, name: str) -> tuple[Workspace, int] | None:
+    """The workspace and the revision of its setup, if it exists."""
+    if not is_name(name):
+        return None
+    cursor = await conn.cursor(row_factory=dict_row).execute(SQL["find"], [name])
+    row = await cursor.fetchone()
+    return (msgspec.convert(row, Workspace), row["setup_revision"]) if row else None
+
+
+async def find(conn: Connection, name: str) -> Workspace:
+    if found := await find_with_revision(conn, name):
+        return found[0]
+    raise UserError(
+        f"there is no workspace {name!r}; see `speculapro workspace list`, or `workspace create` it"
+    )
+
+
+async def list_workspaces(conn: Connection) -> list[Workspace]:
+    """Needs the system role."""
+    cursor = await conn.cursor(row_factory=dict_row).execute(SQL["list"])
+    return msgspec.convert(await cursor.fetchall(), list[Workspace])
+
+
+@asynccontextmanager
+async def changing_setup(conn: Connection, workspace: Workspace) -> AsyncIterator[None]:
+    """A transaction that workers will notice. Such changes to a workspace take turns."""
+    async with workspace_transaction(conn, workspace.id):
+        await rows.execute(conn, workspace.id, SQL["advance_setup"])
+        yield
+
+
+async def hold_generations(conn: Connection, workspaces: Iterable[Workspace]) -> None:
+    """Keep a rebuild from switching these workspaces until the caller's transaction ends."""
+    held = {workspace.id: workspace for workspace in workspaces}
+    if not held:
+        return
+    await conn.execute(SQL["share_generations"], [sorted(held)])
+    # A second statement, so that it sees a switch that committed during the wait.
+    for workspace_id, generation in await (await conn.execute(SQL["generations"], [list(held)])).fetchall():
+        if held[workspace_id].generation != generation:
+            raise StaleSetup(held[workspace_id].name)
+
+
+async def lock_generation(conn: Connection, workspace: Workspace) -> None:
+    """Wait for batches that are committing, and hold back others until the caller's transaction ends."""
+    await rows.execute(conn, workspace.id, SQL["lock_generation"])
+
+
+async def switch_generation(conn: Connection, workspace: Workspace, to: int | None = None) -> Workspace:
+    """Move to the next generation, or to the one given. Call inside a transaction."""
+    to = to or workspace.generation + 1
+    await lock_generation(conn, workspace)
+    if not await rows.execute(conn, workspace.id, SQL["switch"], current=workspace.generation, to=to):
+        raise StaleSetup(workspace.name)
+    return msgspec.structs.replace(workspace, generation=to)

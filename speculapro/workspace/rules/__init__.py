@@ -1,0 +1,1 @@
+"""A rule's life in a workspace: versions, approval and deployment."""

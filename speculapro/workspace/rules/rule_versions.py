@@ -1,0 +1,126 @@
+"""A rule's versions, which never change, and their approvals."""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from speculapro.base.errors import UserError
+from speculapro.records.model import Workspace
+from speculapro.rules.definition import RULE_FORMAT, Rule, from_stored
+from speculapro.services.postgres import rows
+from speculapro.services.postgres.connect import Connection, workspace_transaction
+from speculapro.services.postgres.sql import load_queries
+from speculapro.workspace import audit
+from speculapro.workspace.audit import Actor
+
+SQL = load_queries(__file__)
+
+
+class Version(msgspec.Struct, frozen=True, kw_only=True):
+    rule: str
+    version: int
+    format: int
+    canonical: str
+    author: str
+    author_login: str
+    created_at: datetime
+    reason: str
+    approver: str | None
+    approved_at: datetime | None
+
+    @property
+    def document(self) -> dict[str, Any]:
+        document: dict[str, Any] = msgspec.json.decode(self.canonical)
+        return document
+
+    def load(self) -> Rule:
+        if self.format > RULE_FORMAT:
+            raise UserError(
+                f"{self.rule} version {self.version} was saved by a later release; upgrade speculapro"
+            )
+        return from_stored(self.canonical)
+
+
+async def history(conn: Connection, workspace: Workspace, rule_id: str) -> list[Version]:
+    """Oldest first."""
+    return await rows.fetch_all(conn, workspace.id, Version, SQL["select"], rule=rule_id, version=None)
+
+
+async def find_version(conn: Connection, workspace: Workspace, rule_id: str, version: int) -> Version:
+    if found := await rows.fetch_one(
+        conn, workspace.id, Version, SQL["select"], rule=rule_id, version=version
+    ):
+        return found
+    raise UserError(f"{rule_id} has no version {version}; see `speculapro rules history {rule_id}`")
+
+
+async def deployed(conn: Connection, workspace: Workspace) -> list[tuple[Version, bool]]:
+    """The versions in the slots of enabled rules, each with whether it is the shadow."""
+
+    def pair(shadow: bool, **version: Any) -> tuple[Version, bool]:
+        return Version(**version), shadow
+
+    return await rows.fetch_all(conn, workspace.id, pair, SQL["deployed"])
+
+
+async def load_version(conn: Connection, workspace: Workspace, rule_id: str, version: int) -> Rule:
+    return (await find_version(conn, workspace, rule_id, version)).load()
+
+
+async def add_version(
+    conn: Connection, workspace: Workspace, actor: Actor, rule: Rule, latest: Version | None
+) -> Version:
+    """Call inside `changing_setup`, which keeps two people from taking one number."""
+    number = latest.version + 1 if latest else 1
+    await rows.execute(
+        conn,
+        workspace.id,
+        SQL["add"],
+        rule=rule.id,
+        version=number,
+        format=RULE_FORMAT,
+        document=rule.canonical,
+        author=actor.name,
+        reason=actor.reason,
+    )
+    before = {"version": latest.version, **latest.document} if latest else None
+    after = {"version": number, **rule.document}
+    await audit.record(conn, workspace, actor, "rule.save", rule.id, before, after)
+    return await find_version(conn, workspace, rule.id, number)
+
+
+async def approve(conn: Connection, workspace: Workspace, actor: Actor, version: Version) -> bool:
+    """False if it was approved already."""
+    if version.approver is not None:
+        return False
+    key = {"rule": version.rule, "version": version.version}
+    async with workspace_transaction(conn, workspace.id):
+        if workspace.four_eyes:
+            deed = f"saved {version.rule} version {version.version}"
+            await audit.require_second_login(conn, version.author_login, deed)
+        if not await rows.execute(conn, workspace.id, SQL["approve"], **key, approver=actor.name):
+            return False
+        states = ({"version": version.version, "approved": approved} for approved in (False, True))
+        await audit.record(conn, workspace, actor, "rule.approve", version.rule, *states)
+    return True
+
+
+def changed_keys(before: Version | None, after: Version) -> list[str]:
+    """What differs from one version to another, such as `when` or `params.threshold`."""
+    if before is None:
+        return []
+    old, new = _flattened(before.document), _flattened(after.document)
+    return sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
+
+
+def _flattened(document: dict[str, Any]) -> dict[str, bytes]:
+    flat: dict[str, bytes] = {}
+    for key, value in document.items():
+        named = (
+            {f"{key}.{name}": item for name, item in value.items()}
+            if isinstance(value, dict)
+            else {key: value}
+        )
+        flat |= {name: msgspec.json.encode(item) for name, item in named.items()}
+    return flat

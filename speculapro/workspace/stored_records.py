@@ -1,0 +1,119 @@
+"""Reads the records that the persister has stored."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+import msgspec
+
+from speculapro.records.identity import Digest, Identity, digest_of, identity_of
+from speculapro.records.model import Counterparty, Record, Workspace
+from speculapro.services.postgres.connect import Connection, workspace_transaction
+from speculapro.services.postgres.sql import as_json, load_queries
+
+SQL = load_queries(__file__)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MILLISECOND = timedelta(milliseconds=1)
+_PAGE_ROWS = 2000
+
+
+class Place(msgspec.Struct, frozen=True, gc=False):
+    """Where a record was on the topic."""
+
+    topic_id: str
+    partition: int
+    offset: int
+
+
+class StoredRecord(msgspec.Struct, gc=False):
+    record: Record
+    place: Place
+
+
+class Known(NamedTuple):
+    """What is remembered of a stored identity, also once its month has been dropped."""
+
+    digest: Digest
+    received_ms: int
+
+
+async def find_ids(
+    conn: Connection, workspace: Workspace, records: Sequence[Record]
+) -> dict[Identity, Known]:
+    """The caller has admitted the workspace's rows, or is the system role."""
+    wanted = as_json([{"i": record.external_id, "d": record.direction} for record in records])
+    cursor = await conn.execute(SQL["find_ids"], {"workspace": workspace.id, "wanted": wanted})
+    known = {(row[0], row[1]): Known(Digest(*row[3:]), row[2]) for row in await cursor.fetchall()}
+    await complete_digests(conn, workspace, records, known)
+    return known
+
+
+async def complete_digests(
+    conn: Connection, workspace: Workspace, records: Sequence[Record], known: dict[Identity, Known]
+) -> None:
+    """Digests that have only `content` get the rest from the stored record, unless its month was dropped."""
+    partial = {identity: first for identity, first in known.items() if first.digest.details is None}
+    if not partial:
+        return
+    times = [EPOCH + first.received_ms * MILLISECOND for first in partial.values()]
+    params = {
+        "workspace": workspace.id,
+        # Under another customer the record is not found, but then `content` already shows the conflict.
+        "customers": list({record.customer for record in records if identity_of(record) in partial}),
+        "ids": [external_id for external_id, _ in partial],
+        "earliest": min(times),
+        "latest": max(times),
+    }
+    query = SQL["by_id"].replace("{columns}", SQL["columns"])
+    for record in map(_record, await (await conn.execute(query, params, prepare=False)).fetchall()):
+        if (identity := identity_of(record)) in partial:
+            known[identity] = Known(digest_of(record), record.received_ms)
+
+
+async def stored_records(
+    conn: Connection, workspace: Workspace, since: datetime | None
+) -> AsyncIterator[list[Record]]:
+    """Batches in time order. The connection is in a transaction until the last one."""
+    async for page in select(conn, workspace, SQL["since"], {"since": since}):
+        yield [stored.record for stored in page]
+
+
+async def select(
+    conn: Connection, workspace: Workspace, query: str, params: Mapping[str, Any]
+) -> AsyncGenerator[list[StoredRecord], None]:
+    """Pages of a query that selects `{columns}` from the records of `%(workspace)s`."""
+    async with workspace_transaction(conn, workspace.id), conn.cursor(uuid4().hex, binary=True) as cursor:
+        await conn.execute("SET LOCAL cursor_tuple_fraction = 1")  # every row will be read
+        await cursor.execute(
+            query.replace("{columns}", SQL["columns"]), {"workspace": workspace.id, **params}
+        )
+        while page := await cursor.fetchmany(_PAGE_ROWS):
+            yield [StoredRecord(_record(row), Place(*row[25:])) for row in page]
+
+
+def _record(row: Sequence[Any]) -> Record:
+    return Record(
+        external_id=row[0],
+        direction=row[1],
+        type=row[2],
+        occurred_at=row[3].astimezone(UTC),
+        occurred_ms=(row[3] - EPOCH) // MILLISECOND,
+        received_ms=row[4],
+        customer=row[5],
+        account=row[6] or "",
+        channel=row[7] or "",
+        status=row[8],
+        reverses=row[9] or "",
+        amount_minor=row[10],
+        original_amount=row[11],
+        currency=row[12] or "",
+        counterparty=Counterparty(row[13], row[14] or "", row[15] or "", row[16] or "") if row[13] else None,
+        device=row[17] or "",
+        ip=row[18] or "",
+        network=row[19] or "",
+        country=row[20] or "",
+        location=None if row[21] is None else (row[21], row[22]),
+        attributes=row[23] or {},
+        backfill=row[24],
+    )

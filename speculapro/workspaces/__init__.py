@@ -1,1 +1,0 @@
-"""What a workspace keeps in PostgreSQL: rules, parties, lists, suppressions and the audit log."""

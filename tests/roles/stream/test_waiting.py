@@ -1,0 +1,98 @@
+"""When a batch waits for other workers, and what it then says of its readings."""
+
+import asyncio
+import math
+import time
+from uuid import uuid4
+
+import pytest
+from confluent_kafka import Message
+
+from speculapro.base.settings import RedisSettings, from_mapping
+from speculapro.base.telemetry.worker import Worker
+from speculapro.consumer import board
+from speculapro.consumer.batch import Batch, Places
+from speculapro.consumer.board import Board, Post
+from speculapro.consumer.flights import Flights
+from speculapro.consumer.ordering import Position, Turn
+from speculapro.consumer.progress import Progress
+from speculapro.services.kafka.admin import Topic
+from speculapro.services.kafka.subscription import Held
+from speculapro.services.redis import RedisClient, ServerChanged
+
+PATIENCE_S = 15
+TOPIC = Topic("records", "id", 2, 1)
+
+
+class Pair:
+    """Our board, and a worker on partition 1 whose oldest waiting record is an hour old."""
+
+    def __init__(self, run, redis, monkeypatch):
+        topic = Topic("records", uuid4().hex, 2, 1)
+        self.run, self.now = run, time.monotonic()
+        self.ours, self.theirs = Board(redis, topic, PATIENCE_S), Board(redis, topic, PATIENCE_S)
+        monkeypatch.setattr(board, "monotonic", lambda: self.now)
+
+    def waits(self, turn, their_offset, after_s=0, **position):
+        self.now += after_s
+        theirs = Position({1: their_offset}, math.inf, **{"oldest_ms": ago_ms(3600)} | position)
+        self.run(self.theirs.exchange(Post(theirs), 2))
+        self.run(self.ours.exchange(Post(Position({0: 0}, math.inf)), 2))
+        return bool(self.ours.awaited([turn]))
+
+
+@pytest.fixture
+def pair(redis_url, monkeypatch):
+    with asyncio.Runner() as runner:
+        redis = RedisClient(RedisSettings(url=redis_url))
+        yield Pair(runner.run, redis, monkeypatch)
+        runner.run(redis.close())
+
+
+def ago_ms(seconds):
+    return int((time.time() - seconds) * 1000)
+
+
+def turn_of(seconds_ago):
+    return Turn(Message(), 0, "", *[ago_ms(seconds_ago)] * 3)
+
+
+def test_a_backlog_waits_for_as_long_as_the_other_moves_and_again_once_it_does(pair):
+    turn = turn_of(600)
+    assert all(pair.waits(turn, offset, after_s=10) for offset in range(5))
+    assert not pair.waits(turn, 4, after_s=PATIENCE_S)
+    assert pair.ours.doubtful([turn], [turn]) == {id(turn.message)}
+    assert pair.waits(turn, 5)
+
+
+def test_a_worker_that_is_nearly_up_to_date_waits_only_so_long_for_one_that_moves(pair):
+    turn = turn_of(4)
+    assert [pair.waits(turn, offset, after_s=10) for offset in range(4)] == [True, True, False, False]
+    assert not pair.waits(turn, 9, oldest_ms=math.inf)
+    assert pair.ours.doubtful([turn], [turn]) == set()
+    assert pair.waits(turn, 9, after_s=3600)  # a new stall gets a new wait
+
+
+def test_a_silent_partition_is_not_waited_for_and_makes_later_readings_doubtful(pair):
+    before, after = turn_of(600), turn_of(60)
+    assert not pair.waits(after, 0, oldest_ms=math.inf, silent_ms=ago_ms(300))
+    assert pair.ours.doubtful([before, after], [after]) == {id(after.message)}
+
+
+def test_offsets_that_are_done_stay_done_when_a_reset_brings_them_after_later_ones():
+    messages = [Message(partition=0, offset=offset) for offset in (100, 101, 0, 1)]
+    batch = Batch("stream", TOPIC, Held({0: messages}, {0: 102}), [], Worker(), 1)
+    batch.sift(Places({0: Progress(0, 100, 90)}))
+    assert [message.offset() for message in batch.fresh] == [100, 101]
+
+
+def test_no_batch_goes_on_once_redis_has_changed_under_one_that_was_begun():
+    class Job:
+        role, epoch = "stream", staticmethod(lambda: 1)
+
+    flights = Flights(from_mapping({}), Worker(), Job(), None, None, TOPIC)
+    flights.add([(Held({}, {0: 1}), [])])
+    flights.require_same_redis()
+    flights.batches[0].begun_at = 1.0
+    with pytest.raises(ServerChanged):
+        flights.require_same_redis()
