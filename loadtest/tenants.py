@@ -22,7 +22,7 @@ from speculapro.services.postgres.connect import connect, workspace_transaction
 from speculapro.services.postgres.migrate import check_hash_key, require_current
 from speculapro.services.redis import RedisClient
 from speculapro.workspace import registry
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 from speculapro.workspace.parties import lookup
 from speculapro.workspace.rules import deployment
 

@@ -33,7 +33,7 @@ from speculapro.rules.definition import build
 from speculapro.rules.files import load_rules
 from speculapro.services.postgres.connect import connect
 from speculapro.workspace.access import keys
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 
 WARM_UP_S = 25  # a new broker spends its first seconds compiling itself
 

@@ -81,7 +81,7 @@ async def read_traffic(plan: Plan, customers: int) -> list[Batch]:
             readings = await tally(store, plan, part)
             money = [record for record, reading in zip(part, readings, strict=True) if reading]
             batches.append(Batch(money, list(filter(None, readings)), book.look_up(money)))
-    for place, party in enumerate(batches[-1].parties.customers.values()):
+    for place, party in enumerate(batches[-1].parties["customer"].values()):
         party.kyc_level = f"tier{2 + place % 2}"  # or the limit rules would stop at their second term
     return batches
 

@@ -1,8 +1,11 @@
 """The stream's steps on a private Redis, with the results kept in memory."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
+from typing import TypeVar, cast
 
 import msgspec
 
@@ -11,15 +14,43 @@ from speculapro.backtest.findings import Findings
 from speculapro.backtest.labels import Labels
 from speculapro.backtest.sweep import Sweep
 from speculapro.backtest.tallier import Tallier
-from speculapro.engine.evaluator import Evaluator
+from speculapro.engine.evaluator import Evaluator, Outcome
+from speculapro.engine.pipeline import Facts, Finish, Sources, evaluate
 from speculapro.engine.setup import Setup
+from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
 from speculapro.records.hit import Hit
 from speculapro.records.model import Record
+from speculapro.records.party import Parties
 from speculapro.workspace.parties.book import PartyBook
 
+Result = TypeVar("Result")
 # Takes a batch and gives the hits of the batch before it, so the last one must be empty.
 Feed = Callable[[list[Record]], list[Hit]]
+
+
+@dataclass
+class _PrivateSources(Sources):
+    parties: PartyBook
+    tallier: Tallier
+
+    async def look_up_parties(self, records: Sequence[Record]) -> Parties:
+        return self.parties.look_up(records)
+
+    async def add_to_tallies(self, plan: Plan, records: Sequence[Record]) -> None:
+        self.tallier.send(records)
+
+    async def read_tallies(self) -> list[Reading | None]:
+        return self.tallier.readings()
+
+
+def _at_once(step: Awaitable[Result]) -> Result:
+    """These sources block and never suspend, so the engine needs no event loop to run on them."""
+    try:
+        next(step.__await__())
+    except StopIteration as done:
+        return cast(Result, done.value)
+    raise RuntimeError("a backtest's step was suspended")
 
 
 class Backtest:
@@ -38,8 +69,7 @@ class Backtest:
         self.setup = setup
         self.sweeps = sweeps
         self.labels = labels
-        self.saw_imported_party = False
-        self._parties = parties
+        self.parties = parties
         self._for_report = for_report
         self._variants = {running.rule.id: running for sweep in sweeps for _, running in sweep.variants}
         self._evaluator = Evaluator(
@@ -53,13 +83,17 @@ class Backtest:
         self.findings = Findings(self._evaluator.setup.rules, self.setup.workspace.timezone, self.labels)
         self.distributions = Distributions(plan, self.setup.rules if self._for_report else [])
         self.span = None
+        self._finish: Finish | None = None
         with closing(Tallier(plan)) as tallier:
-            yield lambda records: self._evaluate(*tallier.exchange(records))
-        met = msgspec.structs.astuple(self._parties.look_up([]))  # the book gives every party so far
-        self.saw_imported_party = any(not party.is_placeholder for kind in met for party in kind.values())
+            yield partial(self._feed, _PrivateSources(self.parties, tallier))
 
-    def _evaluate(self, records: list[Record], readings: list[Reading | None]) -> list[Hit]:
-        outcome = self._evaluator.evaluate(records, readings, self._parties.look_up(records))
+    def _feed(self, sources: Sources, records: list[Record]) -> list[Hit]:
+        finish = self._finish
+        self._finish = _at_once(evaluate(self._evaluator, records, sources)) if records else None
+        return self._add(*_at_once(finish())) if finish else []
+
+    def _add(self, facts: Facts, outcome: Outcome) -> list[Hit]:
+        records, readings = facts.records, facts.readings
         self.findings.add(outcome)
         self.distributions.add(records, readings)
         if times := [record.occurred_at for record, read in zip(records, readings, strict=True) if read]:

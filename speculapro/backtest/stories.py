@@ -2,14 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import msgspec
 
 from speculapro.backtest.private_store import private_store, tally
-from speculapro.engine.evaluator import Evaluator
+from speculapro.engine.evaluator import Evaluator, Outcome
+from speculapro.engine.pipeline import Facts, Sources, evaluate
 from speculapro.engine.setup import Setup
+from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
 from speculapro.features.store import FeatureStore
+from speculapro.records.model import Record
 from speculapro.records.party import Parties
 from speculapro.rules.definition import Rule, RunningRule
 from speculapro.rules.story import Step, Story
@@ -33,25 +37,49 @@ async def run_stories(rules: Sequence[Rule]) -> list[StoryResult]:
         ]
 
 
+@dataclass
+class _StorySources(Sources):
+    store: FeatureStore
+    story: Story
+    failures: dict[str, str] = field(default_factory=dict)  # the first of each line, which may be repeated
+
+    async def look_up_parties(self, records: Sequence[Record]) -> Parties:
+        parties = PartyBook(self.story.workspace).look_up(records)
+        return parties | {
+            kind: dict.fromkeys(parties[kind], told) for kind, told in self.story.parties.items()
+        }
+
+    async def add_to_tallies(self, plan: Plan, records: Sequence[Record]) -> None:
+        self._readings = await tally(self.store, plan, records)
+
+    async def read_tallies(self) -> list[Reading | None]:
+        return self._readings
+
+    async def run_rules(self, evaluator: Evaluator, facts: Facts) -> Outcome:
+        """One step at a time, so that an error is put down to its line."""
+        whole = Outcome([], [])
+        for number, (step, reading) in enumerate(zip(self.story.steps, facts.readings, strict=True), start=1):
+            whole.extend(outcome := evaluator.evaluate([step.record], [reading], facts.parties))
+            if problems := "; ".join(_problems(evaluator, step, reading, outcome)):
+                self.failures.setdefault(step.place, f"{step.place}: record {number} {problems}")
+        return whole
+
+
 async def _run(store: FeatureStore, rule: Rule, story: Story) -> list[str]:
     rule = rule.with_params(story.params) if story.params else rule
     evaluator = Evaluator(Setup(workspace=story.workspace, rules=[RunningRule(rule, 1)], lists=story.lists))
-    readings = await tally(store, evaluator.plan, [step.record for step in story.steps])
-    parties = _parties(story)
-    failures: dict[str, str] = {}  # the first for each line, which may be repeated many times
-    for number, (step, reading) in enumerate(zip(story.steps, readings, strict=True), start=1):
-        if problems := "; ".join(_problems(evaluator, step, reading, parties)):
-            failures.setdefault(step.place, f"{step.place}: record {number} {problems}")
-    return list(failures.values())
+    sources = _StorySources(store, story)
+    finish = await evaluate(evaluator, [step.record for step in story.steps], sources)
+    await finish()
+    return list(sources.failures.values())
 
 
-def _problems(evaluator: Evaluator, step: Step, reading: Reading | None, parties: Parties) -> Iterator[str]:
+def _problems(evaluator: Evaluator, step: Step, reading: Reading | None, outcome: Outcome) -> Iterator[str]:
     if reading is None:
         if step.hit or step.features:
             yield "runs no rules: it is an event, history or a duplicate"
         return
     values = evaluator.features(0, reading)
-    outcome = evaluator.evaluate([step.record], [reading], parties)
     if outcome.errors:
         yield f"made the rule fail: {outcome.errors[0].message}"
     elif bool(outcome.hits) != step.hit:
@@ -61,15 +89,3 @@ def _problems(evaluator: Evaluator, step: Step, reading: Reading | None, parties
     for name, expected in step.features.items():
         if not math.isclose(values[name], expected, rel_tol=1e-12, abs_tol=1e-6):
             yield f"read {name} = {values[name]}, not {expected:.15g}"
-
-
-def _parties(story: Story) -> Parties:
-    parties = PartyBook(story.workspace).look_up([step.record for step in story.steps])
-    for kind, seen in (
-        ("customer", parties.customers),
-        ("account", parties.accounts),
-        ("counterparty", parties.counterparties),
-    ):
-        if kind in story.parties:
-            seen.update(dict.fromkeys(seen, story.parties[kind]))
-    return parties

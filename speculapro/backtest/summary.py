@@ -8,8 +8,8 @@ from speculapro.backtest.findings import Count
 from speculapro.backtest.labels import Score
 from speculapro.backtest.run import Backtest
 from speculapro.backtest.sweep import Sweep
+from speculapro.records.entities import PARTY_KINDS
 from speculapro.records.hit import ALERTING_ACTIONS
-from speculapro.records.party import KINDS
 from speculapro.rules.definition import Rule, RunningRule, check_when
 
 _DETAILS = ("risk_rating", "kyc_level", "designations", "attributes")
@@ -71,7 +71,7 @@ def cautions(backtest: Backtest) -> Iterator[str]:
     if empty := sorted(name for name in read if not setup.lists.get(name)):
         yield f"These lists are empty: {', '.join(empty)}. Give each with --list NAME=FILE."
     blind = [name_of(running) for running in setup.rules if _reads_details(running.rule)]
-    if blind and not backtest.saw_imported_party:
+    if blind and not backtest.parties.has_met_imported:
         yield f"No party here has imported details (--parties FILE), which these read: {', '.join(blind)}."
     if labels and not labels.bad:
         yield f"No transaction that the rules ran on is labelled as bad by {labels.column}."
@@ -87,7 +87,7 @@ def _rule_line(backtest: Backtest, name: str, running: RunningRule, *, is_curren
 
 def _reads_details(rule: Rule) -> bool:
     paths = (path.split(".") for path in check_when(rule.written, rule.features).reads)
-    return any(owner in KINDS and field in _DETAILS for owner, field, *_ in paths)
+    return any(owner in PARTY_KINDS and field in _DETAILS for owner, field, *_ in paths)
 
 
 def _alerts(running: RunningRule) -> bool:

@@ -2,6 +2,8 @@
 
 import multiprocessing
 import signal
+from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
@@ -30,29 +32,35 @@ class Tallier:
         self._pipe, theirs = context.Pipe()
         self._child = context.Process(target=_in_child, args=(plan, theirs, self._pipe))
         self._child.start()
-        self._pending: list[Record] = []
+        self._is_busy = False
+        self._replies: deque[bytes] = deque()
         theirs.close()
 
-    def exchange(self, records: list[Record]) -> tuple[list[Record], list[Reading | None]]:
-        """Hand over a batch, and get the one before it back with its readings."""
+    def send(self, records: Sequence[Record]) -> None:
         message = _encode_records(records)
-        previous, self._pending = self._pending, records
-        reply = self._receive() if previous else _encode_reply([])
-        if records:
-            with suppress(*_HUNG_UP):  # the next receive says why
-                self._pipe.send_bytes(message)
-        readings: list[Reading | None] | str = _decode_reply(reply)  # only now, so the child need not wait
+        self._collect()  # first, or both ends could be waiting to write
+        with suppress(*_HUNG_UP):  # the next receive says why
+            self._pipe.send_bytes(message)
+        self._is_busy = True
+
+    def readings(self) -> list[Reading | None]:
+        """Of the oldest batch that has been sent and not read."""
+        if not self._replies:
+            self._collect()
+        readings: list[Reading | None] | str = _decode_reply(self._replies.popleft())
         if isinstance(readings, str):
             raise UserError(readings)
-        return previous, readings
+        return readings
 
     def close(self) -> None:
         self._pipe.close()
         self._child.join()
 
-    def _receive(self) -> bytes:
+    def _collect(self) -> None:
         try:
-            return self._pipe.recv_bytes()
+            if self._is_busy:
+                self._replies.append(self._pipe.recv_bytes())
+                self._is_busy = False
         except _HUNG_UP:
             raise UserError(
                 "the process that keeps the tallies ended early; check that there is memory free"

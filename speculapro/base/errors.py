@@ -1,4 +1,35 @@
-"""Mistakes that a user can put right. Each is shown as a message, never as a traceback."""
+"""What can go wrong with a request. The type says how to respond; each is a message, never a traceback.
+
+A use case does not know whether a command, a route or a page called it. So its messages name its own inputs
+as `Field` and other use cases as `Action`, and the caller spells those as its user would type or click them.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+
+class Field(NamedTuple):
+    name: str
+    value: object = ""  # what was given, or an example
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.value}".strip()
+
+
+class Action(NamedTuple):
+    name: str  # such as "rules approve"
+    arguments: tuple[object, ...] = ()  # values, and fields
+
+    def __str__(self) -> str:
+        return f"`{' '.join(map(str, (self.name, *self.arguments)))}`"
+
+
+Phrase = str | Field | Action
+Message = tuple[Phrase, ...]
+
+
+def spell(message: Iterable[Phrase], spelling: Callable[[Phrase], str] = str) -> str:
+    return "".join(map(spelling, message))
 
 
 class UserError(Exception):
@@ -6,9 +37,33 @@ class UserError(Exception):
 
     exit_code = 1
 
+    def __init__(self, *message: Phrase) -> None:
+        super().__init__(spell(message))
+        self.message: Message = message
 
-class UsageError(UserError):
-    """The command's arguments make no sense."""
+
+class NotFound(UserError):
+    """What the request names does not exist in this workspace."""
+
+
+class Conflict(UserError):
+    """The request does not fit the present state: already closed, changed since, not yet approved."""
+
+
+class Forbidden(UserError):
+    """Somebody else may do it, but not who is asking."""
+
+
+class Unavailable(UserError):
+    """A server or a worker is down or behind. The same request may succeed later."""
+
+
+class Invalid(UserError):
+    """A file or a value is wrong, whatever the state."""
+
+
+class UsageError(Invalid):
+    """The request's own arguments make no sense."""
 
     exit_code = 2
 

@@ -17,7 +17,7 @@ from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection, workspace_transaction
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace import audit
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 
 SQL = load_queries(__file__)
 DISPOSITIONS = ("true_positive", "false_positive", "inconclusive", "duplicate")

@@ -17,7 +17,7 @@ from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection, workspace_transaction
 from speculapro.services.postgres.sql import as_json, load_queries
 from speculapro.workspace import audit
-from speculapro.workspace.audit import SYSTEM, Actor
+from speculapro.workspace.access.requester import SYSTEM, Actor
 from speculapro.workspace.registry import changing_setup
 
 SQL = load_queries(__file__)

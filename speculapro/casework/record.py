@@ -11,6 +11,7 @@ import msgspec
 from speculapro.casework import cases
 from speculapro.casework.merge import Identity, OpenAlert, OpenCase, escalate, extend
 from speculapro.casework.subjects import Subject, lock_subjects
+from speculapro.records.entities import label_of
 from speculapro.records.hit import Hit
 from speculapro.records.model import Workspace
 from speculapro.services.postgres.connect import Connection
@@ -87,13 +88,6 @@ async def _update_cases(
             await cases.link_alert(conn, workspace, case, escalated, alert.id, is_new=not alert.hit_count)
 
 
-def _subject_name(hit: Hit) -> str:
-    counterparty = hit.record.counterparty
-    if hit.subject_type == "counterparty" and counterparty:
-        return counterparty.identifier or counterparty.name
-    return hit.subject
-
-
 def _hit_row(position: int, hit: Hit, targets: dict[Subject, _Target]) -> dict[str, object]:
     record = hit.record
     return {
@@ -110,7 +104,7 @@ def _hit_row(position: int, hit: Hit, targets: dict[Subject, _Target]) -> dict[s
         "shadow": hit.shadow,
         "subject_type": hit.subject_type,
         "subject": hit.subject,
-        "subject_name": _subject_name(hit),
+        "subject_name": label_of(hit.subject_type, hit.record),
         "suppression_id": hit.suppression,
         "alert_id": targets[hit.subject_type, hit.subject].alert.id if hit.raises_alert else None,
         "amount_minor": record.amount_minor,
@@ -144,6 +138,6 @@ def _alert_row(target: _Target, hits: list[Hit], counted: set[Identity]) -> dict
         **msgspec.structs.asdict(extend(target.alert, hits, counted)),
         "subject_type": hits[0].subject_type,
         "subject": hits[0].subject,
-        "subject_name": _subject_name(hits[0]),
+        "subject_name": label_of(hits[0].subject_type, hits[0].record),
         "case_id": target.case.id if target.case else None,
     }

@@ -11,7 +11,7 @@ from speculapro.records.model import Workspace
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import as_json, load_queries
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 
 SQL = load_queries(__file__)
 

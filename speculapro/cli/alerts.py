@@ -16,7 +16,7 @@ from speculapro.cli.output import display, json_line, note, print_fields, print_
 from speculapro.records.hit import SEVERITIES
 from speculapro.records.model import Workspace
 from speculapro.services.postgres.connect import Connection
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 
 TABLE = ("id", "status", "severity", "subject_type", "subject_name", "hit_count", "exposure", "rules")
 _MAX_PARAM_CHARS = 1000

@@ -13,7 +13,7 @@ from speculapro.cli.output import json_line, note, print_fields, print_rows, pri
 from speculapro.records.hit import SEVERITIES
 from speculapro.records.model import Workspace
 from speculapro.services.postgres.connect import Connection
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 
 TABLE = ("id", "status", "priority", "subject_type", "subject_name", "sla_due_at", "overdue")
 

@@ -19,6 +19,7 @@ from speculapro.services.kafka.producer import Publisher, message_key
 from speculapro.services.postgres.connect import workspace_transaction
 from speculapro.services.postgres.migrate import check_hash_key
 from speculapro.workspace import audit, registry
+from speculapro.workspace.access.requester import Actor
 
 COLUMNS = ("id", "received_at", "tenant", "external_id", "reason", "status", "error")
 
@@ -67,14 +68,14 @@ def list_letters(
 @options.actor_options
 @options.env_file_option
 def retry(
-    ids: tuple[str, ...], tenant: str | None, kind: str | None, actor: audit.Actor, env_file: Path | None
+    ids: tuple[str, ...], tenant: str | None, kind: str | None, actor: Actor, env_file: Path | None
 ) -> None:
     """Send again the dead letters that can now be read: all of them, or those named."""
     options.run(_retry(load(env_file), set(ids), tenant, kind, actor))
 
 
 async def _retry(
-    settings: Settings, ids: set[str], tenant: str | None, kind: str | None, actor: audit.Actor
+    settings: Settings, ids: set[str], tenant: str | None, kind: str | None, actor: Actor
 ) -> None:
     publisher, unmatched = Publisher(settings), set(ids)
     sent, left = Counter[str](), Counter[str]()

@@ -7,7 +7,7 @@ from speculapro.cli.output import note, print_stream
 from speculapro.records.model import Workspace
 from speculapro.services.postgres.connect import Connection
 from speculapro.workspace.access import keys
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 
 
 @click.group("keys")

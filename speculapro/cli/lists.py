@@ -9,7 +9,7 @@ from speculapro.cli import options
 from speculapro.cli.output import note, print_rows
 from speculapro.records.model import Workspace
 from speculapro.services.postgres.connect import Connection
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 from speculapro.workspace.reference import lists
 
 name_argument = click.argument("name", metavar="LIST", type=options.TEXT)

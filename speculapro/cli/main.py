@@ -7,6 +7,7 @@ from importlib import import_module
 import click
 
 from speculapro.base.errors import UserError
+from speculapro.cli.spelling import for_terminal
 
 # Each is `command` in the module of the same name.
 COMMANDS = {
@@ -63,6 +64,6 @@ def main() -> None:
     except UserError as error:
         from speculapro.cli.output import note
 
-        for line in f"error: {error}".split("\n"):
+        for line in f"error: {for_terminal(error.message)}".split("\n"):
             note(line)
         sys.exit(error.exit_code)

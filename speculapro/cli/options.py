@@ -11,6 +11,7 @@ import click
 
 from speculapro.base.errors import UsageError, UserError
 from speculapro.cli.output import FORMATS, safe_text
+from speculapro.records.entities import ENTITIES, PARTY_KINDS
 
 if TYPE_CHECKING:
     from speculapro.services.postgres.connect import Connection
@@ -69,7 +70,7 @@ def _actor_options(body: Body, *, needs_reason: bool) -> Body:
     @click.option("--reason", type=TEXT, required=needs_reason, help="Why, for the audit log.")
     @functools.wraps(body)
     def with_actor(*args: Any, actor_name: str | None, reason: str | None, **options: Any) -> Any:
-        from speculapro.workspace.audit import Actor, os_user
+        from speculapro.workspace.access.requester import Actor, os_user
 
         return body(*args, actor=Actor(actor_name or os_user(), reason or ""), **options)
 
@@ -86,20 +87,19 @@ def actor_with_reason_options(body: Body) -> Body:
 
 
 def party_options(body: Body) -> Body:
-    """Adds --customer, --account and --counterparty, and passes `party`: (kind, reference) or None."""
+    """Adds an option for each kind of party, and passes `party`: (kind, reference) or None."""
 
-    @click.option("--customer", type=TEXT, metavar="REF", help="A customer's reference.")
-    @click.option("--account", type=TEXT, metavar="REF", help="An account's reference.")
-    @click.option("--counterparty", type=TEXT, metavar="REF", help="A counterparty's identifier.")
     @functools.wraps(body)
     def with_party(*args: Any, **options: Any) -> Any:
-        given = [
-            (kind, ref) for kind in ("customer", "account", "counterparty") if (ref := options.pop(kind))
-        ]
+        given = [(kind, ref) for kind in PARTY_KINDS if (ref := options.pop(kind))]
         if len(given) > 1:
-            raise UsageError("give only one of --customer, --account and --counterparty")
+            *first, last = (f"--{kind}" for kind in PARTY_KINDS)
+            raise UsageError(f"give only one of {', '.join(first)} and {last}")
         return body(*args, party=given[0] if given else None, **options)
 
+    for kind in reversed(PARTY_KINDS):
+        what = f"The {kind}'s {'identifier' if ENTITIES[kind].label else 'reference'}."
+        click.option(f"--{kind}", type=TEXT, metavar="REF", help=what)(with_party)
     return with_party
 
 
@@ -160,3 +160,15 @@ def in_workspace(body: Callable[..., Coroutine[Any, Any, None]]) -> Body:
         run(work())
 
     return callback
+
+
+def for_requester(body: Callable[..., Coroutine[Any, Any, None]]) -> Body:
+    """Makes `async def body(by, ...)` a command's callback, with -w and --env-file."""
+
+    @functools.wraps(body)
+    async def callback(conn: "Connection", workspace: Any, actor: Any = None, **options: Any) -> None:
+        from speculapro.workspace.access.requester import Actor, Requester
+
+        await body(Requester(conn, workspace, actor or Actor()), **options)
+
+    return in_workspace(callback)

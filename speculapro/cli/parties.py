@@ -6,10 +6,10 @@ import click
 
 from speculapro.cli import options
 from speculapro.cli.output import note, print_stream
+from speculapro.records.entities import PARTY_KINDS
 from speculapro.records.model import Workspace
-from speculapro.records.party import KINDS
 from speculapro.services.postgres.connect import Connection
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 from speculapro.workspace.parties import party_import
 from speculapro.workspace.parties.party_file import read_party_file
 
@@ -33,7 +33,7 @@ def command() -> None:
 
 @command.command("import")
 @click.argument("file", type=options.FILE)
-@click.option("--kind", type=click.Choice(KINDS), help="For rows without a `kind`. [default: customer]")
+@click.option("--kind", type=click.Choice(PARTY_KINDS), help="For rows without a `kind`. [default: customer]")
 @options.actor_options
 @options.in_workspace
 async def import_file(
@@ -53,7 +53,7 @@ async def import_file(
 
 
 @command.command("list")
-@click.option("--kind", type=click.Choice(KINDS))
+@click.option("--kind", type=click.Choice(PARTY_KINDS))
 @options.format_option
 @options.in_workspace
 async def list_parties(conn: Connection, workspace: Workspace, kind: str | None, output_format: str) -> None:

@@ -17,7 +17,7 @@ from speculapro.records.normalise import currency_code
 from speculapro.records.rates import Rate, checked_rate
 from speculapro.records.wire import Unreadable
 from speculapro.services.postgres.connect import Connection
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 from speculapro.workspace.reference import rates
 
 DATE = click.DateTime(["%Y-%m-%d"])

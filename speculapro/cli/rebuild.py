@@ -13,7 +13,7 @@ from speculapro.cli.output import note
 from speculapro.operations.rebuild import DAYS, OnProgress, Rebuilt, rebuild
 from speculapro.services.postgres.connect import require_system_role
 from speculapro.services.redis import RedisClient
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 
 
 @click.command("rebuild")

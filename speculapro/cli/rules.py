@@ -15,7 +15,7 @@ from speculapro.records.model import Workspace
 from speculapro.rules.definition import Rule
 from speculapro.rules.files import load_pack, load_rules
 from speculapro.services.postgres.connect import Connection
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 from speculapro.workspace.rules import deployment, overview, rule_versions
 from speculapro.workspace.rules.deployment import Applied, Deployment, Slot
 
@@ -168,7 +168,7 @@ async def disable(conn: Connection, workspace: Workspace, actor: Actor, rule: st
 @options.in_workspace
 async def list_rules(conn: Connection, workspace: Workspace, since: str, output_format: str) -> None:
     """List the rules, with their recent hits and errors."""
-    summaries = await overview.summarise(conn, workspace, parse_time("--since", since, workspace.timezone))
+    summaries = await overview.summarise(conn, workspace, parse_time("since", since, workspace.timezone))
     print_rows(summaries, overview.RuleSummary.__struct_fields__, output_format, LIST_TABLE)
     for summary in summaries if output_format == "table" else ():
         if summary.last_error:

@@ -9,7 +9,7 @@ from speculapro.cli.output import display, note, print_rows
 from speculapro.records.model import Workspace
 from speculapro.services.postgres.connect import Connection
 from speculapro.workspace import suppressions
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 
 TABLE = (
     *("id", "status", "party_type", "party", "rule", "alerts_only"),
@@ -44,8 +44,8 @@ async def create(
     """Ask for a suppression, and print its ID."""
     if party is None:
         raise UsageError("say whom to suppress, with --customer, --account or --counterparty")
-    starts_at = parse_time("--from", start, workspace.timezone, ahead=True) if start else None
-    expires_at = parse_time("--until", until, workspace.timezone, ahead=True)
+    starts_at = parse_time("from", start, workspace.timezone, ahead=True) if start else None
+    expires_at = parse_time("until", until, workspace.timezone, ahead=True)
     new_id = await suppressions.create(
         conn,
         workspace,

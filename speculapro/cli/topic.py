@@ -13,7 +13,7 @@ from speculapro.cli.output import note, print_rows
 from speculapro.operations.topic import PLACES, Start, apply, check, plan
 from speculapro.services.kafka.admin import Admin
 from speculapro.services.postgres.connect import require_system_role
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 
 ROLES = ("stream", "persist")
 COLUMNS = ("role", "partition", "first_offset", "start_offset", "end_offset", "skipped", "to_read")
@@ -78,6 +78,6 @@ def start(
 
 def _parse_place(text: str) -> str | datetime:
     try:
-        return text if text in PLACES else parse_time("--at", text, "UTC")
+        return text if text in PLACES else parse_time("at", text, "UTC")
     except UsageError:
         raise UsageError(f"--at {text!r} is not one of {', '.join(PLACES)}, or a time such as 2h") from None

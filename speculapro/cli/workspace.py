@@ -14,7 +14,7 @@ from speculapro.records.hit import SEVERITIES
 from speculapro.records.model import Workspace
 from speculapro.services.postgres.connect import Connection, require_system_role
 from speculapro.workspace import registry
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 
 COLUMNS = ("name", "currency", "timezone", "country", "counterparty_key", "four_eyes", "id")
 

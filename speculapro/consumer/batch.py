@@ -71,7 +71,7 @@ class Batch:
         self.lease = self.epoch = 0
         self.stretch = 0  # the same for batches that were taken together
         self.ends_stretch = True
-        self.finish: Callable[[Connection, Batch], Awaitable[None]] | None = None
+        self.finish: Callable[[Connection], Awaitable[None]] | None = None
         self.begun_at = self.busy_s = self.cpu_s = 0.0
         self.committed = False
         self._role = role

@@ -13,7 +13,8 @@ from speculapro.records.normalise import Normaliser, clock_ms
 from speculapro.records.wire import KINDS, Unreadable, Wire, parse, quoted
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import as_json, load_queries
-from speculapro.workspace.registry import is_name
+from speculapro.workspace.registry import find_with_revision, is_name
+from speculapro.workspace.stored_records import Place, StoredRecord
 
 SQL = load_queries(__file__)
 UNKNOWN_WORKSPACE = "unknown_workspace"
@@ -28,6 +29,12 @@ class Group:
     workspace: Workspace
     records: list[Record]
     messages: list[Message]  # one for each record
+
+    def with_places(self, topic_id: str) -> list[StoredRecord]:
+        return [
+            StoredRecord(record, Place(topic_id, message.partition() or 0, message.offset() or 0))
+            for record, message in zip(self.records, self.messages, strict=True)
+        ]
 
     def merge_partitions(self) -> None:
         """By time, for entities that several of them feed. Each keeps its own order."""
@@ -45,6 +52,22 @@ class Group:
 class Decoded:
     groups: list[Group] = field(default_factory=list)  # in the order of locking
     unreadable: list[tuple[Message, Unreadable]] = field(default_factory=list)
+
+
+class Normalisers:
+    """Finds workspaces without loading their rules, so that a bad rule cannot stop the persister."""
+
+    def __init__(self, hash_key: bytes) -> None:
+        self._hash_key = hash_key
+        self._known: dict[str, Normaliser] = {}  # what they use of a workspace never changes
+        self._conn: Connection | None = None
+
+    async def find(self, conn: Connection, tenant: str) -> Normaliser | None:
+        if conn is not self._conn:  # a restored database may lack a workspace, or have another of its name
+            self._conn, self._known = conn, {}
+        if tenant not in self._known and (found := await find_with_revision(conn, tenant)):
+            self._known[tenant] = Normaliser(found[0], self._hash_key)
+        return self._known.get(tenant)
 
 
 class Decoder:

@@ -124,7 +124,8 @@ class Flights:
         batch.ends_stretch = all(each.stretch != batch.stretch for each in self.batches[1:2])
         if batch.finish:
             async with self._working_on(batch) as conn:
-                await batch.finish(conn, batch)
+                await batch.finish(conn)
+            batch.finish = None  # it holds the batch, and a cycle would keep both in memory
         del self.batches[0]
         self._passed |= batch.held.ends
         self._worker.metrics.observe(catalogue.STEP_TIME, batch.busy_s, "total")

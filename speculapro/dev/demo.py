@@ -28,7 +28,7 @@ from speculapro.services.kafka.producer import Publisher, message_key
 from speculapro.services.postgres.connect import connect
 from speculapro.workspace import registry
 from speculapro.workspace.access import keys
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 from speculapro.workspace.rules import deployment
 
 WORKERS = {"stream": 2, "persist": 1, "api": 1}

@@ -8,11 +8,12 @@ import msgspec
 
 from speculapro.cel.api import check, compile_inputs, compile_together
 from speculapro.cel.errors import EvaluationError, TooManySteps
-from speculapro.engine.hits import hit_id, subject_of
+from speculapro.engine.hits import hit_id
 from speculapro.engine.setup import Setup
 from speculapro.features.definitions import Feature
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
+from speculapro.records.entities import subject_of
 from speculapro.records.hit import Hit
 from speculapro.records.model import Record
 from speculapro.records.party import Parties
@@ -37,8 +38,12 @@ class Outcome(msgspec.Struct):
     hits: list[Hit]  # in the order of the records, then of the rules
     errors: list[RuleError]
 
+    def extend(self, later: "Outcome") -> None:
+        self.hits += later.hits
+        self.errors += later.errors
 
-class _Prepared:
+
+class _CompiledRule:
     def __init__(self, running: RunningRule, features: dict[str, Feature], plan: Plan) -> None:
         self.running = running
         self.positions = {name: plan.index(feature) for name, feature in features.items()}
@@ -69,12 +74,15 @@ class Evaluator:
         self.setup = setup
         features = [running.rule.features_in(setup.workspace) for running in setup.rules]
         self.plan = Plan(setup.workspace, [feature for named in features for feature in named.values()])
-        self._rules = [_Prepared(*pair, self.plan) for pair in zip(setup.rules, features, strict=True)]
+        self._rules = [_CompiledRule(*pair, self.plan) for pair in zip(setup.rules, features, strict=True)]
         self.realtime_party_kinds = variables.party_kinds(
             path for rule in self._rules if rule.running.rule.realtime for path in rule.checked.reads
         )
-        self._compiled: dict[tuple[int, ...], tuple[_Conditions, list[_Prepared]]] = {}
-        self._by_status: dict[bool, dict[str, tuple[_Conditions, list[_Prepared]]]] = {False: {}, True: {}}
+        self._compiled: dict[tuple[int, ...], tuple[_Conditions, list[_CompiledRule]]] = {}
+        self._by_status: dict[bool, dict[str, tuple[_Conditions, list[_CompiledRule]]]] = {
+            False: {},
+            True: {},
+        }
 
     def evaluate(
         self,
@@ -86,7 +94,7 @@ class Evaluator:
     ) -> Outcome:
         """A record without a reading (an event, history or a duplicate) runs no rules."""
         hits: list[Hit] = []
-        errors: dict[_Prepared, RuleError] = {}
+        errors: dict[_CompiledRule, RuleError] = {}
         by_status, lists, now = self._by_status[realtime_only], self.setup.lists, datetime.now(UTC)
         for record, reading in zip(records, readings, strict=True):
             if reading is None:
@@ -104,7 +112,7 @@ class Evaluator:
         """The values that one of the setup's rules reads, by its own names."""
         return self._rules[rule_index].features(reading)
 
-    def _select(self, status: str, realtime_only: bool) -> tuple[_Conditions, list[_Prepared]]:
+    def _select(self, status: str, realtime_only: bool) -> tuple[_Conditions, list[_CompiledRule]]:
         """The rules that run on a status, as one function. Most statuses share theirs."""
         chosen = tuple(
             index
@@ -120,18 +128,18 @@ class Evaluator:
 
     def _count(
         self,
-        errors: dict[_Prepared, RuleError],
-        prepared: _Prepared,
+        errors: dict[_CompiledRule, RuleError],
+        compiled: _CompiledRule,
         error: EvaluationError,
         record: Record,
         now: datetime,
     ) -> None:
-        running = prepared.running
-        if prepared not in errors:
-            errors[prepared] = RuleError(running.rule.id, running.version, 0, str(error), running.shadow)
-        counted = errors[prepared]
+        running = compiled.running
+        if compiled not in errors:
+            errors[compiled] = RuleError(running.rule.id, running.version, 0, str(error), running.shadow)
+        counted = errors[compiled]
         counted.count += 1
-        if not counted.falls_back and prepared.falls_back(error) and self._has_say(record, counted.rule, now):
+        if not counted.falls_back and compiled.falls_back(error) and self._has_say(record, counted.rule, now):
             counted.falls_back, counted.message = True, str(error)
 
     def _unloadable(
@@ -157,9 +165,9 @@ class Evaluator:
         return covering is None or covering in suppressions.alerts_only
 
     def _hit(
-        self, prepared: _Prepared, record: Record, reading: Reading, parties: Parties, now: datetime
+        self, compiled: _CompiledRule, record: Record, reading: Reading, parties: Parties, now: datetime
     ) -> Hit:
-        setup, running, rule = self.setup, prepared.running, prepared.running.rule
+        setup, running, rule = self.setup, compiled.running, compiled.running.rule
         subject_type, subject = subject_of(rule.scope, record)
         suppression = setup.suppressions.covering(record, rule.id, now)
         hit = Hit(
@@ -173,11 +181,11 @@ class Evaluator:
             shadow=running.shadow,
             subject_type=subject_type,
             subject=subject,
-            features=prepared.features(reading),
-            inputs=prepared.inputs(record, reading.values, reading.signals, parties, setup.lists),
+            features=compiled.features(reading),
+            inputs=compiled.inputs(record, reading.values, reading.signals, parties, setup.lists),
             suppression=suppression,
             keeps_say=suppression in setup.suppressions.alerts_only,
         )
         if reading.inexact:
-            hit.inexact = [name for name, column in prepared.positions.items() if column in reading.inexact]
+            hit.inexact = [name for name, column in compiled.positions.items() if column in reading.inexact]
         return hit

@@ -1,4 +1,4 @@
-"""What identifies a hit, and whom it is about."""
+"""What identifies a hit."""
 
 from hashlib import blake2b
 from uuid import UUID
@@ -13,11 +13,3 @@ def hit_id(workspace_id: UUID, record: Record, rule: str, version: int) -> UUID:
     digest[6] = digest[6] & 0x0F | 0x80  # UUID version 8: made in a way of our own
     digest[8] = digest[8] & 0x3F | 0x80
     return UUID(bytes=bytes(digest))
-
-
-def subject_of(scope: str, record: Record) -> tuple[str, str]:
-    if scope == "account" and record.account:
-        return "account", record.account
-    if scope == "counterparty" and record.counterparty:
-        return "counterparty", record.counterparty.fingerprint
-    return "customer", record.customer

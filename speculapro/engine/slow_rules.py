@@ -1,15 +1,15 @@
 """Keeps rules with long loops from holding up a batch: what they have no time for is deferred."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import msgspec
 
 from speculapro.engine.evaluator import Evaluator, Outcome
-from speculapro.engine.setups import Prepared
+from speculapro.engine.pipeline import Facts
+from speculapro.engine.prepared import Prepared
 from speculapro.features.readings import Reading
 from speculapro.records.model import Record
-from speculapro.records.party import Parties
 
 _SLICE = 8  # records between looks at the clock
 _PIECE = 100
@@ -40,37 +40,28 @@ class Unevaluated(msgspec.Struct):
 
 
 def evaluate_until(
-    evaluator: Evaluator,
-    records: Sequence[Record],
-    readings: Sequence[Reading | None],
-    parties: Parties,
-    deadline: float,
-    beat: Callable[[], None],
+    evaluator: Evaluator, facts: Facts, deadline: float, beat: Callable[[], None]
 ) -> tuple[Outcome, int]:
     """The outcome of the first records, and how many they are. It always does some."""
-    outcome, done = Outcome([], []), 0
+    records, readings, outcome, done = facts.records, facts.readings, Outcome([], []), 0
     while done < len(records) and not (done and time.monotonic() > deadline):
-        part = evaluator.evaluate(records[done : done + _SLICE], readings[done : done + _SLICE], parties)
-        outcome.hits += part.hits
-        outcome.errors += part.errors
+        part = evaluator.evaluate(
+            records[done : done + _SLICE], readings[done : done + _SLICE], facts.parties
+        )
+        outcome.extend(part)
         done += _SLICE
         beat()
     return outcome, done
 
 
 def evaluate_in_time(
-    prepared: Prepared,
-    records: Sequence[Record],
-    readings: Sequence[Reading | None],
-    parties: Parties,
-    deadline: float,
-    beat: Callable[[], None],
+    prepared: Prepared, facts: Facts, deadline: float, beat: Callable[[], None]
 ) -> tuple[Outcome, list[Unevaluated]]:
     """Rules without loops run on every record, whatever the time."""
-    evaluator = prepared.evaluator
+    evaluator, records, readings, parties = prepared.evaluator, facts.records, facts.readings, facts.parties
     if not prepared.looping:
         return evaluator.evaluate(records, readings, parties), []
-    outcome, done = evaluate_until(evaluator, records, readings, parties, deadline, beat)
+    outcome, done = evaluate_until(evaluator, facts, deadline, beat)
     left = Unevaluated(
         [(each.rule.id, each.version, each.shadow) for each in prepared.looping],
         evaluator.plan.feature_keys,
@@ -81,6 +72,5 @@ def evaluate_in_time(
         rest = prepared.plain_evaluator.evaluate(
             left.records, left.readings_for(prepared.plain_evaluator), parties
         )
-        outcome.hits += rest.hits
-        outcome.errors += rest.errors
+        outcome.extend(rest)
     return outcome, [left.part(start, start + _PIECE) for start in range(0, len(left.records), _PIECE)]

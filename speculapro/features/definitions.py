@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable
 import msgspec
 
 from speculapro.base.errors import UserError
+from speculapro.records.entities import ENTITIES, EntityKind
 from speculapro.records.model import Record
 
-ENTITIES = ("account", "customer", "counterparty", "device", "account_counterparty")
 DISTINCT_AGGS = ("distinct_counterparties", "distinct_customers")
 AGGS = ("count", "sum", "max", "avg", "min", "stddev", *DISTINCT_AGGS)
 CALENDAR_WINDOWS = ("today", "this_week", "this_month")
 CHOICES = {
-    "entity": ENTITIES,
+    "entity": tuple(ENTITIES),
     "agg": AGGS,
     "direction": ("any", "in", "out", "internal", "event"),
     "status": ("", "failed", "reversal"),
@@ -62,6 +62,10 @@ class Feature(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.json.encode([*plain, where.text if where else ""]).decode()
 
     @property
+    def kind(self) -> EntityKind:
+        return ENTITIES[self.entity]
+
+    @property
     def is_count(self) -> bool:
         """Counts are ints; everything else is a double in major units."""
         return self.agg == "count" or self.agg in DISTINCT_AGGS
@@ -69,7 +73,7 @@ class Feature(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def needs_warm_up(self) -> bool:
         """Tallied only while a running rule declares it."""
-        return self.where is not None or self.entity == "account_counterparty"
+        return self.where is not None or self.kind.on_demand
 
 
 def define(
@@ -133,17 +137,17 @@ def _parse_filter(key: str, given: str | Iterable[str] | None) -> tuple[str, ...
 
 
 def _refuse_nonsense(feature: Feature) -> None:
-    entity, agg, window = feature.entity, feature.agg, feature.window
+    kind, agg, window = feature.kind, feature.agg, feature.window
     distinct = agg in DISTINCT_AGGS
     events = feature.direction == "event"
     refusals = (
         (
-            agg == "distinct_customers" and entity in ("account", "customer"),
+            agg == "distinct_customers" and "customer" not in kind.distinct_of and not kind.pair_of,
             "agg",
             "distinct_customers is for a device or a counterparty; use distinct_counterparties here",
         ),
         (
-            distinct and entity == "account_counterparty",
+            distinct and kind.pair_of,
             "agg",
             "a pair has one account and one counterparty, so there is nothing distinct to count; use count",
         ),
@@ -153,14 +157,14 @@ def _refuse_nonsense(feature: Feature) -> None:
             "a distinct count cannot be narrowed by type or channel; use direction or where",
         ),
         (
-            events and entity in ("counterparty", "account_counterparty"),
+            events and not kind.on_events,
             "direction",
             "account events have no counterparty; count them on a customer, an account or a device",
         ),
         (events and agg != "count", "agg", "account events can only be counted; use agg: count"),
         (events and feature.status, "status", "account events have no status; leave it out"),
         (
-            feature.hours and (agg != "count" or entity != "customer"),
+            feature.hours and (agg != "count" or not kind.has_profile),
             "hours",
             "hours needs entity: customer and agg: count",
         ),

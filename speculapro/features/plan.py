@@ -5,13 +5,13 @@ from collections.abc import Container, Iterable, Sequence
 import msgspec
 from xxhash import xxh3_64_digest
 
-from speculapro.features.definitions import ENTITIES, Feature
+from speculapro.features.definitions import Feature
 from speculapro.features.kernel.measures import Lens
 from speculapro.features.keys import Keys
 from speculapro.features.readings import Reading, Signals
+from speculapro.records.entities import ALWAYS_TALLIED
 from speculapro.records.model import Record, Workspace
 
-_ALWAYS_TALLIED = ENTITIES[:4]
 _NO_SIGNALS = Signals()
 
 
@@ -44,8 +44,8 @@ class Plan:
         ]
 
     def _arrange(self) -> list[Lens]:
-        """The four entities' own journals come first, in the order of ENTITIES."""
-        lenses = {(entity, ""): Lens(entity, self.keys.salt(entity), None) for entity in _ALWAYS_TALLIED}
+        """The entities' own journals come first, in the order of ALWAYS_TALLIED."""
+        lenses = {(entity, ""): Lens(entity, self.keys.salt(entity), None) for entity in ALWAYS_TALLIED}
         for column, feature in enumerate(self.features):
             journal = (feature.entity, feature.where.text if feature.where else "")
             if journal not in lenses:

@@ -22,6 +22,7 @@ from speculapro.features.snapshots import (
     pairs,
     storing,
 )
+from speculapro.records.entities import ENTITIES
 from speculapro.records.model import Record, Workspace
 from speculapro.services.redis import Command, LeaseExpired, RedisClient, ServerChanged
 
@@ -75,7 +76,9 @@ class FeatureStore:
     ) -> None:
         self.redis = redis
         # The entities whose records come on several partitions.
-        self.shared = ("counterparty", "device", *(["customer"] if partition_by == "account" else []))
+        self.shared = tuple(name for name, kind in ENTITIES.items() if kind.is_shared)
+        if partition_by == "account":
+            self.shared += ("customer",)
         self._replay_ttl_ms = round(replay_ttl_s * 1000)
         self._journals = Journals(redis, limits or Limits())
         self._misplaced = 0

@@ -7,8 +7,8 @@ from contextlib import closing
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
 
 from speculapro.base.settings import Settings
+from speculapro.consumer.decoding import Decoder, Normalisers
 from speculapro.consumer.letters import CONFLICT, Letter, open_letter
-from speculapro.consumer.reading import Reader
 from speculapro.records.identity import conflicts, identity_of
 from speculapro.records.normalise import clock_ms
 from speculapro.services.kafka.admin import Admin, KafkaUnavailable
@@ -23,17 +23,16 @@ _PATIENCE_S = 30.0
 
 async def review(conn: Connection, settings: Settings) -> AsyncIterator[tuple[Letter, Message]]:
     """Each letter once, with its status as of now. Nothing is remembered between runs."""
-    reader, seen = Reader(settings.hash_key), set[tuple[str, str]]()
+    decoder, seen = Decoder(Normalisers(settings.hash_key).find), set[tuple[str, str]]()
     for page in _pages(settings):
         letters = {(message.partition(), message.offset()): open_letter(message) for message in page}
-        read = await reader.read(conn, "", page, now_ms=clock_ms())
-        for workspace, group in read.groups:
-            async with workspace_transaction(conn, workspace.id):
-                known = await find_ids(conn, workspace, [stored.record for stored in group])
-            for stored in group:
-                letter = letters[stored.place.partition, stored.place.offset]
-                if first := known.get(identity_of(stored.record)):
-                    letter.status = CONFLICT if conflicts(first.digest, stored.record) else RESOLVED
+        for group in (await decoder.decode(conn, "", page, now_ms=clock_ms())).groups:
+            async with workspace_transaction(conn, group.workspace.id):
+                known = await find_ids(conn, group.workspace, group.records)
+            for record, message in zip(group.records, group.messages, strict=True):
+                letter = letters[message.partition(), message.offset()]
+                if first := known.get(identity_of(record)):
+                    letter.status = CONFLICT if conflicts(first.digest, record) else RESOLVED
                 else:
                     letter.status = READY
         for letter, message in zip(letters.values(), page, strict=True):

@@ -22,7 +22,6 @@ from speculapro.workspace import stored_records
 from speculapro.workspace.stored_records import StoredRecord
 
 SQL = load_queries(__file__)
-_ANY_ENTITY = dict.fromkeys(("customer", "account", "counterparty", "device"))
 
 
 class Transaction(msgspec.Struct):
@@ -103,14 +102,14 @@ async def explain(conn: Connection, workspace: Workspace, hit: StoredHit, rule: 
 async def _select(
     conn: Connection, workspace: Workspace, query: str, params: dict[str, Any]
 ) -> list[StoredRecord]:
-    return [
-        each async for page in stored_records.select(conn, workspace, SQL[query], params) for each in page
-    ]
+    return [each async for page in stored_records.select(conn, workspace, query, params) for each in page]
 
 
 async def _own_record(conn: Connection, workspace: Workspace, hit: StoredHit) -> StoredRecord:
     params = {"external_id": hit.external_id, "direction": hit.direction, "occurred_at": hit.occurred_at}
-    if found := await _select(conn, workspace, "record", params | {"customer": hit.transaction["customer"]}):
+    if found := await _select(
+        conn, workspace, SQL["record"], params | {"customer": hit.transaction["customer"]}
+    ):
         return found[0]
     raise UserError(
         f"transaction {hit.external_id!r} is not stored; run `speculapro-supervisor --role persist`."
@@ -128,7 +127,8 @@ async def _entity(
     evaluated_at = max(hit.evaluated_at, _received_at(own.record))
     params = {"start": datetime.fromtimestamp(start_s, UTC), "evaluated_at": evaluated_at}
     place = msgspec.structs.asdict(own.place)
-    return await _select(conn, workspace, "entity", _ANY_ENTITY | columns | params | place)
+    query = SQL["entity"].replace("{entity}", " AND ".join(f"{name} = %({name})s" for name in columns))
+    return await _select(conn, workspace, query, columns | params | place)
 
 
 def _received_at(record: Record) -> datetime:

@@ -6,11 +6,7 @@ WHERE workspace_id = %(workspace)s AND customer = %(customer)s AND occurred_at =
 -- name: entity
 -- With no upper bound, because a later record that came earlier moves the entity's clock.
 SELECT {columns} FROM records
-WHERE workspace_id = %(workspace)s AND occurred_at >= %(start)s
-  AND (%(customer)s::text IS NULL OR customer = %(customer)s)
-  AND (%(account)s::text IS NULL OR account = %(account)s)
-  AND (%(counterparty)s::text IS NULL OR counterparty = %(counterparty)s)
-  AND (%(device)s::text IS NULL OR device = %(device)s)
+WHERE workspace_id = %(workspace)s AND occurred_at >= %(start)s AND {entity}
   AND CASE WHEN kafka_topic_id = %(topic_id)s AND kafka_partition = %(partition)s
       THEN kafka_offset <= %(offset)s ELSE received_at <= %(evaluated_at)s END
 ORDER BY occurred_at, received_at, kafka_partition, kafka_offset;

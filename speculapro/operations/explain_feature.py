@@ -9,6 +9,7 @@ import msgspec
 from speculapro.consumer.ordering import REPLAYED_AFTER_MS, SLACK_MS
 from speculapro.features.definitions import DISTINCT_AGGS, Feature
 from speculapro.features.windows import bounds, first_kept_s, local_time
+from speculapro.records.entities import ENTITIES
 from speculapro.records.model import MONEY_STATUSES, Record, Workspace
 from speculapro.workspace.stored_records import StoredRecord
 
@@ -27,13 +28,7 @@ class Breakdown(msgspec.Struct):
 
 def entity_of(feature: Feature, record: Record) -> dict[str, str] | None:
     """The columns that pick the entity's records, or None if the record has no such entity."""
-    names = {
-        "customer": record.customer,
-        "account": record.account,
-        "counterparty": record.counterparty.fingerprint if record.counterparty else "",
-        "device": record.device,
-    }
-    columns = {part: names[part] for part in feature.entity.split("_")}
+    columns = {part: ENTITIES[part].reference(record) for part in feature.kind.pair_of or [feature.entity]}
     return columns if all(columns.values()) else None
 
 
@@ -95,7 +90,7 @@ def _came_by(other: StoredRecord, own: StoredRecord, slack_ms: int) -> bool:
 def _passes_filters(feature: Feature, record: Record) -> bool:
     distinct = feature.agg in DISTINCT_AGGS
     if feature.direction == "any":
-        direction_fits = record.direction != "event" or (distinct and feature.entity == "device")
+        direction_fits = record.direction != "event" or (distinct and feature.kind.distinct_with_events)
     else:
         direction_fits = record.direction == feature.direction
     return (
@@ -109,11 +104,8 @@ def _passes_filters(feature: Feature, record: Record) -> bool:
 
 
 def _other_party(feature: Feature, record: Record) -> tuple[str, str] | None:
-    if feature.entity == "counterparty" and record.account:
-        return "account", record.account
-    if feature.entity in ("counterparty", "device"):
-        return "customer", record.customer
-    return ("counterparty", record.counterparty.fingerprint) if record.counterparty else None
+    named = ((kind, ENTITIES[kind].reference(record)) for kind in feature.kind.distinct_of)
+    return next((party for party in named if party[1]), None)
 
 
 def _measure(workspace: Workspace, feature: Feature, records: list[Record]) -> int | float:

@@ -29,6 +29,7 @@ from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import load_queries
 from speculapro.services.redis import RedisClient
 from speculapro.workspace import audit, registry, stored_records
+from speculapro.workspace.access.requester import Actor
 from speculapro.workspace.rules import deployment
 from speculapro.workspace.rules.warm_up import mark_warm
 
@@ -54,7 +55,7 @@ async def rebuild(
     redis: RedisClient,
     settings: Settings,
     name: str,
-    actor: audit.Actor,
+    actor: Actor,
     days: int = DAYS,
     on_progress: OnProgress = lambda done, total: None,
 ) -> Rebuilt:
@@ -107,7 +108,7 @@ class _Rebuild:
         self._counted = 0
         self._epoch = redis.epoch
 
-    async def run(self, actor: audit.Actor) -> Rebuilt:
+    async def run(self, actor: Actor) -> Rebuilt:
         for leftover in (self._next, _generation(self._current, -1)):  # of an interrupted rebuild
             await self._store.drop(leftover)
         await self._store.mark_present(self._next, _FILLING)
@@ -134,7 +135,7 @@ class _Rebuild:
                 return
             previous = counted
 
-    async def _switch(self, actor: audit.Actor) -> bool:
+    async def _switch(self, actor: Actor) -> bool:
         conn = self._conn
         async with conn.transaction():
             await conn.execute(SQL["limit_idling"])

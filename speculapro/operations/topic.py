@@ -17,6 +17,7 @@ from speculapro.services.kafka.admin import Admin, Topic
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import as_json, load_queries
 from speculapro.workspace import audit, registry
+from speculapro.workspace.access.requester import Actor
 
 SQL = load_queries(__file__)
 PLACES = ("resume", "group", "same-offsets", "beginning", "end")
@@ -75,7 +76,7 @@ async def plan(conn: Connection, admin: Admin, topic: Topic, role: str, at: str 
 async def apply(
     conn: Connection,
     topic: Topic,
-    actor: audit.Actor,
+    actor: Actor,
     at: str | datetime,
     plans: dict[str, list[Start]],
     *,

@@ -5,8 +5,6 @@ from typing import Any
 
 import msgspec
 
-KINDS = ("customer", "account", "counterparty")
-
 
 class Party(msgspec.Struct, kw_only=True, gc=False):
     known_since: datetime  # its imported opening date, else when it was first seen
@@ -17,9 +15,5 @@ class Party(msgspec.Struct, kw_only=True, gc=False):
     attributes: dict[str, Any] = {}
 
 
-class Parties(msgspec.Struct):
-    """The parties of some records: customers and accounts by reference, counterparties by fingerprint."""
-
-    customers: dict[str, Party] = {}
-    accounts: dict[str, Party] = {}
-    counterparties: dict[str, Party] = {}
+# The parties of some records, by kind and then by reference.
+Parties = dict[str, dict[str, Party]]

@@ -1,11 +1,18 @@
 """A rule and its stories as a file spells them."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
+from speculapro.records.entities import PARTY_KINDS
+
 Status = Literal["completed", "pending", "failed", "reversal"]
 Action = Literal["alert", "review", "block", "tag", "score_only", "allow"]
+
+if TYPE_CHECKING:  # a type checker cannot read a table
+    Scope = str
+else:
+    Scope = Literal[(*PARTY_KINDS, "transaction")]
 
 
 class WrittenFeature(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -27,7 +34,7 @@ class WrittenRule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
 
     id: str
     description: str = ""
-    scope: Literal["customer", "account", "counterparty", "transaction"] = "customer"
+    scope: Scope = "customer"
     severity: Literal["low", "medium", "high", "critical"] = "medium"
     action: Action = "alert"
     score: int = 0

@@ -8,8 +8,9 @@ from speculapro.cel.declarations import Constant, Declarations, NamedLists, Obje
 from speculapro.cel.types import BOOL, DOUBLE, DYN, INT, STRING, TIMESTAMP, list_of, map_of
 from speculapro.features.definitions import Feature
 from speculapro.features.windows import local_time
+from speculapro.records.entities import ENTITIES, PARTY_KINDS
 from speculapro.records.model import STATUSES, Counterparty, Record, Workspace
-from speculapro.records.party import KINDS, Party
+from speculapro.records.party import Parties, Party
 
 # Stands for the account or counterparty of a record that has none: every field reads as its zero value.
 _NOBODY = Party(known_since=datetime.max.replace(tzinfo=UTC), is_placeholder=False)
@@ -60,17 +61,15 @@ _DEVICE_SIGNALS = {
     "is_new": Variable(BOOL, "signals.device_is_new"),
     "hours_since_first_seen": Variable(DOUBLE, "signals.hours_since_device_first_seen"),
 }
+# By entity kind: what the record itself says of it, and what the customer's profile does.
+_OWN = {"customer": _CUSTOMER, "account": _ACCOUNT, "counterparty": _COUNTERPARTY}
+_SIGNALS = {"customer": _CUSTOMER_SIGNALS, "counterparty": _COUNTERPARTY_SIGNALS, "device": _DEVICE_SIGNALS}
 
 
 def for_when(
     workspace: Workspace, params: Mapping[str, Any], features: Mapping[str, tuple[Feature, int]]
 ) -> Declarations:
     """`features` gives each name its definition and its position in a reading's values."""
-    customer = _party("parties.customers[record.customer]")
-    account = _party("(parties.accounts[record.account] if record.account else nobody)")
-    counterparty = _party(
-        "(parties.counterparties[record.counterparty.fingerprint] if record.counterparty else nobody)"
-    )
     tallies = {
         name: Variable(INT if feature.is_count else DOUBLE, f"values[{position}]")
         for name, (feature, position) in features.items()
@@ -79,10 +78,10 @@ def for_when(
         arguments=("record", "values", "signals", "parties", "lists"),
         names={
             "txn": Object(_txn(workspace, ("in", "out", "internal")) | _TXN_SIGNALS),
-            "customer": Object(_CUSTOMER | _CUSTOMER_SIGNALS | customer),
-            "account": Object(_ACCOUNT | account),
-            "counterparty": Object(_COUNTERPARTY | _COUNTERPARTY_SIGNALS | counterparty),
-            "device": Object(_DEVICE_SIGNALS),
+            **{
+                kind: Object(_OWN.get(kind, {}) | _SIGNALS.get(kind, {}) | _details(kind))
+                for kind in dict.fromkeys([*PARTY_KINDS, *_OWN, *_SIGNALS])
+            },
             "features": Object(tallies, remedy="declare it under features"),
             "params": _params(params),
             "lists": NamedLists("lists"),
@@ -98,9 +97,7 @@ def for_where(workspace: Workspace, params: Mapping[str, Any]) -> Declarations:
         arguments=("record",),
         names={
             "txn": Object(_txn(workspace, ("in", "out", "internal", "event")), remedy=remedy),
-            "customer": Object(_CUSTOMER, remedy=remedy),
-            "account": Object(_ACCOUNT, remedy=remedy),
-            "counterparty": Object(_COUNTERPARTY, remedy=remedy),
+            **{kind: Object(fields, remedy=remedy) for kind, fields in _OWN.items()},
             "params": _params(params),
         },
         helpers=_helpers(workspace),
@@ -109,11 +106,10 @@ def for_where(workspace: Workspace, params: Mapping[str, Any]) -> Declarations:
 
 def party_kinds(reads: Iterable[str]) -> set[str]:
     """The kinds of party whose stored details are needed for these paths, such as customer.risk_rating."""
-    fields = tuple(_party(""))
     return {
         kind
         for kind, _, rest in (path.partition(".") for path in reads)
-        if kind in KINDS and rest.startswith(fields)
+        if rest.startswith(tuple(_details(kind)))
     }
 
 
@@ -125,7 +121,11 @@ def _txn(workspace: Workspace, directions: tuple[str, ...]) -> dict[str, Variabl
     }
 
 
-def _party(source: str) -> dict[str, Variable]:
+def _details(kind: str) -> dict[str, Variable]:
+    """What is stored of a party."""
+    if kind not in PARTY_KINDS:
+        return {}
+    source = f"party_of({kind!r}, parties, record)"
     return {
         "risk_rating": Variable(STRING, f"{source}.risk_rating", case="lower"),
         "kyc_level": Variable(STRING, f"{source}.kyc_level", case="lower"),
@@ -146,9 +146,14 @@ def _helpers(workspace: Workspace) -> dict[str, Any]:
         "local_time": local_time,
         "to_float": float,
         "age_days": _age_days,
-        "nobody": _NOBODY,
+        "party_of": _party_of,
         "no_counterparty": _NO_COUNTERPARTY,
     }
+
+
+def _party_of(kind: str, parties: Parties, record: Record) -> Party:
+    reference = ENTITIES[kind].reference(record)
+    return parties[kind][reference] if reference else _NOBODY
 
 
 def _age_days(party: Party, record: Record) -> float:

@@ -8,13 +8,15 @@ from uuid import UUID, uuid4
 import msgspec
 
 from speculapro.base.errors import UsageError, UserError
+from speculapro.records.entities import ENTITIES, PARTY_KINDS
 from speculapro.records.fingerprint import identifier_key
 from speculapro.records.model import Record, Workspace
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection, workspace_transaction
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace import audit
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access import four_eyes
+from speculapro.workspace.access.requester import Actor
 from speculapro.workspace.registry import changing_setup
 from speculapro.workspace.rules import deployment, rule_versions
 
@@ -66,10 +68,11 @@ class Suppressions:
         return found
 
     def _parties_of(self, record: Record) -> Iterator[tuple[str, str]]:
-        yield "customer", record.customer
-        yield "account", record.account
-        if record.counterparty:
-            yield "counterparty", identifier_key(record.counterparty.identifier, self._country)
+        for kind in PARTY_KINDS:
+            if kind == "counterparty" and record.counterparty:  # under whatever name
+                yield kind, identifier_key(record.counterparty.identifier, self._country)
+            else:
+                yield kind, ENTITIES[kind].reference(record)
 
 
 async def load_approved(conn: Connection, workspace: Workspace) -> Suppressions:
@@ -133,7 +136,7 @@ async def approve(conn: Connection, workspace: Workspace, actor: Actor, id_text:
         if before.status != "pending":
             raise UserError(f"suppression {before.id} is {before.status}, not waiting for approval")
         if workspace.four_eyes:
-            await audit.require_second_login(conn, before.author_login, "created this suppression")
+            await four_eyes.require_second_login(conn, before.author_login, "created this suppression")
         elif actor.name.casefold() == before.author.casefold():
             raise UserError(f"{before.author!r} created this suppression, so someone else must approve it")
         await rows.execute(conn, workspace.id, SQL["approve"], id=before.id, approver=actor.name)

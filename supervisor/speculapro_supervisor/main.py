@@ -10,11 +10,10 @@ import click
 
 from speculapro.base.errors import UserError
 from speculapro.base.settings import MAX_WORKERS, Settings, load
+from speculapro.roles import ROLES
 
 if TYPE_CHECKING:
     from speculapro_supervisor.child import Role
-
-ROLES = ("stream", "persist", "api")
 
 
 @click.command()
@@ -42,7 +41,7 @@ def command(role: str, workers: int | None, env_file: Path | None) -> None:
         settings.require()
         return replace(settings, stream_workers=count) if count else settings
 
-    count = workers or (None if role == "stream" else 1)
+    count = workers or ROLES[role].workers
     settings = read_settings()
     count = settings.stream_workers
     sys.exit(Supervisor(role, _preload(role), settings, read_settings).run())
@@ -50,7 +49,7 @@ def command(role: str, workers: int | None, env_file: Path | None) -> None:
 
 def _preload(role: str) -> "Role":
     """Before the fork, so that workers share the pages and start at once. It opens nothing."""
-    if role != "persist":
+    if ROLES[role].runs_rules:
         from speculapro.cel.parser import parse
 
         parse("true")  # builds the grammar

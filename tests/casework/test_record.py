@@ -11,7 +11,7 @@ from speculapro.casework import alerts as queue
 from speculapro.casework import cases
 from speculapro.casework.record import Recorded, record_hits
 from speculapro.records.hit import SEVERITIES
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 from tests.support.books import hit_on, payment
 
 ANALYST = Actor("ama", "looked into it")

@@ -4,7 +4,7 @@ import json
 from confluent_kafka import Message
 
 from speculapro.consumer.decoding import Decoder
-from speculapro.engine.setups import Setups
+from speculapro.engine.prepared import Setups
 from speculapro.services.postgres.connect import connect
 from tests.support.pipeline import command, create_workspace, payment
 from tests.support.stack import fresh_name

@@ -10,7 +10,7 @@ from speculapro.engine.hits import hit_id
 from speculapro.engine.setup import Setup
 from speculapro.features.readings import Reading, Signals
 from speculapro.records.model import Counterparty, Record, Workspace
-from speculapro.records.party import Parties, Party
+from speculapro.records.party import Party
 from speculapro.rules.definition import RunningRule, from_document
 
 WORKSPACE = Workspace(id=UUID(int=1), name="w", currency="KWD", exponent=3, timezone="Asia/Kolkata")
@@ -50,7 +50,11 @@ def party(word, day):
     )
 
 
-PARTIES = Parties({"c-1": party("customer", 1)}, {"a-1": party("account", 5)}, {"print": party("other", 9)})
+PARTIES = {
+    "customer": {"c-1": party("customer", 1)},
+    "account": {"a-1": party("account", 5)},
+    "counterparty": {"print": party("other", 9)},
+}
 
 
 def running(when, name="r", version=1, shadow=False, **keys):

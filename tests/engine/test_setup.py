@@ -6,7 +6,7 @@ import pytest
 from speculapro.base.errors import UserError
 from speculapro.engine.setup import SetupCache
 from speculapro.workspace import registry
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 from tests.support.stack import fresh_name
 
 RULE = "id: r\nwhen: txn.amount > 1.0"

@@ -54,7 +54,7 @@ def some_features(random):
             "where": [LARGE, ODD],
         }
         chosen = {key: random.choice(values) for key, values in rare.items() if random.random() < 0.2}
-        usual = {"entity": random.choice(ENTITIES), "agg": random.choice(AGGS)}
+        usual = {"entity": random.choice(list(ENTITIES)), "agg": random.choice(AGGS)}
         if "hours" in chosen:
             usual = {"entity": "customer", "agg": "count"}
         with suppress(FeatureError):

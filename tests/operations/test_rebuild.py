@@ -12,7 +12,7 @@ from speculapro.operations import rebuild as rebuilding
 from speculapro.services.kafka.producer import Publisher
 from speculapro.services.postgres.connect import connect
 from speculapro.services.redis import RedisClient
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 from tests.support.pipeline import (
     as_message,
     command,

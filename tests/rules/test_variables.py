@@ -3,7 +3,7 @@ from speculapro.cel.declarations import Object
 from speculapro.rules.variables import for_when, party_kinds
 from tests.features.harness import new_workspace
 
-STORED = {"customer": "parties.customers", "account": "parties.accounts", "counterparty": "parties.counterp"}
+STORED = {kind: f"{kind!r}, parties" for kind in ("customer", "account", "counterparty")}
 NAMES = for_when(new_workspace(), {}, {})
 
 

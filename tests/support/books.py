@@ -25,7 +25,7 @@ from speculapro.records.model import Counterparty, Record
 from speculapro.services.postgres.connect import connect
 from speculapro.services.postgres.migrate import migrate
 from speculapro.workspace import registry
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 from speculapro.workspace.parties.lookup import PartyCache, look_up
 from speculapro.workspace.rules.activity import record_activity
 from tests.support.stack import fresh_name

@@ -6,7 +6,7 @@ import pytest
 
 from speculapro.base.errors import UserError
 from speculapro.workspace import registry
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 from speculapro.workspace.parties.book import PartyBook, Update
 from speculapro.workspace.parties.lookup import PartyCache, load_party_book, look_up
 from speculapro.workspace.parties.party_file import read_party_file
@@ -31,19 +31,19 @@ def read(tmp_path, text, **options):
 def test_a_placeholder_dates_from_its_earliest_record(book):
     shop = book.counterparty("0240000089")
     parties = book.look_up(payment(minutes=5, account="a-1", counterparty=shop), payment(minutes=3))
-    assert parties.customers["c-1"].known_since == START + timedelta(minutes=3)
-    assert parties.accounts["a-1"].is_placeholder
-    assert list(parties.counterparties) == [shop.fingerprint]
+    assert parties["customer"]["c-1"].known_since == START + timedelta(minutes=3)
+    assert parties["account"]["a-1"].is_placeholder
+    assert list(parties["counterparty"]) == [shop.fingerprint]
 
-    assert book.look_up(payment(minutes=-60)).customers["c-1"].known_since == START - timedelta(hours=1)
+    assert book.look_up(payment(minutes=-60))["customer"]["c-1"].known_since == START - timedelta(hours=1)
     book.parties = PartyCache()
-    assert book.look_up(payment(minutes=9)).customers["c-1"].known_since == START - timedelta(hours=1)
+    assert book.look_up(payment(minutes=9))["customer"]["c-1"].known_since == START - timedelta(hours=1)
 
 
 def test_an_import_fills_in_a_placeholder_for_the_very_next_batch(book):
     book.look_up(payment())
     assert "0 new, 1 placeholders filled in" in load(book, FULL)
-    party = book.look_up(payment()).customers["c-1"]
+    party = book.look_up(payment())["customer"]["c-1"]
     assert (party.is_placeholder, party.risk_rating, party.kyc_level) == (False, "high", "tier1")
     assert (party.known_since, party.designations) == (datetime(2020, 5, 17, tzinfo=UTC), ["pep"])
     assert party.attributes == {"job": "007", "income": 1200.5}
@@ -54,7 +54,7 @@ def test_an_absent_column_stays_and_an_empty_cell_clears(book):
     load(book, FULL)
     load(book, "external_id,designations,attributes.job\nc-1,,\n")
     load(book, '{"external_id": "c-1", "kyc_level": 2, "attributes": {"score": 0.5}}\n', "parties.jsonl")
-    party = book.look_up(payment()).customers["c-1"]
+    party = book.look_up(payment())["customer"]["c-1"]
     assert (party.risk_rating, party.kyc_level, party.designations) == ("high", "2", [])
     assert party.attributes == {"income": 1200.5, "score": 0.5}
     last = book.rows("audit", "list", "--action", "party")[-1]
@@ -67,7 +67,7 @@ def test_a_cached_designation_starts_and_ends_on_time(new_book):
     start, tick = datetime(2029, 12, 31, 23, tzinfo=UTC), timedelta(seconds=1)
     end = start + timedelta(days=1)
     times = (start - tick, start, end - tick, end)
-    found = [book.look_up(payment(), now=now).customers["c-1"].designations for now in times]
+    found = [book.look_up(payment(), now=now)["customer"]["c-1"].designations for now in times]
     assert found == [[], ["pep"], ["pep"], []]
     [listed] = book.rows("parties", "list")[0]["designations"]
     assert "1 unchanged" in load(book, f"external_id,designations\nc-1,{listed}\n")
@@ -82,7 +82,7 @@ def test_a_counterparty_imported_by_identifier_covers_every_name_unless_one_is_i
         book.counterparty("+233240000089", "mtn", "SHOP"),
         book.counterparty("+233240000088", "mtn", "Shop"),
     ]
-    found = book.look_up(*(payment(counterparty=other) for other in others)).counterparties
+    found = book.look_up(*(payment(counterparty=other) for other in others))["counterparty"]
     assert [found[other.fingerprint].risk_rating for other in others] == ["high", "low", ""]
 
 
@@ -107,9 +107,7 @@ def test_the_database_and_a_backtests_book_give_the_same_parties(book, capacity)
         ]
         live = book.look_up(*records)
         for other in (in_memory, book.run(load_party_book(book.system, book.workspace))):
-            found = other.look_up(records)
-            for kind in ("customers", "accounts", "counterparties"):
-                assert getattr(live, kind) == {ref: getattr(found, kind)[ref] for ref in getattr(live, kind)}
+            assert other.look_up(records) == live
 
 
 def test_workers_and_an_import_that_meet_the_same_new_parties_do_not_deadlock(book):

@@ -5,7 +5,6 @@ import pytest
 
 from speculapro.engine.evaluator import Evaluator
 from speculapro.features.readings import Reading, Signals
-from speculapro.records.party import Parties
 from tests.support.books import payment
 
 RULES = "id: a\nscope: account\nwhen: txn.amount > 0.0\n---\nid: b\nwhen: txn.amount > 0.0"
@@ -121,7 +120,7 @@ def test_a_block_rule_that_is_not_running_yet_is_named_too(book):
 
 def test_alerts_only_keeps_the_hits_say_unless_another_suppression_takes_it(book):
     def judge():
-        (hit,) = Evaluator(book.setup()).evaluate([payment()], [Reading([], Signals())], Parties()).hits
+        (hit,) = Evaluator(book.setup()).evaluate([payment()], [Reading([], Signals())], {}).hits
         return str(hit.suppression), hit.raises_alert, hit.has_say
 
     book.deploy("{id: stop, action: block, realtime: true, when: txn.amount > 0.0}")
@@ -136,5 +135,5 @@ def test_alerts_only_keeps_the_hits_say_unless_another_suppression_takes_it(book
 def test_a_rule_that_is_turned_off_for_a_party_asks_for_no_fall_back(book, terms, falls_back):
     book.deploy("{id: r, realtime: true, on_error: fallback, when: txn.attributes.missing}")
     approved(book, "--customer", "c-1", *terms)
-    (error,) = Evaluator(book.setup()).evaluate([payment()], [Reading([], Signals())], Parties()).errors
+    (error,) = Evaluator(book.setup()).evaluate([payment()], [Reading([], Signals())], {}).errors
     assert error.falls_back == falls_back

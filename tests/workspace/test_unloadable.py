@@ -7,7 +7,6 @@ import pytest
 
 from speculapro.engine.evaluator import Evaluator
 from speculapro.features.readings import Reading, Signals
-from speculapro.records.party import Parties
 from speculapro.rules import definition
 from speculapro.rules.definition import RULE_FORMAT, from_document
 from speculapro.workspace.rules import deployment
@@ -82,7 +81,7 @@ def test_a_decision_falls_back_if_the_version_might_have_blocked(book, keys, exp
     book.deploy(RULES)
     plant(book.admin_url, book.workspace.name, rule_format=RULE_FORMAT + 1, **keys)
     records, readings = [payment("t-1"), payment("duplicate")], [Reading([], Signals()), None]
-    errors = Evaluator(book.setup()).evaluate(records, readings, Parties(), realtime_only=True).errors
+    errors = Evaluator(book.setup()).evaluate(records, readings, {}, realtime_only=True).errors
     assert [(error.shadow, error.falls_back) for error in errors] == expected
     assert all(error.count == 1 for error in errors)
 

@@ -4,11 +4,11 @@ import cython
 import msgspec
 from xxhash import xxh3_64_digest, xxh3_128_digest
 
-from speculapro.features.definitions import ENTITIES
 from speculapro.features.kernel.rows import PLACEHOLDER, kind_of
 from speculapro.features.keys import TAGS
 from speculapro.features.readings import Reading
 from speculapro.features.windows import local_minute
+from speculapro.records.entities import ALWAYS_TALLIED
 from speculapro.records.model import Record
 
 if not cython.compiled:  # otherwise the .pxd file imports them
@@ -19,10 +19,7 @@ if not cython.compiled:  # otherwise the .pxd file imports them
     from speculapro.features.kernel.tally import Tally
     from speculapro.features.kernel.words import octets, prefix_of, words
 
-ACCOUNT = cython.declare(cython.Py_ssize_t, ENTITIES.index("account"))
-CUSTOMER = cython.declare(cython.Py_ssize_t, ENTITIES.index("customer"))
-COUNTERPARTY = cython.declare(cython.Py_ssize_t, ENTITIES.index("counterparty"))
-DEVICE = cython.declare(cython.Py_ssize_t, ENTITIES.index("device"))
+DEVICE = cython.declare(cython.Py_ssize_t, ALWAYS_TALLIED.index("device"))  # which the profile remembers
 
 _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 
@@ -58,7 +55,7 @@ class Batch:
     _lenses: list[Lens]
     _timezone: str
     _lease: cython.ulonglong
-    _shared: cython.ulonglong
+    _is_shared: list[bool]  # for each lens
     _scratch: bytearray
     _by_digest: dict[bytes, Journal]
     journals = cython.declare(list, visibility="readonly")  # by tag
@@ -66,7 +63,7 @@ class Batch:
 
     def __init__(self, lenses: list[Lens], timezone: str, lease: int, shared: tuple[str, ...] = ()) -> None:
         """Only the rows of `shared` entities carry their records' turns."""
-        self._shared = sum([1 << ENTITIES.index(entity) for entity in shared])
+        self._is_shared = [lens.entity in shared for lens in lenses]
         self._lenses = lenses
         self._timezone = timezone
         self._lease = lease
@@ -79,12 +76,8 @@ class Batch:
         self, record: Record, identity: bytes, reading: Reading | None, append: cython.bint, turn: bytes = b""
     ) -> None:
         """Count the record if `append`, and read it if it has a `reading`. `turn` is from `pack_turn`."""
-        counterparty, account = record.counterparty, record.account
-        other = counterparty.fingerprint if counterparty is not None else ""
-        pair = f"{account}\0{other}" if account and other and len(self._lenses) > 4 else ""
-        names = (account, record.customer, other, record.device, pair)
         lens: Lens
-        digests = [_digest(lens.salt, names[lens.entity]) for lens in self._lenses]
+        digests = [_digest(lens.salt, lens.reference(record)) for lens in self._lenses]
         time_ms: cython.longlong = record.occurred_ms
         received_ms: cython.longlong = record.received_ms
         clock_s: cython.ulonglong = (max(0, min(time_ms, received_ms)) + 999) // 1000
@@ -99,10 +92,10 @@ class Batch:
             if not digest:
                 continue
             lens = self._lenses[number]
-            kind: cython.ulonglong = base_kind | hour << 4 if lens.entity == CUSTOMER else base_kind
+            kind: cython.ulonglong = base_kind | hour << 4 if lens.keeps_hours else base_kind
             if lens.matches is not None and not lens.matches(record):
                 kind |= cython.cast(cython.ulonglong, PLACEHOLDER)
-            party: bytes = _other_party(lens.entity, digests)
+            party: bytes = _other_party(lens, digests)
             row: bytes = tail_row(
                 self._scratch,
                 words(identity)[0] ^ words(digest)[0],
@@ -113,7 +106,7 @@ class Batch:
                 party_hash(party) if party else 0,
                 amount,
                 profile_inputs(record, digests[DEVICE]) if lens.keeps_profile else b"",
-                turn if self._shared >> lens.entity & 1 else b"",
+                turn if self._is_shared[number] else b"",
             )
             if not append:
                 self._recalled[octets(digest)[15] & 15].append(prefix_of(row, 8))
@@ -181,9 +174,10 @@ def read_journals(journals: list[Journal]) -> int:
 
 
 @cython.cfunc
-def _other_party(entity: cython.Py_ssize_t, digests: list[bytes]) -> bytes:
-    if entity == DEVICE:
-        return digests[CUSTOMER]
-    if entity == COUNTERPARTY:
-        return digests[ACCOUNT] or digests[CUSTOMER]
-    return digests[COUNTERPARTY]
+def _other_party(lens: Lens, digests: list[bytes]) -> bytes:
+    """Whom a distinct count counts."""
+    position: cython.Py_ssize_t
+    for position in lens.distinct_of:
+        if digests[position]:
+            return digests[position]
+    return b""

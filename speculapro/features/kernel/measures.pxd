@@ -7,7 +7,10 @@ cdef class Measure:
     cdef double scale
 
 cdef class Lens:
-    cdef readonly Py_ssize_t entity
+    cdef readonly str entity
+    cdef object reference
+    cdef list distinct_of
+    cdef bint keeps_hours
     cdef readonly bytes salt
     cdef readonly object matches
     cdef readonly bint keeps_profile

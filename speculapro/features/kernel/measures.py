@@ -5,10 +5,11 @@ from typing import Any
 
 import cython
 
-from speculapro.features.definitions import AGGS, CALENDAR_WINDOWS, DISTINCT_AGGS, ENTITIES, Feature, Where
+from speculapro.features.definitions import AGGS, CALENDAR_WINDOWS, DISTINCT_AGGS, Feature, Where
 from speculapro.features.kernel.rows import EVENT, STATUS_CODES, label_hash
 from speculapro.features.readings import Reading
 from speculapro.features.windows import DAY_S, RESOLUTIONS, LocalTime, resolution_of
+from speculapro.records.entities import ALWAYS_TALLIED, ENTITIES
 from speculapro.records.model import DIRECTIONS
 
 _NO_VALUES: list[int | float] = []
@@ -53,7 +54,7 @@ def _flows(feature: Feature) -> int:
     """A bit for each value of a row's direction and status that the feature reads."""
     if feature.direction != "any":
         directions = [DIRECTIONS.index(feature.direction)]
-    elif feature.entity == "device" and feature.agg in DISTINCT_AGGS:
+    elif feature.kind.distinct_with_events and feature.agg in DISTINCT_AGGS:
         directions = list(range(len(DIRECTIONS)))
     else:
         directions = list(range(EVENT))
@@ -65,10 +66,14 @@ class Lens:
     """One kind of journal, and the features that are read from it."""
 
     def __init__(self, entity: str, salt: bytes, where: Where | None) -> None:
-        self.entity = ENTITIES.index(entity)
+        kind = ENTITIES[entity]
+        self.entity = entity
+        self.reference = kind.reference
+        self.distinct_of = [ALWAYS_TALLIED.index(other) for other in kind.distinct_of]
+        self.keeps_hours = kind.has_profile
         self.salt = salt
         self.matches = where.matches if where else None
-        self.keeps_profile = entity == "customer" and where is None
+        self.keeps_profile = kind.has_profile and where is None
         self.measures: list[Measure] = []
         self.reach_s = [0] * (2 * len(RESOLUTIONS))  # how far back each slot of pages is read
 

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
 from uuid import UUID
 from weakref import WeakKeyDictionary
 
@@ -12,8 +13,8 @@ import psycopg
 from speculapro.base.settings import Settings
 from speculapro.base.telemetry import log
 from speculapro.base.telemetry.metrics import DEGRADED, STORE_EMPTIED, Metrics
+from speculapro.engine.prepared import Prepared
 from speculapro.engine.presence import Presence
-from speculapro.engine.setups import Prepared
 from speculapro.features.readings import Reading
 from speculapro.features.store import FeatureStore, LeaseExpired
 from speculapro.records.model import Record, Workspace
@@ -28,8 +29,10 @@ from speculapro.services.redis import REDIS_ERRORS, RedisClient
 from speculapro.workspace.access import keys
 from speculapro.workspace.access.keys import Caller
 from speculapro.workspace.parties.lookup import Imports, PartyCache, look_up
+from speculapro.workspace.registry import StaleSetup
 
 SQL = load_queries(__file__)
+Result = TypeVar("Result")
 OUTAGES = (psycopg.Error, TimeoutError, LeaseExpired, *REDIS_ERRORS)
 _RENEW_LEASE_S = 5.0
 _INTACT_FOR_S = 0.25
@@ -137,46 +140,52 @@ class Backend:
             yield conn
 
     async def look_up(
-        self, caller: Caller, prepared: Prepared, records: list[Record], imports: Imports | None = None
+        self, caller: Caller, prepared: Prepared, records: Sequence[Record], imports: Imports | None = None
     ) -> Parties:
         """Those that real-time rules read. The stream notes the sightings of the others."""
         workspace, kinds = prepared.workspace, prepared.evaluator.realtime_party_kinds
         if not kinds:
-            return Parties()
+            return {}
         async with self.session(caller) as conn:
             return await look_up(conn, workspace, records, self._parties, kinds=kinds, imports=imports)
 
-    async def read(
-        self, caller: Caller, records: list[Record], *, count: bool
-    ) -> tuple[Prepared, list[Reading | None], bool]:
-        """The rules, each record's reading, and whether the tallies are whole.
-
-        Count only what Kafka has: the stream releases the records, once it has committed them.
-        """
-        while True:  # more than once only if a rebuild has just switched
+    async def with_setup(self, caller: Caller, work: Callable[[Prepared], Awaitable[Result]]) -> Result:
+        """Does the work again if a rebuild switched meanwhile."""
+        while True:
             if (prepared := self.workspaces.at_hand(caller)) is None:
                 async with self.session(caller) as conn:
                     prepared = await self.workspaces.prepared(conn, caller)
-            plan, lease = prepared.evaluator.plan, await self._fresh_lease()
-            if self._redis.epoch != self._caught_up_epoch or time.monotonic() > self._caught_up_until:
-                await self.check_caught_up()
-            everything = tuple(range(len(plan.features)))
-            if count:
-                work = await self.store.begin(plan, records, lease)
-                # The stream reuses these values, which lack whatever it has yet to read.
-                doubts = dict.fromkeys(range(len(records)), everything) if self._watch.is_behind else None
-                readings = await self.store.finish(work, doubts, settle_later=True)
-            else:
-                readings = await self.store.preview(plan, records)
-            if await self._is_intact(caller, prepared.workspace, readings):
-                return prepared, readings, True
-            # A rebuild deletes the tallies that it replaces, which looks like their loss.
-            async with self.session(caller) as conn:
-                await self.confirm(conn, caller)
-            if self.workspaces.at_hand(caller) is prepared:
-                for reading in filter(None, readings):
-                    reading.inexact = everything
-                return prepared, readings, False
+            with suppress(StaleSetup):
+                return await work(prepared)
+
+    async def read(
+        self, caller: Caller, records: Sequence[Record], prepared: Prepared, *, count: bool
+    ) -> tuple[list[Reading | None], bool]:
+        """Each record's reading, and whether the tallies are whole. Call it through `with_setup`.
+
+        Count only what Kafka has: the stream releases the records, once it has committed them.
+        """
+        plan, lease = prepared.evaluator.plan, await self._fresh_lease()
+        if self._redis.epoch != self._caught_up_epoch or time.monotonic() > self._caught_up_until:
+            await self.check_caught_up()
+        everything = tuple(range(len(plan.features)))
+        if count:
+            work = await self.store.begin(plan, records, lease)
+            # The stream reuses these values, which lack whatever it has yet to read.
+            doubts = dict.fromkeys(range(len(records)), everything) if self._watch.is_behind else None
+            readings = await self.store.finish(work, doubts, settle_later=True)
+        else:
+            readings = await self.store.preview(plan, records)
+        if await self._is_intact(caller, prepared.workspace, readings):
+            return readings, True
+        # A rebuild deletes the tallies that it replaces, which looks like their loss.
+        async with self.session(caller) as conn:
+            await self.confirm(conn, caller)
+        if self.workspaces.at_hand(caller) is not prepared:
+            raise StaleSetup(caller.workspace_name)
+        for reading in filter(None, readings):
+            reading.inexact = everything
+        return readings, False
 
     async def _fresh_lease(self) -> int:
         if (now := time.monotonic()) > self._lease_taken_at + _RENEW_LEASE_S:

@@ -1,5 +1,7 @@
 """Takes transactions and account events to the topic."""
 
+from functools import partial
+
 from speculapro.base.errors import UserError
 from speculapro.records.identity import Digest, Identity, Match, compare, digest_of, identity_of
 from speculapro.records.model import Record
@@ -65,4 +67,4 @@ async def _apply(backend: Backend, caller: Caller, events: list[Record]) -> None
     # The stream may have counted them by now, but remembers that for longer than this can take.
     async with backend.session(caller) as conn:
         await backend.confirm(conn, caller)
-    await backend.read(caller, events, count=True)
+    await backend.with_setup(caller, partial(backend.read, caller, events, count=True))

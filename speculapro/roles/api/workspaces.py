@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import psycopg
 
 from speculapro.base.telemetry import log
-from speculapro.engine.setups import Prepared, Setups
+from speculapro.engine.prepared import Prepared, Setups
 from speculapro.records.model import Workspace
 from speculapro.records.normalise import Normaliser
 from speculapro.records.rates import Rates

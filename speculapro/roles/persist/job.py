@@ -9,9 +9,9 @@ from speculapro.base.telemetry import log
 from speculapro.base.telemetry import metrics as catalogue
 from speculapro.consumer import letters
 from speculapro.consumer.batch import Batch
-from speculapro.consumer.decoding import REASONS
+from speculapro.consumer.decoding import REASONS, Decoder, Normalisers
+from speculapro.consumer.job import Job
 from speculapro.consumer.letters import CONFLICT
-from speculapro.consumer.reading import Reader
 from speculapro.records.identity import CONFLICT_REASON
 from speculapro.records.wire import Unreadable
 from speculapro.roles.persist import writer
@@ -24,10 +24,14 @@ _DELIVERY_TIMEOUT_S = 10.0
 Refused = list[tuple[Message, Unreadable]]
 
 
-class Storing:
+class PersistJob(Job):
+    role, first_line = "persist", "persister started"
+    gather_s = 0.25  # no alert waits for the persister, and a small batch costs nearly as much as a large one
+
     def __init__(self, settings: Settings, metrics: catalogue.Metrics) -> None:
+        self.group = settings.persist_group
         self._metrics = metrics
-        self._reader = Reader(settings.hash_key)
+        self._decoder = Decoder(Normalisers(settings.hash_key).find)
         self._dead_letters = Publisher(settings, settings.dead_letter_topic, timeout_s=_DELIVERY_TIMEOUT_S)
         self._throttle = log.Throttle()
         metrics.add(catalogue.DUPLICATES, 0)
@@ -40,16 +44,17 @@ class Storing:
         if not batch.moves:
             return
         with batch.step("decode"):
-            read = await self._reader.read(conn, batch.topic.identity, batch.fresh)
+            decoded = await self._decoder.decode(conn, batch.topic.identity, batch.fresh)
+            groups = [(each.workspace, each.with_places(batch.topic.identity)) for each in decoded.groups]
         with batch.step("store"):
-            await writer.add_months(conn, (stored for _, group in read.groups for stored in group))
+            await writer.add_months(conn, (stored for _, group in groups for stored in group))
             async with batch.transaction(conn):
-                written = [await writer.write(conn, *group) for group in read.groups]
-                refused = read.unreadable + _conflicts(batch, written)
+                written = [await writer.write(conn, *group) for group in groups]
+                refused = decoded.unreadable + _conflicts(batch, written)
                 if refused:
                     # Before the commit: a crash may then repeat a letter, but cannot lose one.
                     await asyncio.to_thread(self._send, batch, refused)
-        for (workspace, _), part in zip(read.groups, written, strict=True):
+        for (workspace, _), part in zip(groups, written, strict=True):
             self._metrics.add(catalogue.STORED, part.new, workspace.name)
             self._metrics.add(catalogue.DUPLICATES, part.repeats)
         self._count(refused)

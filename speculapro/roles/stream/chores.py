@@ -13,8 +13,9 @@ from speculapro.base.telemetry import metrics as catalogue
 from speculapro.casework import deferred
 from speculapro.casework.deferred import Kind, Piece
 from speculapro.engine.evaluator import Evaluator, Outcome, RuleError
+from speculapro.engine.pipeline import Facts
+from speculapro.engine.prepared import Setups
 from speculapro.engine.setup import Setup
-from speculapro.engine.setups import Setups
 from speculapro.engine.slow_rules import Unevaluated, evaluate_until
 from speculapro.roles.stream.recording import Recording, count_errors
 from speculapro.rules.definition import RunningRule
@@ -84,10 +85,10 @@ class Chores:
     ) -> Outcome:
         work, workspace = _decode(piece.work), setup.workspace
         evaluator, errors = await self._evaluator(conn, setup, work)
-        parties, deadline = await look_up(conn, workspace, work.records), time.monotonic() + _MOMENT_S
-        outcome, done = evaluate_until(
-            evaluator, work.records, work.readings_for(evaluator), parties, deadline, beat
+        facts = Facts(
+            work.records, work.readings_for(evaluator), await look_up(conn, workspace, work.records)
         )
+        outcome, done = evaluate_until(evaluator, facts, time.monotonic() + _MOMENT_S, beat)
         if (rest := work.part(done)).records:
             await deferred.defer(conn, workspace, "rules", [(len(rest.records), rest)], piece.since)
         for error in errors:

@@ -1,7 +1,5 @@
-"""What the stream role does with a batch. The order of the steps is what docs/guarantees.md rests on."""
+"""What the stream role does with a batch. The order of the steps is what the guarantees rest on."""
 
-import time
-from dataclasses import dataclass, field
 from functools import partial
 
 from confluent_kafka import Message
@@ -17,47 +15,26 @@ from speculapro.consumer.decoding import REASONS, Decoder, Group
 from speculapro.consumer.feed import Feed, OrderedFeed
 from speculapro.consumer.job import Job
 from speculapro.engine.evaluator import Outcome
+from speculapro.engine.pipeline import Facts, Finish, evaluate
+from speculapro.engine.prepared import Setups
 from speculapro.engine.presence import Presence, was_emptied
-from speculapro.engine.setups import Prepared, Setups
-from speculapro.engine.slow_rules import Unevaluated, evaluate_in_time
-from speculapro.features.readings import Reading
-from speculapro.features.store import FeatureStore, Work
+from speculapro.features.store import FeatureStore
 from speculapro.records.model import Workspace
-from speculapro.records.party import Parties
 from speculapro.records.wire import Unreadable
 from speculapro.roles.stream.chores import HIT_PIECES, Chores
+from speculapro.roles.stream.part import Part, RuleTime
 from speculapro.roles.stream.recording import Recording, count_errors
 from speculapro.services.kafka.admin import Admin, Topic
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.redis import Command, RedisClient
-from speculapro.workspace.parties.lookup import PartyCache, look_up
+from speculapro.workspace.parties.lookup import PartyCache
 from speculapro.workspace.registry import StaleSetup, hold_generations
 from speculapro.workspace.rules.activity import record_activity
 
-# How long a batch's rules may take before those with loops are deferred.
-_RULES_S = 0.25
-_RULES_S_A_RECORD = 0.00025
+_Evaluated = tuple[Part, Facts, Outcome]
 
 
-@dataclass
-class _Part:
-    """One workspace's records in a batch."""
-
-    prepared: Prepared
-    group: Group
-    parties: Parties
-    work: Work
-    is_emptied: bool
-    readings: list[Reading | None] = field(default_factory=list)
-    outcome: Outcome = field(default_factory=lambda: Outcome([], []))
-    unevaluated: list[Unevaluated] = field(default_factory=list)
-
-    @property
-    def workspace(self) -> Workspace:
-        return self.prepared.workspace
-
-
-class Evaluating(Job):
+class StreamJob(Job):
     role, first_line = "stream", "stream evaluator started"
 
     def __init__(self, settings: Settings, worker: Worker, redis: RedisClient) -> None:
@@ -82,88 +59,50 @@ class Evaluating(Job):
             return
         with batch.step("decode"):
             decoded = await self._decoder.decode(conn, batch.topic.identity, [*batch.lost, *batch.fresh])
-        parts = [await self._begin(conn, batch, group) for group in decoded.groups]
+        begun, rule_time = [], RuleTime(len(batch.fresh))
+        for group in decoded.groups:
+            prepared = self._setups.last(group.workspace.name)
+            is_emptied = await self._check_presence(conn, prepared.workspace)
+            group.merge_partitions()
+            part = Part(conn, self._store, self._parties, batch, rule_time, group, prepared, is_emptied)
+            begun.append((part, await evaluate(prepared.evaluator, group.records, part)))
         unreadable = [each for each in decoded.unreadable if batch.is_fresh(each[0])]
-        batch.finish = partial(self._finish, parts, unreadable)  # with the batch in it, it would be a cycle
-
-    async def _begin(self, conn: Connection, batch: Batch, group: Group) -> _Part:
-        prepared, store = self._setups.last(group.workspace.name), self._store
-        workspace, plan = prepared.workspace, prepared.evaluator.plan
-        group.merge_partitions()
-        with batch.step("parties"):
-            parties = await look_up(conn, workspace, group.records, self._parties)
-        with batch.step("append"):
-            is_emptied = await self._check_presence(conn, workspace)
-            counted: set[int] = set()
-            if batch.may_be_counted:
-                counted = await rollback.counted_before(
-                    store, workspace, batch.topic.identity, group.messages
-                )
-            turns = [batch.packed_turns[id(each)] for each in group.messages] if batch.packed_turns else []
-            work = await store.begin(plan, group.records, batch.lease, turns, counted)
-        return _Part(prepared, group, parties, work, is_emptied)
+        batch.finish = partial(self._finish, batch, begun, unreadable)
 
     async def _finish(
-        self, parts: list[_Part], unreadable: list[tuple[Message, Unreadable]], conn: Connection, batch: Batch
+        self,
+        batch: Batch,
+        begun: list[tuple[Part, Finish]],
+        unreadable: list[tuple[Message, Unreadable]],
+        conn: Connection,
     ) -> None:
-        for part in parts:
-            with batch.step("tallies"):
-                doubts = self._doubts(batch, part)
-                part.readings = await self._store.finish(
-                    part.work, doubts, more_to_read=not batch.ends_stretch
-                )
+        evaluated = [(part, *await finish()) for part, finish in begun]
         await rollback.advance(self._store, batch.topic.identity, batch.tally_moves)
         self._metrics.add(catalogue.RECOUNTED, len(batch.lost))
-        deadline = time.monotonic() + _RULES_S + _RULES_S_A_RECORD * len(batch.fresh)
-        for part in parts:
-            with batch.step("rules"):
-                self._run_rules(batch, part, deadline)
         with batch.step("record"):
-            await self._record(conn, batch, parts)
+            await self._record(conn, batch, evaluated)
         self._count_unreadable(unreadable)
-        for part in parts:
-            self._count(batch, part)
+        for each in evaluated:
+            self._count(*each)
         with batch.step("release"):
-            for part in parts:
+            for part, _ in begun:
                 await self._store.release_finished(part.work, [_noting_counted(batch, part.group)])
 
-    def _doubts(self, batch: Batch, part: _Part) -> dict[int, tuple[int, ...]]:
-        plan, messages = part.prepared.evaluator.plan, part.group.messages
-        everything = tuple(range(len(plan.features)))
-        if part.is_emptied:
-            return dict.fromkeys(range(len(messages)), everything)
-        if not batch.doubtful:
-            return {}
-        shared = plan.columns_of(self._store.shared)
-        return {at: shared for at, message in enumerate(messages) if id(message) in batch.doubtful}
-
-    def _run_rules(self, batch: Batch, part: _Part, deadline: float) -> None:
-        if batch.lost:  # their hits are recorded already
-            pairs = zip(part.readings, part.group.messages, strict=True)
-            part.readings = [reading if batch.is_fresh(message) else None for reading, message in pairs]
-        part.outcome, part.unevaluated = evaluate_in_time(
-            part.prepared, part.group.records, part.readings, part.parties, deadline, self._beat
-        )
-
-    async def _record(self, conn: Connection, batch: Batch, parts: list[_Part]) -> None:
+    async def _record(self, conn: Connection, batch: Batch, evaluated: list[_Evaluated]) -> None:
         try:
             async with batch.transaction(conn):
-                await hold_generations(conn, [part.workspace for part in parts])
-                for part in parts:
-                    await record_activity(conn, part.workspace, part.outcome.errors)
+                await hold_generations(conn, [part.prepared.workspace for part, _, _ in evaluated])
+                for part, _, outcome in evaluated:
+                    await record_activity(conn, part.prepared.workspace, outcome.errors)
                     pieces = [(len(each.records), each) for each in part.unevaluated]
-                    await deferred.defer(conn, part.workspace, "rules", pieces)
+                    await deferred.defer(conn, part.prepared.workspace, "rules", pieces)
                 recording = Recording(conn, self._chores.locked)
-                for part in parts:
-                    hits = part.outcome.hits
-                    if any(reading and reading.seen_before for reading in part.readings):  # by a decision
-                        hits = (
-                            deferred.hits_in(
-                                await deferred.take(conn, part.workspace, "hits", HIT_PIECES, retried=False)
-                            )
-                            + hits
-                        )
-                    await recording.add(part.workspace, hits)
+                for part, facts, outcome in evaluated:
+                    workspace, hits = part.prepared.workspace, outcome.hits
+                    if any(reading and reading.seen_before for reading in facts.readings):  # by a decision
+                        decided = await deferred.take(conn, workspace, "hits", HIT_PIECES, retried=False)
+                        hits = deferred.hits_in(decided) + hits
+                    await recording.add(workspace, hits)
                 await self._redis.confirm_primary()
         except StaleSetup as stale:
             self._setups.forget(stale.name)
@@ -227,10 +166,10 @@ class Evaluating(Job):
                 remedy=f"speculapro rebuild -w {name}",
             )
 
-    def _count(self, batch: Batch, part: _Part) -> None:
-        metrics, name = self._metrics, part.workspace.name
-        count_errors(metrics, self._throttle, name, part.outcome.errors)
-        metrics.add(catalogue.INEXACT, sum(1 for reading in part.readings if reading and reading.inexact))
+    def _count(self, part: Part, facts: Facts, outcome: Outcome) -> None:
+        metrics, name = self._metrics, part.prepared.workspace.name
+        count_errors(metrics, self._throttle, name, outcome.errors)
+        metrics.add(catalogue.INEXACT, sum(1 for reading in facts.readings if reading and reading.inexact))
         if part.unevaluated:
             self._chores.note(name, "rules")
             if self._throttle.allows(("slow", name)):
@@ -239,12 +178,12 @@ class Evaluating(Job):
         passed_over = [
             record
             for record, reading, message in zip(
-                part.group.records, part.readings, part.group.messages, strict=True
+                part.group.records, facts.readings, part.group.messages, strict=True
             )
             if reading is None
             and record.direction != "event"
             and not record.backfill
-            and batch.is_fresh(message)
+            and part.batch.is_fresh(message)
         ]
         if passed_over:
             metrics.add(catalogue.DUPLICATES, len(passed_over))

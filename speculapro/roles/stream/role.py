@@ -5,14 +5,14 @@ from speculapro.base.settings import Settings
 from speculapro.base.telemetry import log
 from speculapro.base.telemetry.worker import Worker
 from speculapro.consumer.loop import consume
-from speculapro.roles.stream.job import Evaluating
+from speculapro.roles.stream.job import StreamJob
 from speculapro.services.redis import REDIS_ERRORS, RedisClient
 
 
 async def run(settings: Settings, worker: Worker) -> None:
     redis = await _connect_redis(settings, worker)
     try:
-        await consume(settings, worker, Evaluating(settings, worker, redis))
+        await consume(settings, worker, StreamJob(settings, worker, redis))
     finally:
         await redis.close()
 

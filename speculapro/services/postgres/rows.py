@@ -6,7 +6,7 @@ from uuid import UUID, uuid4
 
 from psycopg.rows import kwargs_row
 
-from speculapro.base.errors import UsageError
+from speculapro.base.errors import Action, UsageError
 from speculapro.services.postgres.connect import Connection, workspace_transaction
 
 Row = TypeVar("Row")
@@ -58,4 +58,4 @@ def parse_id(text: str | UUID, noun: str) -> UUID:
     try:
         return UUID(str(text).strip())
     except ValueError:
-        raise UsageError(f"{text!r} is not an ID; copy one from `speculapro {noun}s list`") from None
+        raise UsageError(f"{text!r} is not an ID; copy one from ", Action(f"{noun}s list")) from None

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 
+from speculapro.records.entities import ENTITIES, PARTY_KINDS
 from speculapro.records.fingerprint import fingerprint
 from speculapro.records.model import Counterparty, Record, Workspace
-from speculapro.records.party import KINDS, Parties, Party
+from speculapro.records.party import Parties, Party
 
 # Shared by every placeholder, to keep them small. Rules never change a party.
 _NO_DESIGNATIONS: list[str] = []
@@ -69,14 +71,18 @@ def make_party(details: Details | None, first_seen: datetime, now: datetime) -> 
     )
 
 
-def sightings(records: Sequence[Record]) -> tuple[dict[str, datetime], ...]:
-    """For each of KINDS, the references in these records and the earliest time of each."""
-    latest_first = sorted(records, key=lambda record: record.occurred_ms, reverse=True)
-    return (
-        {record.customer: record.occurred_at for record in latest_first},
-        {record.account: record.occurred_at for record in latest_first if record.account},
-        {r.counterparty.fingerprint: r.occurred_at for r in latest_first if r.counterparty},
-    )
+def sightings(
+    records: Sequence[Record], kinds: Iterable[str] = PARTY_KINDS
+) -> dict[str, dict[str, datetime]]:
+    """For each kind, the references in these records and the earliest time of each."""
+    latest_first = sorted(records, key=attrgetter("occurred_ms"), reverse=True)
+    times = [record.occurred_at for record in latest_first]
+    seen = {
+        kind: dict(zip(map(ENTITIES[kind].reference, latest_first), times, strict=True)) for kind in kinds
+    }
+    for references in seen.values():
+        references.pop("", None)
+    return seen
 
 
 def broader_refs(workspace: Workspace, counterparty: Counterparty) -> list[str]:
@@ -89,14 +95,14 @@ def broader_refs(workspace: Workspace, counterparty: Counterparty) -> list[str]:
 
 
 class PartyBook:
-    """A workspace's parties in memory, for backtests. It answers as `parties.look_up` does."""
+    """A workspace's parties in memory, for backtests. It answers as `lookup.look_up` does."""
 
     def __init__(self, workspace: Workspace, details: Iterable[Update] = ()) -> None:
         self._workspace = workspace
         self._now = datetime.now(UTC)
-        self._details: dict[str, dict[str, Details]] = {kind: {} for kind in KINDS}
-        self._first_seen: dict[str, dict[str, datetime]] = {kind: {} for kind in KINDS}
-        self._parties: dict[str, dict[str, Party]] = {kind: {} for kind in KINDS}
+        self._details: dict[str, dict[str, Details]] = {kind: {} for kind in PARTY_KINDS}
+        self._first_seen: dict[str, dict[str, datetime]] = {kind: {} for kind in PARTY_KINDS}
+        self._parties: dict[str, dict[str, Party]] = {kind: {} for kind in PARTY_KINDS}
         self.update(details)
 
     def update(self, updates: Iterable[Update]) -> None:
@@ -111,14 +117,20 @@ class PartyBook:
             self._details[kind][ref] = details
 
     def look_up(self, records: Sequence[Record]) -> Parties:
-        for kind, seen in zip(KINDS, sightings(records), strict=True):
+        found = {}
+        for kind, seen in sightings(records).items():
             parties, first_seen, details = self._parties[kind], self._first_seen[kind], self._details[kind]
             due = {ref: at for ref, at in seen.items() if ref not in parties or at < first_seen[ref]}
             broader = self._broader_details(records, due) if kind == "counterparty" and details else {}
             for ref, at in due.items():
                 first_seen[ref] = min(at, first_seen.get(ref, at))
                 parties[ref] = make_party(details.get(ref) or broader.get(ref), first_seen[ref], self._now)
-        return Parties(*self._parties.values())
+            found[kind] = {ref: parties[ref] for ref in seen}
+        return found
+
+    @property
+    def has_met_imported(self) -> bool:
+        return any(not party.is_placeholder for met in self._parties.values() for party in met.values())
 
     def _broader_details(self, records: Sequence[Record], due: Iterable[str]) -> dict[str, Details | None]:
         counterparties = {r.counterparty.fingerprint: r.counterparty for r in records if r.counterparty}

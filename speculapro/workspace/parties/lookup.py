@@ -7,8 +7,9 @@ from uuid import UUID
 
 import msgspec
 
+from speculapro.records.entities import PARTY_KINDS
 from speculapro.records.model import Record, Workspace
-from speculapro.records.party import KINDS, Parties, Party
+from speculapro.records.party import Parties, Party
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import as_json, load_queries
@@ -37,7 +38,7 @@ class _Known:
     def __init__(self, revision: int, now: datetime) -> None:
         self.revision = revision
         self.valid_until = now + _CACHE_LIFE
-        self.by_kind: dict[str, dict[str, tuple[datetime, Party]]] = {kind: {} for kind in KINDS}
+        self.by_kind: dict[str, dict[str, tuple[datetime, Party]]] = {kind: {} for kind in PARTY_KINDS}
 
 
 class PartyCache:
@@ -69,7 +70,7 @@ async def look_up(
     cache: PartyCache | None = None,
     *,
     now: datetime | None = None,
-    kinds: Collection[str] = KINDS,
+    kinds: Collection[str] = PARTY_KINDS,
     imports: Imports | None = None,
 ) -> Parties:
     """The records' parties, with the designations in force now. Give `imports` if you have just read it."""
@@ -78,9 +79,9 @@ async def look_up(
         [row] = await (await conn.execute(SQL["revision"], {"workspace": workspace.id})).fetchall()
         imports = Imports(*row)
     known = cache.current(workspace, imports.revision, now)
-    found = []
-    for kind, all_seen in zip(KINDS, sightings(records), strict=True):
-        cached, seen = known.by_kind[kind], all_seen if kind in kinds else {}
+    found = {}
+    for kind, seen in sightings(records, kinds).items():
+        cached = known.by_kind[kind]
         if due := {ref: at for ref, at in seen.items() if ref not in cached or at < cached[ref][0]}:
             stored = await _read_or_create(conn, workspace, kind, due)
             if kind == "counterparty" and imports.has_counterparties:
@@ -90,8 +91,8 @@ async def look_up(
                 cached[ref] = first_seen, make_party(details, first_seen, now)
                 if details and details.designations and (change := details.next_change(now)):
                     known.valid_until = min(known.valid_until, change)
-        found.append({ref: cached[ref][1] for ref in seen})
-    return Parties(*found)
+        found[kind] = {ref: cached[ref][1] for ref in seen}
+    return found
 
 
 async def _read_or_create(

@@ -15,10 +15,10 @@ from speculapro.files.cells.times import TimeColumn
 from speculapro.files.tables import Row, Table, open_table
 from speculapro.files.tables.model import ATTRIBUTE
 from speculapro.records.attributes import MAX_DEPTH, checked_attributes
+from speculapro.records.entities import PARTY_KINDS
 from speculapro.records.fingerprint import fingerprint
 from speculapro.records.model import Workspace
 from speculapro.records.normalise import MAX_NAME_LENGTH, MAX_REFERENCE_LENGTH, MAX_WORD_LENGTH
-from speculapro.records.party import KINDS
 from speculapro.records.wire import Unreadable, missing, quoted
 from speculapro.workspace.parties.book import Update
 from speculapro.workspace.parties.designations import read_designations
@@ -109,7 +109,7 @@ class _Reader:
         implied = next((kind for column, kind in _KIND_BY_COLUMN.items() if column in values), "customer")
         implied = "customer" if "external_id" in values and implied != "counterparty" else implied
         kind = _text(values, "kind", MAX_WORD_LENGTH).lower() or self._kind or implied
-        if kind not in KINDS:
+        if kind not in PARTY_KINDS:
             raise Unreadable(f"{quoted(kind)} is not customer, account or counterparty", "kind")
         own_column = "counterparty_identifier" if kind == "counterparty" else f"{kind}_external_id"
         ref = _text(values, "external_id" if "external_id" in values else own_column, MAX_REFERENCE_LENGTH)

@@ -12,7 +12,7 @@ from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection, workspace_transaction
 from speculapro.services.postgres.sql import as_json, load_queries
 from speculapro.workspace import audit
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 from speculapro.workspace.parties.book import Details, Update
 from speculapro.workspace.parties.designations import spelled
 from speculapro.workspace.parties.lookup import read_stored

@@ -16,7 +16,8 @@ from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace import audit
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access import four_eyes
+from speculapro.workspace.access.requester import Actor
 from speculapro.workspace.registry import changing_setup
 from speculapro.workspace.rules import rule_versions, warm_up
 from speculapro.workspace.rules.rule_versions import Version
@@ -171,9 +172,9 @@ async def disable(conn: Connection, workspace: Workspace, actor: Actor, rule_id:
         state = await find(conn, workspace, rule_id)
         if workspace.four_eyes and state.enabled:
             if state.disable_asked_by is None:
-                asked = replace(state, disable_asked_by=await audit.current_login(conn))
+                asked = replace(state, disable_asked_by=await four_eyes.current_login(conn))
                 return await _store(conn, workspace, actor, "rule.ask_disable", state, asked)
-            await audit.require_second_login(conn, state.disable_asked_by, f"asked to disable {rule_id}")
+            await four_eyes.require_second_login(conn, state.disable_asked_by, f"asked to disable {rule_id}")
         disabled = replace(state, enabled=False, disable_asked_by=None)
         return await _store(conn, workspace, actor, "rule.disable", state, disabled)
 

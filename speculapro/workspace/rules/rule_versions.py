@@ -12,7 +12,8 @@ from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection, workspace_transaction
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace import audit
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access import four_eyes
+from speculapro.workspace.access.requester import Actor
 
 SQL = load_queries(__file__)
 
@@ -98,7 +99,7 @@ async def approve(conn: Connection, workspace: Workspace, actor: Actor, version:
     async with workspace_transaction(conn, workspace.id):
         if workspace.four_eyes:
             deed = f"saved {version.rule} version {version.version}"
-            await audit.require_second_login(conn, version.author_login, deed)
+            await four_eyes.require_second_login(conn, version.author_login, deed)
         if not await rows.execute(conn, workspace.id, SQL["approve"], **key, approver=actor.name):
             return False
         states = ({"version": version.version, "approved": approved} for approved in (False, True))

@@ -9,7 +9,7 @@ from speculapro.base.errors import ConfigError
 from speculapro.services.postgres.connect import connect
 from speculapro.services.postgres.migrate import MIGRATIONS, check_hash_key, migrate, pending, require_current
 from speculapro.workspace import registry
-from speculapro.workspace.audit import Actor
+from speculapro.workspace.access.requester import Actor
 from tests.support.books import empty_database, migrated_database
 
 ALL = sorted(path.stem for path in MIGRATIONS.glob("*.sql"))

@@ -1,0 +1,84 @@
+"""One workspace's part of a batch, as the engine's source of parties and tallies."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from speculapro.consumer import rollback
+from speculapro.consumer.batch import Batch
+from speculapro.consumer.decoding import Group
+from speculapro.engine.evaluator import Evaluator, Outcome
+from speculapro.engine.pipeline import Facts, Sources
+from speculapro.engine.prepared import Prepared
+from speculapro.engine.slow_rules import Unevaluated, evaluate_in_time
+from speculapro.features.plan import Plan
+from speculapro.features.readings import Reading
+from speculapro.features.store import FeatureStore, Work
+from speculapro.records.model import Record
+from speculapro.records.party import Parties
+from speculapro.services.postgres.connect import Connection
+from speculapro.workspace.parties.lookup import PartyCache, look_up
+
+
+class RuleTime:
+    """How long a batch's rules may still take, over all workspaces, before those with loops are deferred."""
+
+    def __init__(self, records: int) -> None:
+        self.left_s = 0.25 + 0.00025 * records
+
+
+@dataclass
+class Part(Sources):
+    conn: Connection
+    store: FeatureStore
+    party_cache: PartyCache
+    batch: Batch
+    rule_time: RuleTime
+    group: Group
+    prepared: Prepared
+    is_emptied: bool  # Redis has lost the workspace's tallies
+    work: Work = field(init=False)
+    unevaluated: list[Unevaluated] = field(init=False)
+
+    async def look_up_parties(self, records: Sequence[Record]) -> Parties:
+        with self.batch.step("parties"):
+            return await look_up(self.conn, self.prepared.workspace, records, self.party_cache)
+
+    async def add_to_tallies(self, plan: Plan, records: Sequence[Record]) -> None:
+        batch, messages, counted = self.batch, self.group.messages, set[int]()
+        with batch.step("append"):
+            if batch.may_be_counted:
+                counted = await rollback.counted_before(
+                    self.store, plan.workspace, batch.topic.identity, messages
+                )
+            turns = [batch.packed_turns[id(each)] for each in messages] if batch.packed_turns else []
+            self.work = await self.store.begin(plan, records, batch.lease, turns, counted)
+
+    async def read_tallies(self) -> list[Reading | None]:
+        batch = self.batch
+        with batch.step("tallies"):
+            readings = await self.store.finish(self.work, self._doubts(), more_to_read=not batch.ends_stretch)
+        if not batch.lost:
+            return readings
+        # Those that only Redis had lost have their hits already.
+        pairs = zip(readings, self.group.messages, strict=True)
+        return [reading if batch.is_fresh(message) else None for reading, message in pairs]
+
+    async def run_rules(self, evaluator: Evaluator, facts: Facts) -> Outcome:
+        deadline = time.monotonic() + self.rule_time.left_s
+        with self.batch.step("rules"):
+            outcome, self.unevaluated = evaluate_in_time(
+                self.prepared, facts, deadline, self.batch.worker.beat
+            )
+        self.rule_time.left_s = deadline - time.monotonic()
+        return outcome
+
+    def _doubts(self) -> dict[int, tuple[int, ...]]:
+        """By position, the features whose values may be too low."""
+        plan, messages, doubtful = self.work.plan, self.group.messages, self.batch.doubtful
+        if self.is_emptied:
+            return dict.fromkeys(range(len(messages)), tuple(range(len(plan.features))))
+        if not doubtful:
+            return {}
+        shared = plan.columns_of(self.store.shared)
+        return {at: shared for at, message in enumerate(messages) if id(message) in doubtful}

@@ -1,0 +1,1 @@
+from tests.support.books import book, new_book  # noqa: F401
