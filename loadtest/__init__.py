@@ -1,1 +1,1 @@
-"""The load test and the benchmarks. See docs/loadtest.md."""
+"""The load test and the benchmarks. See docs/how-to/loadtest.md."""

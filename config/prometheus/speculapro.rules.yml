@@ -1,4 +1,4 @@
-# docs/monitoring.md says what to do about each alert. Tune the thresholds to your traffic.
+# docs/how-to/monitoring.md says what to do about each alert. Tune the thresholds to your traffic.
 #
 # increase() cannot see what a counter gained before its first scrape, so the rules on rare events
 # also look for a series that is new and not zero: `X > 0 unless X offset ...`.

@@ -56,7 +56,7 @@ def unknown_function(node: Node) -> Mistake:
     elif close:
         remedy = f"write x.{close}(...)" if close in methods else f"write {close}(x)"
     else:
-        remedy = "docs/cel.md lists those that exist"
+        remedy = "docs/reference/cel.md lists those that exist"
     return Mistake(
         node.offset,
         f"unknown {'method' if node.kind == 'method' else 'function'} {quote(node.name)}; {remedy}",

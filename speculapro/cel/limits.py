@@ -1,4 +1,4 @@
-"""The bounds that keep any condition from stalling a worker. docs/cel.md lists them for users."""
+"""The bounds that keep any condition from stalling a worker. docs/reference/cel.md lists them for users."""
 
 MAX_CHARS = 8192
 MAX_DEPTH = 64

@@ -46,7 +46,7 @@ async def command(
         if not each.reconciled:
             note(
                 f"warning: {each.rule} read {display(each.value)} for {each.feature}, but the stored"
-                f" transactions give {display(each.recount)}; docs/explain.md lists the causes"
+                f" transactions give {display(each.recount)}; docs/how-to/explain.md lists the causes"
             )
 
 

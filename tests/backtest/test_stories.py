@@ -72,5 +72,5 @@ tests:
 
 
 def test_the_example_in_the_docs_passes_its_stories(backtest):
-    page = (Path(__file__).parents[2] / "docs" / "rules.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/rules.md").read_text()
     assert failures(backtest, re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[0]) == [[], []]

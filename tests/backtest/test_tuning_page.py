@@ -1,4 +1,4 @@
-"""The figures in docs/tuning.md equal a plain recount of AMLSim, and so does a backtest of its rules."""
+"""The tuning page's figures equal a plain recount of AMLSim, and so does a backtest of its rules."""
 
 import csv
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs" / "tuning.md").read_text()
+PAGE = (ROOT / "docs/how-to/tuning.md").read_text()
 pytestmark = pytest.mark.slow
 
 

@@ -129,7 +129,7 @@ def test_the_local_stack_is_used_only_when_nothing_names_a_server(tmp_path, monk
 
 
 def test_the_manual_gives_every_setting_with_its_default():
-    page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/settings.md").read_text()
     rows = re.findall(r"^\| `(SP_\w+)`( \*)? \| `?(.*?)`? ?\|", page, re.MULTILINE)
     assert {name: default for name, _, default in rows} == DEFAULTS
     assert {name for name, star, _ in rows if star} == set(SECRETS)

@@ -120,7 +120,7 @@ def test_every_applicable_case_passes(cases, folding, monkeypatch):
 
 
 def test_the_docs_give_the_true_counts(cases):
-    page = (Path(__file__).parents[2] / "docs" / "cel.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/cel.md").read_text()
     counts = Counter(why_not_applicable(case) or "Pass" for _, case in cases)
     listed = re.findall(r"^\| (\d+) \| ([\w ]+\w)", page, re.MULTILINE)
     assert {label: int(count) for count, label in listed} == counts

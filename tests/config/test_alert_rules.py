@@ -126,7 +126,7 @@ def test_every_metric_and_label_that_a_query_names_exists():
 
 
 def test_the_monitoring_page_covers_every_alert_and_metric():
-    page = (ROOT / "docs/monitoring.md").read_text()
+    page = (ROOT / "docs/how-to/monitoring.md").read_text()
     assert set(re.findall(r"^\| `(SpeculaPro\w+)`", page, re.MULTILINE)) == alert_rules().keys()
     documented = re.findall(r"^\| `(speculapro_\w+)` \| (\w+) \|(.*?)\|", page, re.MULTILINE)
     assert {name: (kind, tuple(re.findall(r"\w+", labels))) for name, kind, labels in documented} == {

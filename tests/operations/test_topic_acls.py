@@ -1,4 +1,4 @@
-"""The Kafka ACLs of docs/topics.md are enough, and one that is missing is named."""
+"""The Kafka ACLs of docs/how-to/topics.md are enough, and one that is missing is named."""
 
 import json
 

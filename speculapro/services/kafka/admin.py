@@ -202,7 +202,9 @@ class Admin:
 
 
 def refusal(acl: str) -> KafkaRefused:
-    return KafkaRefused(f"the Kafka login lacks an ACL; grant it {acl} (docs/topics.md lists them all)")
+    return KafkaRefused(
+        f"the Kafka login lacks an ACL; grant it {acl} (docs/how-to/topics.md lists them all)"
+    )
 
 
 def _names(operations: Iterable[AclOperation] | None) -> set[str] | None:

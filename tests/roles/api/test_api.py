@@ -469,7 +469,7 @@ def test_the_openapi_document_describes_what_is_answered(stack):
     assert set(client.decide(payment("", "t-1"))) == set(schemas["Decision"]["properties"])
     assert set(client.post("events", sim_swap(), 202)) == set(schemas["Receipt"]["properties"])
     assert set(schemas["Event"]["required"]) == set(sim_swap())
-    manual = (Path(__file__).parents[3] / "docs/api.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/reference/api.md").read_text()
     assert all(f"POST {path}" in manual for path in document["paths"])
 
 
