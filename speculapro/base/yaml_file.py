@@ -15,7 +15,7 @@ from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Invalid
 
 T = TypeVar("T")
 Keys = tuple[str | int, ...]  # the way to a value: keys of maps and positions in lists
@@ -33,7 +33,7 @@ _SHAPES: dict[type[Node], tuple[type[inspect.Type], ...]] = {
 _type_info: Callable[[Any], inspect.Type] = cache(inspect.type_info)
 
 
-class YamlError(UserError):
+class YamlError(Invalid):
     """The message starts with the file and, if there is one, the line."""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Invalid
 
 _CONTEXT_CHARS = 60
 
@@ -17,7 +17,7 @@ class Mistake(Exception):
         self.reason = reason
 
 
-class CelError(UserError):
+class CelError(Invalid):
     """A condition that cannot be saved. Prints as the reason, the line and a caret."""
 
     def __init__(self, text: str, offset: int, reason: str) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from speculapro.base.errors import UsageError, UserError
+from speculapro.base.errors import Unavailable, UsageError
 from speculapro.cli.output import FORMATS, safe_text
 from speculapro.records.entities import ENTITIES, PARTY_KINDS
 
@@ -111,7 +111,7 @@ def run(work: Coroutine[Any, Any, Result]) -> Result:
         return asyncio.run(work)
     except Exception as error:
         if message := describe_failure(error):
-            raise UserError(message) from error
+            raise Unavailable(message) from error
         raise
 
 

@@ -15,7 +15,7 @@ from speculapro.consumer.ordering import Turn
 from speculapro.consumer.progress import Progress
 from speculapro.records.normalise import MAX_AHEAD_MS
 from speculapro.services.kafka.admin import Topic
-from speculapro.services.kafka.subscription import Held
+from speculapro.services.kafka.subscription import Polled
 from speculapro.services.postgres.connect import Connection
 
 
@@ -29,7 +29,7 @@ class OffsetReused(Exception):
 
 
 @dataclass
-class Places:
+class Offsets:
     """How far each partition has got."""
 
     progress: dict[int, Progress] = field(default_factory=dict)
@@ -47,26 +47,26 @@ class Places:
     def is_redis_behind(self) -> bool:
         return any(self.next_needed(number) < done.next_offset for number, done in self.progress.items())
 
-    def after(self, batches: Iterable["Batch"]) -> "Places":
+    def after(self, batches: Iterable["Batch"]) -> "Offsets":
         """As they will be once these are finished."""
-        places = Places(self.progress.copy(), self.tallied.copy())
+        offsets = Offsets(self.progress.copy(), self.tallied.copy())
         for batch in batches:
             for move in batch.moves:
-                if move.next_offset > places.done(move.partition).next_offset:
-                    places.progress[move.partition] = move
+                if move.next_offset > offsets.done(move.partition).next_offset:
+                    offsets.progress[move.partition] = move
             for number, _, offset in batch.tally_moves:
-                places.tallied[number] = max(offset, places.tallied.get(number, 0))
-        return places
+                offsets.tallied[number] = max(offset, offsets.tallied.get(number, 0))
+        return offsets
 
 
 class Batch:
     """One attempt. A handler works on `fresh`, and writes inside `transaction`."""
 
     def __init__(
-        self, role: str, topic: Topic, held: Held, turns: list[Turn], worker: Worker, idle_limit_s: float
+        self, role: str, topic: Topic, polled: Polled, turns: list[Turn], worker: Worker, idle_limit_s: float
     ) -> None:
         self.topic = topic
-        self.held = held
+        self.polled = polled
         self.worker = worker
         self.lease = self.epoch = 0
         self.stretch = 0  # the same for batches that were taken together
@@ -76,8 +76,8 @@ class Batch:
         self.committed = False
         self._role = role
         self._idle_limit_s = idle_limit_s
-        # Set by `sift`.
-        self.places = Places()
+        # Set by `leave_out_done`.
+        self.offsets = Offsets()
         self.fresh: list[Message] = []  # not done yet, one partition after another
         self.lost: list[Message] = []  # done, but gone from Redis
         self.unfinished: list[Message] = []  # done, by a batch that may have died straight after its commit
@@ -88,35 +88,35 @@ class Batch:
         self.turns = turns
         self.last_turns: list[Turn] = []
         self.packed_turns: dict[int, bytes] = {}
-        self.doubtful: set[int] = set()  # read without records that should have gone before them
+        self.out_of_order: set[int] = set()  # read without records that should have gone before them
 
     def is_fresh(self, message: Message) -> bool:
-        return (message.offset() or 0) >= self.places.done(message.partition() or 0).next_offset
+        return (message.offset() or 0) >= self.offsets.done(message.partition() or 0).next_offset
 
     @property
     def may_be_counted(self) -> bool:
         """Whether the two servers disagree about one of its partitions."""
-        tallied = self.places.tallied
+        tallied = self.offsets.tallied
         return any(
-            tallied.get(number, 0) != self.places.done(number).next_offset for number in self.held.ends
+            tallied.get(number, 0) != self.offsets.done(number).next_offset for number in self.polled.ends
         )
 
     def done_upto(self) -> list[Progress]:
         """Where each of its partitions ends, as far as it is committed."""
-        places = self.places.after([self] if self.committed else [])
+        offsets = self.offsets.after([self] if self.committed else [])
         return [
-            replace(places.done(number), next_offset=min(end, places.next_needed(number)))
-            for number, end in self.held.ends.items()
+            replace(offsets.done(number), next_offset=min(end, offsets.next_needed(number)))
+            for number, end in self.polled.ends.items()
         ]
 
-    def sift(self, places: Places) -> None:
+    def leave_out_done(self, offsets: Offsets) -> None:
         """Leave out what is already done."""
-        self.places = places
-        for number, end in self.held.ends.items():
-            done = self.places.done(number)
-            messages = self._without_done(self.held.messages.get(number, []), done)
-            if end > places.tallied.get(number, end):
-                self.tally_moves.append((number, places.tallied[number], end))
+        self.offsets = offsets
+        for number, end in self.polled.ends.items():
+            done = self.offsets.done(number)
+            messages = self._without_done(self.polled.messages.get(number, []), done)
+            if end > offsets.tallied.get(number, end):
+                self.tally_moves.append((number, offsets.tallied[number], end))
             if end > done.next_offset:
                 stamps = [message.timestamp()[1] for message in messages]
                 self.fresh += messages
@@ -140,7 +140,7 @@ class Batch:
 
     def _without_done(self, messages: list[Message], done: Progress) -> list[Message]:
         """Each is judged alone: offsets go down again if the consumer is reset."""
-        needed, fresh = self.places.next_needed(done.partition), []
+        needed, fresh = self.offsets.next_needed(done.partition), []
         for message in messages:
             if (offset := message.offset() or 0) >= done.next_offset:
                 fresh.append(message)

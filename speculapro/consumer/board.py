@@ -1,4 +1,4 @@
-"""Keeps workers abreast: a record is read only once all of them have appended what goes before it.
+"""Keeps workers in step: a record is read only once all of them have appended what goes before it.
 
 Each posts its position on a board in Redis. Appending never waits for reading, so the worker that is
 furthest behind can always go on.
@@ -113,7 +113,7 @@ class Board:
     def end_waits(self) -> None:
         self._waits = {}
 
-    def doubtful(self, turns: Sequence[Turn], last: Sequence[Turn]) -> set[int]:
+    def out_of_order(self, turns: Sequence[Turn], last: Sequence[Turn]) -> set[int]:
         """The `id`s of the messages that would be read without some that may go before them."""
         silent_ms = min((post.position.silent_ms for post in self.posts), default=math.inf)
         if not (ahead := self.ahead_of(last)) and silent_ms == math.inf:

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 import psycopg
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Unavailable
 from speculapro.base.settings import Settings
 from speculapro.services.postgres.connect import Connection, connect, require_system_role
 from speculapro.services.postgres.migrate import check_hash_key, require_current
@@ -26,7 +26,7 @@ class Database:
                 await check_hash_key(conn, self._settings.hash_key)
         except psycopg.Error as error:
             cause = str(error).strip().partition("\n")[0]
-            raise UserError(f"PostgreSQL: {cause}; run `speculapro doctor`") from None
+            raise Unavailable(f"PostgreSQL: {cause}; run `speculapro doctor`") from None
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Connection]:

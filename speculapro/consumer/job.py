@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 
-from speculapro.consumer.batch import Batch, Places
-from speculapro.consumer.feed import Feed
+from speculapro.consumer.batch import Batch, Offsets
+from speculapro.consumer.inbox import Inbox
 from speculapro.services.kafka.admin import Admin, Topic
 from speculapro.services.postgres.connect import Connection
 
@@ -14,8 +14,8 @@ class Job(ABC):
     first_line: str  # for the log, once the start-up checks have passed
     gather_s = 0.1  # the longest wait for a batch to fill
 
-    def feed(self, topic: Topic) -> Feed:
-        return Feed()
+    def inbox(self, topic: Topic) -> Inbox:
+        return Inbox()
 
     async def lease(self) -> int:
         return 0
@@ -24,21 +24,21 @@ class Job(ABC):
         """Changes when Redis does."""
         return 0
 
-    async def tallied(self, conn: Connection, admin: Admin, topic: Topic, places: Places) -> dict[int, int]:
+    async def tallied(self, conn: Connection, admin: Admin, topic: Topic, offsets: Offsets) -> dict[int, int]:
         return {}
 
     @abstractmethod
     async def handle(self, conn: Connection, batch: Batch) -> None:
         """Do the batch, or its first half and leave the rest in `batch.finish`."""
 
-    async def tend(self, conn: Connection) -> None:  # noqa: B027
+    async def check_health(self, conn: Connection) -> None:  # noqa: B027
         """Every few seconds between batches."""
 
-    def has_chores(self) -> bool:
+    def has_deferred_work(self) -> bool:
         return False
 
-    async def do_chores(self, conn: Connection) -> None:  # noqa: B027
-        """For a moment between batches, while `has_chores`."""
+    async def do_deferred_work(self, conn: Connection) -> None:  # noqa: B027
+        """For a moment between batches, while `has_deferred_work`."""
 
     def forget(self) -> None:  # noqa: B027
         """PostgreSQL has gone back, so nothing that was read from it can be trusted."""

@@ -13,9 +13,9 @@ from speculapro.base.telemetry import metrics as catalogue
 from speculapro.base.telemetry.worker import Worker
 from speculapro.consumer import reports
 from speculapro.consumer.batch import Batch
+from speculapro.consumer.batch_queue import BatchQueue, StartAgain
 from speculapro.consumer.database import Database
-from speculapro.consumer.feed import MAX_STRETCH, stretches_in
-from speculapro.consumer.flights import Flights, StartAgain
+from speculapro.consumer.inbox import MAX_STRETCH, stretches_in
 from speculapro.consumer.job import Job
 from speculapro.consumer.progress import Overtaken
 from speculapro.consumer.survey import Survey
@@ -28,10 +28,10 @@ from speculapro.services.postgres.connect import Connection
 from speculapro.services.redis import REDIS_ERRORS
 from speculapro.workspace.registry import StaleSetup
 
-_GLANCE_S = 0.01  # a poll while something is awaited
+_SHORT_POLL_S = 0.01  # a poll while something is awaited
 _FILL_S = 0.25
 _CHECK_GAP_MS = 50
-_TEND_EVERY_S = 2.0
+_HEALTH_CHECK_EVERY_S = 2.0
 _FIRST_BACKOFF_S = 0.25
 _MAX_BACKOFF_S = 30.0
 _QUIET_ATTEMPTS = 3
@@ -83,9 +83,9 @@ class _BatchSize:
     def learn_from(self, batch: Batch) -> bool:
         """Returns whether the batch was too large."""
         self.stretch = max(1, min(MAX_STRETCH, int(self._allowed_s / (batch.busy_s + 0.001))))
-        if is_too_large := batch.cpu_s > self._allowed_s and len(batch.held) > 1:
-            self.limit = max(1, int(len(batch.held) * self._allowed_s / batch.cpu_s / 2))
-        elif len(batch.held) >= self.limit and batch.cpu_s < self._allowed_s / 2:
+        if is_too_large := batch.cpu_s > self._allowed_s and len(batch.polled) > 1:
+            self.limit = max(1, int(len(batch.polled) * self._allowed_s / batch.cpu_s / 2))
+        elif len(batch.polled) >= self.limit and batch.cpu_s < self._allowed_s / 2:
             self.limit = min(self._most, self.limit * 2)
         return is_too_large
 
@@ -108,64 +108,64 @@ class _Loop:
         self._database = database
         self._topic = topic
         self._size = size
-        self._flights = Flights(settings, worker, job, database, admin, topic)
-        self._feed = job.feed(topic)
+        self._queue = BatchQueue(settings, worker, job, database, admin, topic)
+        self._inbox = job.inbox(topic)
         self._subscription = Subscription(settings, job.group, self._gained, self._lost)
         self._survey = Survey(admin, topic)
         self._throttle = log.Throttle(30)
-        self._tend_at = 0.0
+        self._health_check_at = 0.0
         self._failing_since = 0.0
         self._error = ""
 
     async def run(self) -> None:
-        await self._tend()
+        await self._check_health()
         has_worked = False
         while not self._worker.stopping.is_set():
             await self._fetch(has_worked)
             has_worked = await self._until_done()
-            if self._job.has_chores():
-                await self._on_the_side(self._job.do_chores)
+            if self._job.has_deferred_work():
+                await self._try_aside(self._job.do_deferred_work)
 
     async def close(self) -> None:
         self._survey.close()
         self._subscription.close()
         with suppress(*REDIS_ERRORS):
-            await self._feed.close()
+            await self._inbox.close()
 
     def _gained(self, partition: int) -> int:
-        start = self._flights.assign(partition)
-        self._feed.assign(partition, start)
+        start = self._queue.assign(partition)
+        self._inbox.assign(partition, start)
         self._survey.partitions |= {partition}
         self._survey.hurry()
         return start
 
     def _lost(self, partition: int) -> None:
-        self._flights.drop(partition)
-        self._feed.drop(partition)
+        self._queue.drop(partition)
+        self._inbox.drop(partition)
         self._survey.partitions -= {partition}
 
     async def _fetch(self, has_worked: bool) -> None:
-        feed, limit = self._feed, self._size.limit
-        if feed.is_empty() and not self._flights.batches and not feed.wants_survey:
+        inbox, limit = self._inbox, self._size.limit
+        if inbox.is_empty() and not self._queue.batches and not inbox.wants_survey:
             await self._poll(limit, self._job.gather_s)
         else:
             await self._poll(
-                limit if not has_worked or feed.is_short() else 1, 0 if has_worked else _GLANCE_S
+                limit if not has_worked or inbox.is_short() else 1, 0 if has_worked else _SHORT_POLL_S
             )
         deadline = time.monotonic() + _FILL_S
         while True:
-            self._subscription.pause_only(feed.crowded(frozenset(self._subscription.paused)))
-            if not feed.is_short() or time.monotonic() > deadline or not await self._poll(limit, 0):
+            self._subscription.pause_only(inbox.to_pause(frozenset(self._subscription.paused)))
+            if not inbox.is_short() or time.monotonic() > deadline or not await self._poll(limit, 0):
                 return
 
     async def _poll(self, limit: int, timeout_s: float) -> int:
-        if time.monotonic() >= self._tend_at:
-            await self._tend()
-        held = self._subscription.poll(limit, timeout_s)
-        self._feed.add(held)
+        if time.monotonic() >= self._health_check_at:
+            await self._check_health()
+        polled = self._subscription.poll(limit, timeout_s)
+        self._inbox.add(polled)
         self._worker.beat()
         await asyncio.sleep(0)  # lets a signal through
-        return len(held)
+        return len(polled)
 
     async def _until_done(self) -> bool:
         """Try until it succeeds, its partitions are taken away, or the worker must stop."""
@@ -177,10 +177,10 @@ class _Loop:
             except StartAgain:
                 raise
             except Exception as error:
-                is_too_large = any(map(self._size.learn_from, self._flights.batches))
-                if isinstance(error, LeaseExpired) and len(self._flights.batches) > 1:
+                is_too_large = any(map(self._size.learn_from, self._queue.batches))
+                if isinstance(error, LeaseExpired) and len(self._queue.batches) > 1:
                     is_too_large, self._size.stretch = True, 1
-                self._flights.start_over()
+                self._queue.start_over()
                 if isinstance(error, Overtaken | StaleSetup) and quiet_attempts:
                     quiet_attempts -= 1
                     continue
@@ -195,45 +195,45 @@ class _Loop:
             backoff_s = min(_MAX_BACKOFF_S, backoff_s * 2) if same_batch else _FIRST_BACKOFF_S
         if self._failing_since:
             log.info(f"{self._job.role}: moving again", after=f"{self._batch_age_s():.1f}s")
-            self._failing_since, self._error, self._tend_at = 0.0, "", 0.0
+            self._failing_since, self._error, self._health_check_at = 0.0, "", 0.0
             self._subscription.pause_only(frozenset())
         return has_worked
 
     async def _work(self) -> bool:
         """Begin a batch if there is room, and finish those that may be. Returns whether it did either."""
-        flights, feed, findings = self._flights, self._feed, self._survey.latest
-        if flights.batches and 0 < flights.batches[0].begun_at < time.monotonic() - LEASE_S / 2:
-            flights.start_over()  # under a new lease
-        feed.note(findings)
-        if stretches_in(flights.batches) < feed.depth and all(batch.begun_at for batch in flights.batches):
-            flights.add(feed.take(self._size.limit, self._size.stretch))
-        beginning = [batch for batch in flights.batches if not batch.begun_at]
-        if beginning and findings.fault:
-            raise TopicCompacted(findings.fault)
-        await flights.begin(beginning, feed)
+        queue, inbox, surveyed = self._queue, self._inbox, self._survey.latest
+        if queue.batches and 0 < queue.batches[0].begun_at < time.monotonic() - LEASE_S / 2:
+            queue.start_over()  # under a new lease
+        inbox.note(surveyed)
+        if stretches_in(queue.batches) < inbox.depth and all(batch.begun_at for batch in queue.batches):
+            queue.add(inbox.take(self._size.limit, self._size.stretch))
+        beginning = [batch for batch in queue.batches if not batch.begun_at]
+        if beginning and surveyed.fault:
+            raise TopicCompacted(surveyed.fault)
+        await queue.begin(beginning, inbox)
         # Live traffic goes straight on, and its rows are appended only as it finishes.
         has_finished = await self._finish_if(lambda batch: not batch.last_turns)
         await self._share()
-        return await self._finish_if(feed.may_finish) or has_finished or bool(beginning)
+        return await self._finish_if(inbox.may_finish) or has_finished or bool(beginning)
 
     async def _finish_if(self, may_finish: Callable[[Batch], bool]) -> bool:
-        if not self._flights.batches or not may_finish(self._flights.batches[0]):
+        if not self._queue.batches or not may_finish(self._queue.batches[0]):
             return False
-        self._size.learn_from(await self._flights.finish_first())
+        self._size.learn_from(await self._queue.finish_first())
         self._acknowledge()  # only now, after PostgreSQL's commit
         return True
 
     async def _share(self) -> None:
-        flights = self._flights
-        if self._feed.wants_survey:
+        queue = self._queue
+        if self._inbox.wants_survey:
             self._survey.hurry()
-            if clock_ms() > flights.checked_ms + _CHECK_GAP_MS:
-                await self._on_the_side(flights.check)
+            if clock_ms() > queue.checked_ms + _CHECK_GAP_MS:
+                await self._try_aside(queue.check)
         try:
-            flights.require_same_redis()
-            await self._feed.share(flights.batches, flights.checked_ms)
+            queue.require_same_redis()
+            await self._inbox.share(queue.batches, queue.checked_ms)
         except REDIS_ERRORS:
-            if flights.batches:  # otherwise `_tend` reports it
+            if queue.batches:  # otherwise `_check_health` reports it
                 raise
 
     def _note_failure(self, error: Exception, backoff_s: float) -> None:
@@ -243,7 +243,7 @@ class _Loop:
         self._worker.ready(False)
         log.error(
             f"{self._job.role}: batch failed, retrying",
-            events=sum(len(batch.held) for batch in self._flights.batches),
+            events=sum(len(batch.polled) for batch in self._queue.batches),
             err=self._error,
             backoff=f"{backoff_s:g}s",
         )
@@ -262,39 +262,41 @@ class _Loop:
         return time.monotonic() - self._failing_since if self._failing_since else 0.0
 
     def _acknowledge(self) -> None:
-        done = self._flights.places.progress
+        done = self._queue.offsets.progress
         self._subscription.acknowledge({number: each.next_offset for number, each in done.items()})
 
-    async def _tend(self) -> None:
+    async def _check_health(self) -> None:
         """What is done every few seconds, whether batches succeed, fail or do not come."""
-        findings, owned, metrics = self._survey.latest, self._subscription.owned, self._worker.metrics
-        self._flights.require_same_topic(findings.topic)
+        surveyed, owned, metrics = self._survey.latest, self._subscription.owned, self._worker.metrics
+        self._queue.require_same_topic(surveyed.topic)
         self._worker.beat()
-        trouble = findings.error or findings.fault or self._subscription.refusal
+        trouble = surveyed.error or surveyed.fault or self._subscription.refusal
         trouble = (
-            await self._on_the_side(self._flights.check) or await self._on_the_side(self._job.tend) or trouble
+            await self._try_aside(self._queue.check)
+            or await self._try_aside(self._job.check_health)
+            or trouble
         )
         error = self._error or trouble
-        unsaved = await self._on_the_side(
+        unsaved = await self._try_aside(
             lambda conn: reports.save(conn, self._job.role, self._worker, owned, error)
         )
         if trouble and not self._error and self._throttle.allows("trouble"):
             log.warn(f"{self._job.role}: a service is unavailable", err=trouble)
         self._acknowledge()
-        places = self._flights.places
+        offsets = self._queue.offsets
         lags = {
-            number: end - places.next_needed(number)
-            for number, end in findings.ends.items()
+            number: end - offsets.next_needed(number)
+            for number, end in surveyed.ends.items()
             if number in owned
         }
         metrics.replace(catalogue.LAG, {str(partition): max(0, lag) for partition, lag in lags.items()})
         metrics.set(catalogue.PARTITIONS, len(owned))
-        metrics.set(catalogue.KAFKA_UP, not findings.error)
+        metrics.set(catalogue.KAFKA_UP, not surveyed.error)
         metrics.set(catalogue.BATCH_AGE, self._batch_age_s())
         self._worker.ready(not (error or unsaved))
-        self._tend_at = time.monotonic() + _TEND_EVERY_S
+        self._health_check_at = time.monotonic() + _HEALTH_CHECK_EVERY_S
 
-    async def _on_the_side(self, work: Callable[[Connection], Awaitable[None]]) -> str:
+    async def _try_aside(self, work: Callable[[Connection], Awaitable[None]]) -> str:
         """Work whose failure is no batch's. Returns the error, if there was one."""
         try:
             async with self._database.session() as conn:

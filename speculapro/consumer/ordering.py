@@ -17,14 +17,14 @@ import msgspec
 from confluent_kafka import Message
 
 from speculapro.services.kafka.producer import REPLAY_HEADER
-from speculapro.services.kafka.subscription import Held
+from speculapro.services.kafka.subscription import Polled
 
 ON_TIME = ""  # the timeline of every workspace's records that were sent when they happened
 REPLAYED_AFTER_MS = 60_000  # a record that is older than this when Kafka gets it is a replay
 LIVE_FOR_MS = 3_000  # an on-time record that is taken this soon is live
 LIVE_LEAD_MS = 5_000  # and waits only for partitions that are this far behind it
 SLACK_MS = 10_000  # how much later than a record another may reach Kafka and still go before it
-_HABIT = 20  # how many records it takes to show that a workspace has begun or ended a replay
+_DECIDING_RECORDS = 20  # how many records it takes to show that a workspace has begun or ended a replay
 _MAX_REMEMBERED = 100_000
 _FEW_TIMELINES = 16
 _MAX_HOPS = 8
@@ -80,16 +80,16 @@ class _Partition:
             self.known_ms, self.is_silent = self.surveys.popleft()[1], False
 
 
-class _Glance(msgspec.Struct, gc=False):
+class _TenantAndTime(msgspec.Struct, gc=False):
     tenant: str
     occurred_at: datetime
 
 
-_glance = msgspec.json.Decoder(_Glance).decode
+_decode_tenant_and_time = msgspec.json.Decoder(_TenantAndTime).decode
 _Heap = list[tuple[int, int, Turn]]
 
 
-class Lineup:
+class PartitionMerge:
     def __init__(self, settle_ms: int) -> None:
         """A replayed record waits `settle_ms` for earlier ones. With 0, no record counts as a replay."""
         self.is_blocked = False  # the last `take` stopped at a record whose time has come
@@ -99,7 +99,7 @@ class Lineup:
         # Of each partition they hold the first that is waiting, and some that have been taken.
         self._by_arrival: _Heap = []
         self._by_place: dict[str, _Heap] = defaultdict(list)
-        self._habits: dict[str, int] = {}  # positive for a workspace that mostly sends on time
+        self._on_time_scores: dict[str, int] = {}  # positive for a workspace that mostly sends on time
         self._sequence = count()
 
     def assign(self, partition: int, offset: int) -> None:
@@ -109,10 +109,10 @@ class Lineup:
         for turn in self._partitions.pop(partition).waiting if partition in self._partitions else ():
             turn.is_taken, turn.follower = True, None
 
-    def add(self, held: Held, now_ms: int) -> None:
-        for number, end in held.ends.items():
+    def add(self, polled: Polled, now_ms: int) -> None:
+        for number, end in polled.ends.items():
             partition = self._partitions[number]
-            for message in held.messages.get(number, ()):
+            for message in polled.messages.get(number, ()):
                 self._add(number, partition, message, now_ms)
             partition.fetched = end
             partition.catch_up()
@@ -195,18 +195,18 @@ class Lineup:
                 known_ms = min(known_ms, partition.known_ms)
         return taken
 
-    def held(self, turns: Iterable[Turn], *, is_last: bool) -> Held:
+    def polled(self, turns: Iterable[Turn], *, is_last: bool) -> Polled:
         """Some of those just taken. With the last go the offsets without a record that follow."""
-        held = Held()
+        polled = Polled()
         for turn in turns:
-            held.messages.setdefault(turn.partition, []).append(turn.message)
+            polled.messages.setdefault(turn.partition, []).append(turn.message)
         for number, partition in self._partitions.items():
-            ends = [(message.offset() or 0) + 1 for message in held.messages.get(number, ())]
+            ends = [(message.offset() or 0) + 1 for message in polled.messages.get(number, ())]
             if is_last and not partition.waiting and partition.fetched != partition.taken:
                 ends.append(partition.fetched)
             if ends:
-                held.ends[number], partition.taken = max(ends), ends[-1]
-        return held
+                polled.ends[number], partition.taken = max(ends), ends[-1]
+        return polled
 
     def _add(self, number: int, partition: _Partition, message: Message, now_ms: int) -> None:
         stamp_ms = message.timestamp()[1]
@@ -231,22 +231,22 @@ class Lineup:
         if not self._settle_ms:
             return ON_TIME, arrived_ms
         try:
-            seen = _glance(message.value() or b"")
+            seen = _decode_tenant_and_time(message.value() or b"")
             tenant, occurred_ms = seen.tenant.strip(), max(0, round(seen.occurred_at.timestamp() * 1000))
         except (msgspec.DecodeError, ValueError, OverflowError, RecursionError):
             return ON_TIME, arrived_ms  # decoding says what is wrong with it
-        if len(self._habits) > _MAX_REMEMBERED:  # anyone can write any tenant
-            self._habits.clear()
-        habit = self._habits.get(tenant, 0)
+        if len(self._on_time_scores) > _MAX_REMEMBERED:  # anyone can write any tenant
+            self._on_time_scores.clear()
+        score = self._on_time_scores.get(tenant, 0)
         if not tenant or occurred_ms >= arrived_ms - REPLAYED_AFTER_MS:
-            self._habits[tenant] = min(habit + 1, _HABIT)
-        elif habit <= 0:
-            self._habits[tenant] = -_HABIT
+            self._on_time_scores[tenant] = min(score + 1, _DECIDING_RECORDS)
+        elif score <= 0:
+            self._on_time_scores[tenant] = -_DECIDING_RECORDS
             return tenant, occurred_ms
         elif REPLAY_HEADER in (message.headers() or ()):
             return tenant, occurred_ms
         else:
-            self._habits[tenant] = habit - 1
+            self._on_time_scores[tenant] = score - 1
         return ON_TIME, arrived_ms
 
     def _next_after(self, oldest: Turn) -> Turn:

@@ -14,7 +14,7 @@ _LEAST_GAP_S = 0.04
 
 
 @dataclass(frozen=True)
-class Findings:
+class SurveyResult:
     topic: Topic
     ends: dict[int, int]
     asked_ms: int = 0  # every record that was on the topic by then lies before `ends`
@@ -26,7 +26,7 @@ class Survey:
     """Asks on a thread of its own, so that a silent broker holds up no batch."""
 
     def __init__(self, admin: Admin, topic: Topic) -> None:
-        self.latest = Findings(topic, {})
+        self.latest = SurveyResult(topic, {})
         self.partitions: frozenset[int] = frozenset()  # whose ends are wanted
         self._admin = admin
         self._is_closed = False

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from itertools import takewhile
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Conflict, UserError
 from speculapro.base.settings import Settings
 from speculapro.consumer import progress
 from speculapro.consumer.progress import Progress
@@ -21,11 +21,11 @@ _BULK = 200
 _FEWEST_IN_A_MIRROR = 20
 
 
-class TopicCompacted(UserError):
+class TopicCompacted(Conflict):
     pass
 
 
-class StartUnknown(UserError):
+class StartUnknown(Conflict):
     """Only the operator can say which of the topic's records are done."""
 
 

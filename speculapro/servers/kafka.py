@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Unavailable
 from speculapro.servers import programs
 from speculapro.servers.process import HOST, Launch, free_port
 from speculapro.servers.server import Manifest, Server, unused
@@ -75,7 +75,9 @@ def start_apache_kafka(
     directory = directory.absolute()
     java = programs.on_path("java", JAVA_VERSION, 17)
     if not java:
-        raise UserError("Apache Kafka needs Java 17 or later on PATH; install it, or use the built-in broker")
+        raise Unavailable(
+            "Apache Kafka needs Java 17 or later on PATH; install it, or use the built-in broker"
+        )
     jars = programs.cached(f"kafka-{APACHE_VERSION}", "Apache Kafka", _download) / "libs" / "*"
     home, port = unused(directory / "kafka"), free_port()
     jvm = [str(java), "-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", str(jars)]
@@ -96,7 +98,7 @@ def start_apache_kafka(
 def _download(folder: Path) -> None:
     maven = shutil.which("mvn")
     if not maven:
-        raise UserError(
+        raise Unavailable(
             "downloading Apache Kafka needs mvn on PATH; install Maven, or use the built-in broker"
         )
     (folder / "pom.xml").write_text(_POM)

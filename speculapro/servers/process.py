@@ -18,7 +18,7 @@ from typing import Any
 import msgspec
 import psutil
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Unavailable, UserError
 
 HOST = "127.0.0.1"
 START_TIMEOUT_S = 180
@@ -54,7 +54,7 @@ def wait_until(condition: Callable[[], object], what: str, timeout_s: float = ST
     pause_s = 0.005
     while not condition():
         if time.monotonic() > deadline:
-            raise UserError(f"waited {timeout_s:g} s for {what}")
+            raise Unavailable(f"waited {timeout_s:g} s for {what}")
         time.sleep(pause_s)
         pause_s = min(pause_s * 1.5, 0.1)
 
@@ -112,7 +112,7 @@ class Process:
         try:
             self._child = spawn(self.launch, self.log, tied=tied)
         except OSError as error:
-            raise UserError(f"cannot start {self.launch.name}: {error}; has it been moved?") from None
+            raise Unavailable(f"cannot start {self.launch.name}: {error}; has it been moved?") from None
         self._birth_file.write_text(f"{self._child.pid} {birth(self._child.pid)}")
         self._pid_file.write_text(f"{self._child.pid}\n")
 
@@ -127,7 +127,7 @@ class Process:
                 log.seek(self._log_offset)
                 written = log.read().decode(errors="replace")
             if not running:
-                raise UserError(f"{self.launch.name} exited: {log_tail(written)} (see {self.log})")
+                raise Unavailable(f"{self.launch.name} exited: {log_tail(written)} (see {self.log})")
             return text in written
 
         wait_until(logged, f"{self.launch.name} (see {self.log})")

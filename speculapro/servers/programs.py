@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Unavailable, UserError
 from speculapro.servers.process import log_tail
 
 NOBODY = 65534
@@ -39,9 +39,9 @@ def run(argv: list[str], failure: str, *, user: int | None = None, cwd: Path | s
             extra_groups=None if user is None else [],
         )
     except OSError as error:
-        raise UserError(f"{failure}: {error}") from None
+        raise Unavailable(f"{failure}: {error}") from None
     if done.returncode:
-        raise UserError(f"{failure}: {log_tail(done.stdout)}")
+        raise Unavailable(f"{failure}: {log_tail(done.stdout)}")
     return done.stdout
 
 
@@ -75,7 +75,7 @@ def cached(name: str, title: str, fill: Callable[[Path], object]) -> Path:
                 fill(folder)
                 complete.touch()
     except OSError as error:
-        raise UserError(f"cannot keep {title} in {folder}: {error.strerror}; set SP_CACHE_DIR") from None
+        raise Unavailable(f"cannot keep {title} in {folder}: {error.strerror}; set SP_CACHE_DIR") from None
     return folder
 
 

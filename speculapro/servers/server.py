@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 import msgspec
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Conflict
 from speculapro.servers.process import Launch, Process
 
 
@@ -20,7 +20,7 @@ class Manifest(msgspec.Struct):
 def unused(data: Path) -> Path:
     """The place for a new server's data, which `delete` will remove: it must not hold anything else."""
     if data.exists():
-        raise UserError(f"{data} is in the way; move it, or choose another directory")
+        raise Conflict(f"{data} is in the way; move it, or choose another directory")
     data.parent.mkdir(parents=True, exist_ok=True)
     return data
 
@@ -47,9 +47,9 @@ class Server:
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
-            raise UserError(f"cannot read {path}: {error.strerror}; is it another user's stack?") from None
+            raise Conflict(f"cannot read {path}: {error.strerror}; is it another user's stack?") from None
         except msgspec.DecodeError:
-            raise UserError(f"{path} does not describe a local server; choose another directory") from None
+            raise Conflict(f"{path} does not describe a local server; choose another directory") from None
 
     def save(self) -> None:
         path = self.directory / f"{self.name}.json"

@@ -137,9 +137,9 @@ class Supervisor:
                 if process.pipe in self._selector.get_map():
                     self._selector.unregister(process.pipe)
                 os.close(process.pipe)
-                self._mourn(slot, process, os.waitstatus_to_exitcode(ended[1]), now)
+                self._handle_exit(slot, process, os.waitstatus_to_exitcode(ended[1]), now)
 
-    def _mourn(self, slot: Slot, process: Process, code: int, now: float) -> None:
+    def _handle_exit(self, slot: Slot, process: Process, code: int, now: float) -> None:
         backoff_s, report = slot.vacate(process, now), process.report
         if self._stopping:
             self._exit_code = self._exit_code or int(code != 0)

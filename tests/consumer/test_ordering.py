@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 import pytest
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message
 
-from speculapro.consumer.ordering import Lineup
+from speculapro.consumer.ordering import PartitionMerge
 from speculapro.services.kafka.producer import REPLAY_HEADER
-from speculapro.services.kafka.subscription import Held
+from speculapro.services.kafka.subscription import Polled
 
 NOW = 1_800_000_000_000
 DAY = 86_400_000
@@ -23,9 +23,9 @@ class Log:
     def __init__(self):
         self.partitions = [[] for _ in range(PARTITIONS)]
         self.fetched = [0] * PARTITIONS
-        self.lineup = Lineup(settle_ms=500)
+        self.merge = PartitionMerge(settle_ms=500)
         for number in range(PARTITIONS):
-            self.lineup.assign(number, 0)
+            self.merge.assign(number, 0)
 
     def append(self, partition, tenant, occurred_ms, arrived_ms):
         at = datetime.fromtimestamp(occurred_ms / 1000, UTC).isoformat()
@@ -44,13 +44,13 @@ class Log:
         start = self.fetched[partition]
         if run := self.partitions[partition][start : start + count]:
             self.fetched[partition] += len(run)
-            self.lineup.add(Held({partition: run}, {partition: self.fetched[partition]}), now_ms)
+            self.merge.add(Polled({partition: run}, {partition: self.fetched[partition]}), now_ms)
 
     def survey(self, now_ms):
-        self.lineup.note_ends(dict(enumerate(map(len, self.partitions))), now_ms)
+        self.merge.note_ends(dict(enumerate(map(len, self.partitions))), now_ms)
 
     def take(self, now_ms, limit=100):
-        return [turn.message for turn in self.lineup.take(limit, now_ms)]
+        return [turn.message for turn in self.merge.take(limit, now_ms)]
 
     def drain(self, rng):
         taken = []
@@ -118,7 +118,7 @@ def test_live_traffic_waits_neither_for_idle_partitions_nor_for_a_replay_that_se
     assert ids(log.take(NOW + 2)) == ids([live])
     log.survey(NOW + 499)
     assert log.take(NOW + 600) == []
-    assert log.lineup.needs_survey
+    assert log.merge.needs_survey
     log.survey(NOW + 500)
     assert ids(log.take(NOW + 600)) == ids([old])
 
@@ -130,11 +130,11 @@ def test_a_partition_that_kafka_does_not_send_is_given_up_until_it_does():
     log.fetch(1, 1, NOW)
     log.survey(NOW)
     assert log.take(NOW) == []
-    assert log.lineup.give_up_before(NOW) == [0]
+    assert log.merge.give_up_before(NOW) == [0]
     assert ids(log.take(NOW)) == ids([second])
-    assert log.lineup.position().silent_ms == 0
+    assert log.merge.position().silent_ms == 0
     log.fetch(0, 1, NOW)
-    assert log.lineup.position().silent_ms == math.inf
+    assert log.merge.position().silent_ms == math.inf
 
 
 @pytest.mark.parametrize("from_ingest", [False, True])

@@ -15,7 +15,7 @@ from speculapro.base.telemetry.metrics import DEGRADED, REQUEST_TIME, REQUESTS
 from speculapro.roles.api import openapi, waiting
 from speculapro.roles.api.answers import MAX_BODY_BYTES, Cause, Refusal, too_large, unauthorised
 from speculapro.roles.api.backend import OUTAGES, Backend, unavailable
-from speculapro.roles.api.bodies import Checked, MissingRate, Route, read_body
+from speculapro.roles.api.bodies import MissingRate, Route, Submitted, read_body
 from speculapro.roles.api.compression import inflate
 from speculapro.roles.api.decisions import Decisions
 from speculapro.roles.api.intake import STEP_LIMIT_S, accept
@@ -100,10 +100,10 @@ class Api:
             backend.authenticate(key), waiting.now() + allowed_s
         )
 
-    async def _read(self, caller: Caller, route: Route, body: bytes, deadline: float) -> list[Checked]:
+    async def _read(self, caller: Caller, route: Route, body: bytes, deadline: float) -> list[Submitted]:
         backend = self._backend
 
-        def read() -> list[Checked]:
+        def read() -> list[Submitted]:
             loaded = backend.workspaces[caller]
             return read_body(body, route, loaded.normaliser, loaded.rates, backend.settings.partition_by)
 

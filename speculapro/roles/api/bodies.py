@@ -20,7 +20,7 @@ _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
-class Checked(NamedTuple):
+class Submitted(NamedTuple):
     record: Record
     message: Keyed
 
@@ -31,11 +31,11 @@ class MissingRate(Refusal):
 
 def read_body(
     body: bytes, route: Route, normaliser: Normaliser, rates: Rates, partition_by: str
-) -> list[Checked]:
+) -> list[Submitted]:
     workspace, now_ms = normaliser.workspace, clock_ms()
     body = body.removeprefix(b"\xef\xbb\xbf").lstrip()
     is_array = body.startswith(b"[")
-    checked: list[Checked] = []
+    checked: list[Submitted] = []
     errors: list[tuple[int | None, Unreadable]] = []
     for index, payload in enumerate(_payloads(body, route) if is_array else [body]):
         try:
@@ -44,7 +44,7 @@ def read_body(
             record = normaliser.record(wire, now_ms)
             _require_suited(record, route)
             key = message_key(workspace.name, record.customer, record.account, partition_by)
-            checked.append(Checked(record, (key, encode(wire))))
+            checked.append(Submitted(record, (key, encode(wire))))
         except Unreadable as error:
             errors.append((index if is_array else None, error))
     if errors:

@@ -13,7 +13,7 @@ from speculapro.roles.api import waiting
 from speculapro.roles.api.answers import Decision, Refusal
 from speculapro.roles.api.backend import Backend, cause_of, unavailable
 from speculapro.roles.api.batching import Batcher
-from speculapro.roles.api.bodies import Checked
+from speculapro.roles.api.bodies import Submitted
 from speculapro.roles.api.judging import Judge
 from speculapro.roles.api.payment import Payment, Result
 from speculapro.roles.api.screening import screen
@@ -39,7 +39,7 @@ class Decisions:
         self._under_way: dict[tuple[UUID, Identity], tuple[Payment, asyncio.Future[None]]] = {}
         self._unsaved: dict[Caller, list[_Unsaved]] = defaultdict(list)
 
-    async def decide(self, caller: Caller, sent: Checked, deadline: float) -> Decision:
+    async def decide(self, caller: Caller, sent: Submitted, deadline: float) -> Decision:
         payment = Payment(sent.record, identity_of(sent.record), digest_of(sent.record), deadline)
         key = caller.workspace_id, payment.identity
         # Until it is counted, neither server could tell that another payment has just taken this ID.
@@ -55,7 +55,7 @@ class Decisions:
                 del self._under_way[key]
             done.set_result(None)
 
-    async def _decide(self, caller: Caller, payment: Payment, sent: Checked) -> Decision:
+    async def _decide(self, caller: Caller, payment: Payment, sent: Submitted) -> Decision:
         backend, deadline = self._backend, payment.deadline
         # 1. A refused payment must not be published, but Kafka needs its share of the time too.
         screened = self._screening.submit(caller, payment)

@@ -8,7 +8,7 @@ from speculapro.records.model import Record
 from speculapro.roles.api import waiting
 from speculapro.roles.api.answers import Duplicate, Receipt
 from speculapro.roles.api.backend import OUTAGES, Backend, cause_of, unavailable
-from speculapro.roles.api.bodies import Checked
+from speculapro.roles.api.bodies import Submitted
 from speculapro.roles.api.workspaces import NotLoaded
 from speculapro.workspace.access.keys import Caller
 from speculapro.workspace.stored_records import find_ids
@@ -16,7 +16,7 @@ from speculapro.workspace.stored_records import find_ids
 STEP_LIMIT_S = 5.0
 
 
-async def accept(backend: Backend, caller: Caller, sent: list[Checked]) -> Receipt:
+async def accept(backend: Backend, caller: Caller, sent: list[Submitted]) -> Receipt:
     # Without PostgreSQL a stored record could be counted again, so its failure refuses the request.
     stored = await waiting.finish_by(_stored_digests(backend, caller, sent), waiting.now() + STEP_LIMIT_S)
     new, duplicates = _sift(sent, stored)
@@ -34,14 +34,14 @@ async def accept(backend: Backend, caller: Caller, sent: list[Checked]) -> Recei
     return Receipt(len(new), len(duplicates), duplicates, degraded=not applied)
 
 
-async def _stored_digests(backend: Backend, caller: Caller, sent: list[Checked]) -> dict[Identity, Digest]:
+async def _stored_digests(backend: Backend, caller: Caller, sent: list[Submitted]) -> dict[Identity, Digest]:
     async with backend.session(caller) as conn:
         workspace = await backend.confirm(conn, caller)
         known = await find_ids(conn, workspace, [each.record for each in sent])
     return {identity: first.digest for identity, first in known.items()}
 
 
-def _sift(sent: list[Checked], firsts: dict[Identity, Digest]) -> tuple[list[Checked], list[Duplicate]]:
+def _sift(sent: list[Submitted], firsts: dict[Identity, Digest]) -> tuple[list[Submitted], list[Duplicate]]:
     new, duplicates = [], []
     for index, each in enumerate(sent):
         identity, digest = identity_of(each.record), digest_of(each.record)

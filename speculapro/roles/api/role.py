@@ -8,7 +8,7 @@ from typing import Any
 
 from aiohttp import web
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Unavailable, UserError
 from speculapro.base.settings import Settings
 from speculapro.base.telemetry import log
 from speculapro.base.telemetry.worker import Worker
@@ -38,7 +38,7 @@ async def run(settings: Settings, worker: Worker) -> None:
             backend = await _open_backend(settings, worker, stack)
         except OUTAGES as error:
             server = "PostgreSQL" if cause_of(error) == "postgres" else "Redis"
-            raise UserError(f"{server}: {log.describe(error)}; run `speculapro doctor`") from None
+            raise Unavailable(f"{server}: {log.describe(error)}; run `speculapro doctor`") from None
         decisions = Decisions(backend)
         stack.push_async_callback(_save, decisions)  # after the last request has been answered
         await _listen(settings, Api(backend, decisions), stack)
@@ -84,7 +84,7 @@ async def _listen(settings: Settings, api: Api, stack: AsyncExitStack) -> None:
     try:
         await web.TCPSite(runner, host or None, port, reuse_port=True, backlog=1024).start()
     except OSError as error:
-        raise UserError(f"cannot listen on {host}:{port}: {error.strerror}; change SP_API_ADDR") from None
+        raise Unavailable(f"cannot listen on {host}:{port}: {error.strerror}; change SP_API_ADDR") from None
 
 
 async def _keep_fresh(backend: Backend, worker: Worker) -> None:

@@ -75,8 +75,8 @@ class PersistJob(Job):
 
 
 def _conflicts(batch: Batch, written: list[writer.Written]) -> Refused:
-    places = {(each.place.partition, each.place.offset) for part in written for each in part.conflicts}
-    if not places:
+    offsets = {(each.place.partition, each.place.offset) for part in written for each in part.conflicts}
+    if not offsets:
         return []
     error = Unreadable(CONFLICT_REASON, "external_id", CONFLICT)
-    return [(message, error) for message in batch.fresh if (message.partition(), message.offset()) in places]
+    return [(message, error) for message in batch.fresh if (message.partition(), message.offset()) in offsets]

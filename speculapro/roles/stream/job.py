@@ -10,9 +10,9 @@ from speculapro.base.telemetry import metrics as catalogue
 from speculapro.base.telemetry.worker import Worker
 from speculapro.casework import deferred
 from speculapro.consumer import rollback
-from speculapro.consumer.batch import Batch, Places
+from speculapro.consumer.batch import Batch, Offsets
 from speculapro.consumer.decoding import REASONS, Decoder, Group
-from speculapro.consumer.feed import Feed, OrderedFeed
+from speculapro.consumer.inbox import Inbox, OrderedInbox
 from speculapro.consumer.job import Job
 from speculapro.engine.evaluator import Outcome
 from speculapro.engine.pipeline import Facts, Finish, evaluate
@@ -21,9 +21,9 @@ from speculapro.engine.presence import Presence, was_emptied
 from speculapro.features.store import FeatureStore
 from speculapro.records.model import Workspace
 from speculapro.records.wire import Unreadable
-from speculapro.roles.stream.chores import HIT_PIECES, Chores
+from speculapro.roles.stream.deferred_work import HIT_PIECES, DeferredWork
+from speculapro.roles.stream.hit_recorder import HitRecorder, count_errors
 from speculapro.roles.stream.part import Part, RuleTime
-from speculapro.roles.stream.recording import Recording, count_errors
 from speculapro.services.kafka.admin import Admin, Topic
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.redis import Command, RedisClient
@@ -96,21 +96,21 @@ class StreamJob(Job):
                     await record_activity(conn, part.prepared.workspace, outcome.errors)
                     pieces = [(len(each.records), each) for each in part.unevaluated]
                     await deferred.defer(conn, part.prepared.workspace, "rules", pieces)
-                recording = Recording(conn, self._chores.locked)
+                recorder = HitRecorder(conn, self._deferred.locked)
                 for part, facts, outcome in evaluated:
                     workspace, hits = part.prepared.workspace, outcome.hits
                     if any(reading and reading.seen_before for reading in facts.readings):  # by a decision
                         decided = await deferred.take(conn, workspace, "hits", HIT_PIECES, retried=False)
                         hits = deferred.hits_in(decided) + hits
-                    await recording.add(workspace, hits)
+                    await recorder.add(workspace, hits)
                 await self._redis.confirm_primary()
         except StaleSetup as stale:
             self._setups.forget(stale.name)
             raise
-        recording.count(self._metrics)
+        recorder.count(self._metrics)
 
-    def feed(self, topic: Topic) -> Feed:
-        return OrderedFeed(self._settings, self._redis, topic)
+    def inbox(self, topic: Topic) -> Inbox:
+        return OrderedInbox(self._settings, self._redis, topic)
 
     async def lease(self) -> int:
         return await self._store.lease()
@@ -118,30 +118,30 @@ class StreamJob(Job):
     def epoch(self) -> int:
         return self._redis.epoch
 
-    async def tallied(self, conn: Connection, admin: Admin, topic: Topic, places: Places) -> dict[int, int]:
-        return await rollback.tallied_offsets(conn, self._store, admin, topic, places.progress)
+    async def tallied(self, conn: Connection, admin: Admin, topic: Topic, offsets: Offsets) -> dict[int, int]:
+        return await rollback.tallied_offsets(conn, self._store, admin, topic, offsets.progress)
 
-    async def tend(self, conn: Connection) -> None:
+    async def check_health(self, conn: Connection) -> None:
         """Shows an outage of Redis, and the end of a rebuild, even with no traffic."""
         await self._redis.ping()
         await self._redis.confirm_primary()
-        await self._chores.look(conn)
+        await self._deferred.look(conn)
         for name in list(self._emptied):
             if prepared := await self._setups.get(conn, name):
                 self._note_emptied(name, await was_emptied(conn, self._store, prepared.workspace))
 
-    def has_chores(self) -> bool:
-        return bool(self._chores.due)
+    def has_deferred_work(self) -> bool:
+        return bool(self._deferred.due)
 
-    async def do_chores(self, conn: Connection) -> None:
-        await self._chores.do_some(conn, self._setups, self._beat)
+    async def do_deferred_work(self, conn: Connection) -> None:
+        await self._deferred.do_some(conn, self._setups, self._beat)
 
     def forget(self) -> None:
         self._setups = Setups(self._settings.hash_key, self._beat)
         self._decoder = Decoder(self._setups.normaliser)
         self._parties = PartyCache()
         self._presence = Presence(self._store)
-        self._chores = Chores(self._metrics, self._settings.worker_timeout_s / 3)
+        self._deferred = DeferredWork(self._metrics, self._settings.worker_timeout_s / 3)
 
     async def _check_presence(self, conn: Connection, workspace: Workspace) -> bool:
         """Returns whether Redis has lost the workspace's tallies."""
@@ -171,7 +171,7 @@ class StreamJob(Job):
         count_errors(metrics, self._throttle, name, outcome.errors)
         metrics.add(catalogue.INEXACT, sum(1 for reading in facts.readings if reading and reading.inexact))
         if part.unevaluated:
-            self._chores.note(name, "rules")
+            self._deferred.note(name, "rules")
             if self._throttle.allows(("slow", name)):
                 rules = ",".join(rule_id for rule_id, *_ in part.unevaluated[0].rules)
                 log.warn("stream: slow rules are deferred", tenant=name, rules=rules)

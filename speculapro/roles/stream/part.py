@@ -57,7 +57,9 @@ class Part(Sources):
     async def read_tallies(self) -> list[Reading | None]:
         batch = self.batch
         with batch.step("tallies"):
-            readings = await self.store.finish(self.work, self._doubts(), more_to_read=not batch.ends_stretch)
+            readings = await self.store.finish(
+                self.work, self._inexact_features(), more_to_read=not batch.ends_stretch
+            )
         if not batch.lost:
             return readings
         # Those that only Redis had lost have their hits already.
@@ -73,12 +75,12 @@ class Part(Sources):
         self.rule_time.left_s = deadline - time.monotonic()
         return outcome
 
-    def _doubts(self) -> dict[int, tuple[int, ...]]:
+    def _inexact_features(self) -> dict[int, tuple[int, ...]]:
         """By position, the features whose values may be too low."""
-        plan, messages, doubtful = self.work.plan, self.group.messages, self.batch.doubtful
+        plan, messages, out_of_order = self.work.plan, self.group.messages, self.batch.out_of_order
         if self.is_emptied:
             return dict.fromkeys(range(len(messages)), tuple(range(len(plan.features))))
-        if not doubtful:
+        if not out_of_order:
             return {}
         shared = plan.columns_of(self.store.shared)
-        return {at: shared for at, message in enumerate(messages) if id(message) in doubtful}
+        return {at: shared for at, message in enumerate(messages) if id(message) in out_of_order}

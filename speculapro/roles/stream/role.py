@@ -1,6 +1,6 @@
 """The stream role: every record is tallied, and every transaction is put to the rules."""
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Unavailable
 from speculapro.base.settings import Settings
 from speculapro.base.telemetry import log
 from speculapro.base.telemetry.worker import Worker
@@ -24,5 +24,5 @@ async def _connect_redis(settings: Settings, worker: Worker) -> RedisClient:
         for warning in await redis.warnings() if worker.index == 0 else []:
             log.warn(f"stream: {warning}")
     except REDIS_ERRORS as error:
-        raise UserError(f"Redis: {log.describe(error)}; run `speculapro doctor`") from None
+        raise Unavailable(f"Redis: {log.describe(error)}; run `speculapro doctor`") from None
     return redis

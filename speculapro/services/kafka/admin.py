@@ -22,7 +22,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
     ResourceType,
 )
 
-from speculapro.base.errors import ConfigError, UserError
+from speculapro.base.errors import ConfigError, Unavailable
 from speculapro.base.settings import Settings
 from speculapro.services.kafka.config import client_config
 
@@ -38,7 +38,7 @@ _COORDINATOR_MOVING = (
 )
 
 
-class KafkaUnavailable(UserError):
+class KafkaUnavailable(Unavailable):
     """The cluster did not answer, or refused the request."""
 
 
@@ -46,7 +46,7 @@ class KafkaRefused(KafkaUnavailable):
     """The login lacks an ACL."""
 
 
-class TopicMissing(UserError):
+class TopicMissing(Unavailable):
     pass
 
 

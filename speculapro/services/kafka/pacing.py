@@ -5,7 +5,7 @@ from collections import Counter
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition, murmur2
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Unavailable
 from speculapro.base.settings import Settings
 from speculapro.services.kafka.admin import Admin, KafkaUnavailable, Topic
 from speculapro.services.kafka.config import consumer_config
@@ -51,7 +51,7 @@ class Pacer:
             if committed != previous:
                 previous, deadline = committed, time.monotonic() + _PATIENCE_S
             if time.monotonic() > deadline:
-                raise UserError(
+                raise Unavailable(
                     f"the built-in broker is full and the {role} role is not reading it; run "
                     f"`speculapro-supervisor --role {role}` and send again, or use `dev up --kafka apache`"
                 )

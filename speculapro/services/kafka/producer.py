@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Unavailable
 from speculapro.base.settings import Settings
 from speculapro.services.kafka.admin import Admin
 from speculapro.services.kafka.config import client_config
@@ -18,7 +18,7 @@ FATAL_ERRORS = (KafkaException, SystemError)
 REPLAY_HEADER = ("replay", b"1")
 
 
-class DeliveryFailed(UserError):
+class DeliveryFailed(Unavailable):
     """Kafka did not confirm some records."""
 
 

@@ -18,7 +18,7 @@ _REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATI
 
 
 @dataclass
-class Held:
+class Polled:
     """By partition: the messages, and the offset that follows them."""
 
     messages: dict[int, list[Message]] = field(default_factory=dict)
@@ -28,7 +28,7 @@ class Held:
     def __len__(self) -> int:
         return sum(map(len, self.messages.values()))
 
-    def extend(self, more: "Held") -> None:
+    def extend(self, more: "Polled") -> None:
         for partition, end in more.ends.items():
             self.messages.setdefault(partition, []).extend(more.messages.get(partition, ()))
             self.ends[partition] = max(end, self.ends.get(partition, 0))
@@ -68,24 +68,26 @@ class Subscription:
             on_lost=on_revoke,
         )
 
-    def poll(self, limit: int, timeout_s: float) -> Held:
+    def poll(self, limit: int, timeout_s: float) -> Polled:
         self._commit_if_due()
         items = self._consumer.consume(limit, timeout_s)
         if self._failure:
             raise self._failure
-        held, ends = Held(), dict[int, int]()
+        polled, ends = Polled(), dict[int, int]()
         for item in items:
             if (error := item.error()) is None:
-                held.messages.setdefault(item.partition() or 0, []).append(item)
+                polled.messages.setdefault(item.partition() or 0, []).append(item)
             elif error.code() == KafkaError._PARTITION_EOF:
                 ends[item.partition() or 0] = item.offset() or 0
             else:
                 self._on_error(error)
-        for partition in self.owned & (held.messages.keys() | ends.keys()):
-            offsets = [(message.offset() or 0) + 1 for message in held.messages.get(partition, ())[-1:]]
-            held.ends[partition], self.refusal = max([ends.get(partition, 0), *offsets]), ""
-        held.messages = {number: found for number, found in held.messages.items() if number in held.ends}
-        return held
+        for partition in self.owned & (polled.messages.keys() | ends.keys()):
+            offsets = [(message.offset() or 0) + 1 for message in polled.messages.get(partition, ())[-1:]]
+            polled.ends[partition], self.refusal = max([ends.get(partition, 0), *offsets]), ""
+        polled.messages = {
+            number: found for number, found in polled.messages.items() if number in polled.ends
+        }
+        return polled
 
     def pause_only(self, partitions: Set[int]) -> None:
         """With all of them paused, polling keeps the membership and brings nothing."""

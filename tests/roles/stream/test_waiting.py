@@ -11,13 +11,13 @@ from confluent_kafka import Message
 from speculapro.base.settings import RedisSettings, from_mapping
 from speculapro.base.telemetry.worker import Worker
 from speculapro.consumer import board
-from speculapro.consumer.batch import Batch, Places
+from speculapro.consumer.batch import Batch, Offsets
+from speculapro.consumer.batch_queue import BatchQueue
 from speculapro.consumer.board import Board, Post
-from speculapro.consumer.flights import Flights
 from speculapro.consumer.ordering import Position, Turn
 from speculapro.consumer.progress import Progress
 from speculapro.services.kafka.admin import Topic
-from speculapro.services.kafka.subscription import Held
+from speculapro.services.kafka.subscription import Polled
 from speculapro.services.redis import RedisClient, ServerChanged
 
 PATIENCE_S = 15
@@ -61,7 +61,7 @@ def test_a_backlog_waits_for_as_long_as_the_other_moves_and_again_once_it_does(p
     turn = turn_of(600)
     assert all(pair.waits(turn, offset, after_s=10) for offset in range(5))
     assert not pair.waits(turn, 4, after_s=PATIENCE_S)
-    assert pair.ours.doubtful([turn], [turn]) == {id(turn.message)}
+    assert pair.ours.out_of_order([turn], [turn]) == {id(turn.message)}
     assert pair.waits(turn, 5)
 
 
@@ -69,20 +69,20 @@ def test_a_worker_that_is_nearly_up_to_date_waits_only_so_long_for_one_that_move
     turn = turn_of(4)
     assert [pair.waits(turn, offset, after_s=10) for offset in range(4)] == [True, True, False, False]
     assert not pair.waits(turn, 9, oldest_ms=math.inf)
-    assert pair.ours.doubtful([turn], [turn]) == set()
+    assert pair.ours.out_of_order([turn], [turn]) == set()
     assert pair.waits(turn, 9, after_s=3600)  # a new stall gets a new wait
 
 
-def test_a_silent_partition_is_not_waited_for_and_makes_later_readings_doubtful(pair):
+def test_a_silent_partition_is_not_waited_for_and_makes_later_readings_inexact(pair):
     before, after = turn_of(600), turn_of(60)
     assert not pair.waits(after, 0, oldest_ms=math.inf, silent_ms=ago_ms(300))
-    assert pair.ours.doubtful([before, after], [after]) == {id(after.message)}
+    assert pair.ours.out_of_order([before, after], [after]) == {id(after.message)}
 
 
 def test_offsets_that_are_done_stay_done_when_a_reset_brings_them_after_later_ones():
     messages = [Message(partition=0, offset=offset) for offset in (100, 101, 0, 1)]
-    batch = Batch("stream", TOPIC, Held({0: messages}, {0: 102}), [], Worker(), 1)
-    batch.sift(Places({0: Progress(0, 100, 90)}))
+    batch = Batch("stream", TOPIC, Polled({0: messages}, {0: 102}), [], Worker(), 1)
+    batch.leave_out_done(Offsets({0: Progress(0, 100, 90)}))
     assert [message.offset() for message in batch.fresh] == [100, 101]
 
 
@@ -90,9 +90,9 @@ def test_no_batch_goes_on_once_redis_has_changed_under_one_that_was_begun():
     class Job:
         role, epoch = "stream", staticmethod(lambda: 1)
 
-    flights = Flights(from_mapping({}), Worker(), Job(), None, None, TOPIC)
-    flights.add([(Held({}, {0: 1}), [])])
-    flights.require_same_redis()
-    flights.batches[0].begun_at = 1.0
+    queue = BatchQueue(from_mapping({}), Worker(), Job(), None, None, TOPIC)
+    queue.add([(Polled({}, {0: 1}), [])])
+    queue.require_same_redis()
+    queue.batches[0].begun_at = 1.0
     with pytest.raises(ServerChanged):
-        flights.require_same_redis()
+        queue.require_same_redis()

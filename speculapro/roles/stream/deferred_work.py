@@ -17,7 +17,7 @@ from speculapro.engine.pipeline import Facts
 from speculapro.engine.prepared import Setups
 from speculapro.engine.setup import Setup
 from speculapro.engine.slow_rules import Unevaluated, evaluate_until
-from speculapro.roles.stream.recording import Recording, count_errors
+from speculapro.roles.stream.hit_recorder import HitRecorder, count_errors
 from speculapro.rules.definition import RunningRule
 from speculapro.services.postgres.connect import Connection
 from speculapro.workspace.parties.lookup import look_up
@@ -29,7 +29,7 @@ HIT_PIECES = 500
 _decode = msgspec.json.Decoder(Unevaluated).decode
 
 
-class Chores:
+class DeferredWork:
     def __init__(self, metrics: catalogue.Metrics, idle_limit_s: float) -> None:
         self.locked: dict[tuple[UUID, str, str], float] = {}
         self.due: deque[tuple[str, Kind]] = deque()
@@ -74,9 +74,9 @@ class Chores:
                 setup = (await setups.get(conn, name) or prepared).evaluator.setup
                 outcome = await self._evaluate(conn, setup, pieces[0], beat)
                 await record_activity(conn, setup.workspace, outcome.errors)
-            recording = Recording(conn, self.locked)
-            await recording.add(setup.workspace, outcome.hits, min(piece.since for piece in pieces))
-        recording.count(self._metrics)
+            recorder = HitRecorder(conn, self.locked)
+            await recorder.add(setup.workspace, outcome.hits, min(piece.since for piece in pieces))
+        recorder.count(self._metrics)
         count_errors(self._metrics, self._throttle, name, outcome.errors)
         self.note(name, kind)
 

@@ -1,4 +1,4 @@
-"""Takes batches from begun to finished, in order. Several can be in flight while the first waits."""
+"""Takes batches from begun to finished, in order. Several can be begun while the first waits."""
 
 import time
 from collections.abc import AsyncIterator
@@ -9,15 +9,15 @@ from speculapro.base.telemetry import log
 from speculapro.base.telemetry import metrics as catalogue
 from speculapro.base.telemetry.worker import Worker
 from speculapro.consumer import losses, progress
-from speculapro.consumer.batch import Batch, OffsetReused, Places
+from speculapro.consumer.batch import Batch, OffsetReused, Offsets
 from speculapro.consumer.database import Database
-from speculapro.consumer.feed import Feed
+from speculapro.consumer.inbox import Inbox
 from speculapro.consumer.job import Job
 from speculapro.consumer.ordering import Turn
 from speculapro.consumer.topic_guard import has_moved, settle_start
 from speculapro.records.normalise import clock_ms
 from speculapro.services.kafka.admin import Admin, Topic
-from speculapro.services.kafka.subscription import Held
+from speculapro.services.kafka.subscription import Polled
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.redis import ServerChanged
 
@@ -29,14 +29,14 @@ class StartAgain(Exception):
         self.topic = topic
 
 
-class Flights:
+class BatchQueue:
     """One consumer's, on one incarnation of the topic."""
 
     def __init__(
         self, settings: Settings, worker: Worker, job: Job, database: Database, admin: Admin, topic: Topic
     ) -> None:
         self.batches: list[Batch] = []
-        self.places = Places()  # as last seen
+        self.offsets = Offsets()  # as last seen
         self.checked_ms = 0  # when that was
         self._worker = worker
         self._job = job
@@ -48,49 +48,51 @@ class Flights:
 
     def assign(self, partition: int) -> int:
         """Reads the last batch again: its worker may have died before the steps that follow a commit."""
-        start = min(self.places.done(partition).batch_offset, self.places.next_needed(partition))
+        start = min(self.offsets.done(partition).batch_offset, self.offsets.next_needed(partition))
         self._passed[partition] = start
         return start
 
     def drop(self, partition: int) -> None:
         self._passed.pop(partition, None)
-        if any(partition in batch.held.ends for batch in self.batches):
+        if any(partition in batch.polled.ends for batch in self.batches):
             for batch in self.batches:
-                batch.held.drop(partition)
+                batch.polled.drop(partition)
             self.start_over()
 
-    def add(self, stretch: list[tuple[Held, list[Turn]]]) -> None:
+    def add(self, stretch: list[tuple[Polled, list[Turn]]]) -> None:
         number = self.batches[-1].stretch + 1 if self.batches else 0
-        self.batches += [self._batch(held, turns, number) for held, turns in stretch]
+        self.batches += [self._batch(polled, turns, number) for polled, turns in stretch]
 
     def start_over(self) -> None:
         """Every step can be repeated."""
         self.batches = [
-            self._batch(each.held, each.turns, each.stretch) for each in self.batches if each.held.ends
+            self._batch(each.polled, each.turns, each.stretch) for each in self.batches if each.polled.ends
         ]
 
-    def _batch(self, held: Held, turns: list[Turn], stretch: int) -> Batch:
-        batch = Batch(self._job.role, self._topic, held, turns, self._worker, self._idle_limit_s)
+    def _batch(self, polled: Polled, turns: list[Turn], stretch: int) -> Batch:
+        batch = Batch(self._job.role, self._topic, polled, turns, self._worker, self._idle_limit_s)
         batch.stretch = stretch
         return batch
 
     async def check(self, conn: Connection) -> None:
         """Read where the servers are, and start again if one is behind what this consumer has passed."""
         job, topic, began_ms = self._job, self._topic, clock_ms()
-        places = Places(await progress.read(conn, job.role, topic.identity))
-        if not has_moved(places.progress.values()) and (self.batches or not places.progress):
+        offsets = Offsets(await progress.read(conn, job.role, topic.identity))
+        if not has_moved(offsets.progress.values()) and (self.batches or not offsets.progress):
             await settle_start(conn, self._admin, job.role, topic)
-            places = Places(await progress.read(conn, job.role, topic.identity))
-        places.tallied = await job.tallied(conn, self._admin, topic, places)
-        before, self.places = self.places, places
+            offsets = Offsets(await progress.read(conn, job.role, topic.identity))
+        offsets.tallied = await job.tallied(conn, self._admin, topic, offsets)
+        before, self.offsets = self.offsets, offsets
         # Another worker's partitions count too, since the caches are this worker's own.
         if any(
-            places.done(number).next_offset < done.batch_offset for number, done in before.progress.items()
+            offsets.done(number).next_offset < done.batch_offset for number, done in before.progress.items()
         ):
             job.forget()
-        if gone := [number for number, passed in self._passed.items() if places.next_needed(number) < passed]:
-            in_postgres = any(places.done(number).next_offset < self._passed[number] for number in gone)
-            records = sum(self._passed[number] - places.next_needed(number) for number in gone)
+        if gone := [
+            number for number, passed in self._passed.items() if offsets.next_needed(number) < passed
+        ]:
+            in_postgres = any(offsets.done(number).next_offset < self._passed[number] for number in gone)
+            records = sum(self._passed[number] - offsets.next_needed(number) for number in gone)
             self._worker.metrics.add(catalogue.ROLLBACKS, 1, "postgres" if in_postgres else "redis")
             server = "PostgreSQL" if in_postgres else "Redis"
             log.error(f"{job.role}: {server} has gone back in time, reading again", records=records)
@@ -99,9 +101,9 @@ class Flights:
             raise StartAgain(topic)
         self.checked_ms = began_ms
 
-    async def begin(self, batches: list[Batch], feed: Feed) -> None:
+    async def begin(self, batches: list[Batch], inbox: Inbox) -> None:
         if any(
-            end and self.places.done(n).was_placed for each in batches for n, end in each.held.ends.items()
+            end and self.offsets.done(n).was_placed for each in batches for n, end in each.polled.ends.items()
         ):
             self.require_same_topic(self._admin.topic(self._topic.name))  # a recreated one starts so too
         lease = None
@@ -114,8 +116,8 @@ class Flights:
                         await self.check(conn)
                     batch.lease, batch.epoch = lease, self._job.epoch()
                     self.require_same_redis()
-                    batch.sift(self.places.after(self.batches[: self.batches.index(batch)]))
-                    feed.order(batch, len(self.batches) == 1)
+                    batch.leave_out_done(self.offsets.after(self.batches[: self.batches.index(batch)]))
+                    inbox.order(batch, len(self.batches) == 1)
                 await self._job.handle(conn, batch)
             batch.begun_at = time.monotonic()
 
@@ -127,9 +129,9 @@ class Flights:
                 await batch.finish(conn)
             batch.finish = None  # it holds the batch, and a cycle would keep both in memory
         del self.batches[0]
-        self._passed |= batch.held.ends
+        self._passed |= batch.polled.ends
         self._worker.metrics.observe(catalogue.STEP_TIME, batch.busy_s, "total")
-        self._worker.metrics.add(catalogue.REPLAYED, len(batch.held) - len(batch.fresh) - len(batch.lost))
+        self._worker.metrics.add(catalogue.REPLAYED, len(batch.polled) - len(batch.fresh) - len(batch.lost))
         return batch
 
     def require_same_redis(self) -> None:
@@ -159,7 +161,7 @@ class Flights:
                     self._account_for(batch)
 
     def _account_for(self, batch: Batch) -> None:
-        self.places = self.places.after([batch])
+        self.offsets = self.offsets.after([batch])
         metrics, now_ms = self._worker.metrics, time.time() * 1000
         metrics.add(catalogue.RECORDS, len(batch.fresh))
         delays_s = [(now_ms - stamp) / 1000 for stamp in batch.timestamps_ms if 0 < stamp <= now_ms]

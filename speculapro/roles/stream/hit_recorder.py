@@ -23,7 +23,7 @@ _SEARCH_S = 2.0  # for finding out which subjects are the locked ones
 _RETRY_S = 2.0
 
 
-class Recording:
+class HitRecorder:
     """Within one transaction. Call `count` once that has committed."""
 
     def __init__(self, conn: Connection, locked: dict[tuple[UUID, str, str], float]) -> None:
@@ -38,10 +38,14 @@ class Recording:
         now = time.monotonic()
         for subject in [subject for subject, until in self._locked.items() if until <= now]:
             del self._locked[subject]
-        held = [hit for hit in hits if (workspace.id, *_subject(hit)) in self._locked] if self._locked else []
-        free = [hit for hit in hits if (workspace.id, *_subject(hit)) not in self._locked] if held else hits
-        if held := held + await self._record(workspace, free, _BRIEF_WAIT if since else _PATIENT_WAIT):
-            await defer_hits(self._conn, workspace, held, since, _RETRY_S)
+        waiting = (
+            [hit for hit in hits if (workspace.id, *_subject(hit)) in self._locked] if self._locked else []
+        )
+        free = (
+            [hit for hit in hits if (workspace.id, *_subject(hit)) not in self._locked] if waiting else hits
+        )
+        if waiting := waiting + await self._record(workspace, free, _BRIEF_WAIT if since else _PATIENT_WAIT):
+            await defer_hits(self._conn, workspace, waiting, since, _RETRY_S)
 
     def count(self, metrics: catalogue.Metrics) -> None:
         for name, hits, alerts in self._counts:
