@@ -2,16 +2,16 @@
 
 import base64
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 from uuid import UUID
 
 import msgspec
 from psycopg import DataError
+from psycopg.rows import dict_row
 
 from speculapro.base.errors import Field, UsageError
-from speculapro.services.postgres import rows
-from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres.connect import Connection, workspace_transaction
 
 Row = TypeVar("Row")
 PAGE_ROWS = 2000
@@ -23,79 +23,100 @@ class Page(msgspec.Struct, Generic[Row]):
     next: str | None  # the cursor of the page after this one
 
 
+def check_limit(limit: int) -> None:
+    if not 1 <= limit <= PAGE_ROWS:
+        raise UsageError(Field("limit"), f" must be from 1 to {PAGE_ROWS}")
+
+
 @dataclass(frozen=True)
 class Listing(Generic[Row]):
     conn: Connection
     workspace_id: UUID
-    shape: Callable[..., Row]
+    shape: Callable[..., Row]  # takes every column of the query, by name
     query: str  # a SELECT of the workspace's rows, in no order
     key: Sequence[str]  # its columns that order the rows: never null, unique together, and an index's
     filters: msgspec.Struct | None = None  # a field that is None keeps every row
     # By filter, a condition on the query's columns. Without one, the column of that name must equal it.
-    conditions: Mapping[str, str] | None = None
+    # Under row-level security only leakproof operators use an index: = and < are, LIKE and @> are not.
+    conditions: Mapping[str, str] = field(default_factory=dict)
 
     async def page(self, limit: int, cursor: str | None = None, *, backwards: bool = False) -> Page[Row]:
-        if not 1 <= limit <= PAGE_ROWS:
-            raise UsageError(Field("limit"), f" must be from 1 to {PAGE_ROWS}")
-        try:
-            after = (
-                msgspec.json.decode(base64.urlsafe_b64decode(f"{cursor}=="), type=_Key) if cursor else None
-            )
-            found = await self._fetch(limit + 1, after, backwards)
-        except (ValueError, msgspec.DecodeError, DataError):
-            if not cursor:
-                raise
-            raise UsageError(Field("cursor"), " is not from this listing") from None
-        last = msgspec.json.encode(found[limit - 1][0]) if len(found) > limit else b""
-        return Page(
-            [row for _, row in found[:limit]], base64.urlsafe_b64encode(last).decode().rstrip("=") or None
-        )
+        check_limit(limit)
+        after = await self._key_in(cursor) if cursor else None
+        found = await self._fetch(limit + 1, after, backwards=backwards)
+        following = _as_cursor(found[limit - 1][0]) if len(found) > limit else None
+        return Page([row for _, row in found[:limit]], following)
 
     async def first(self) -> Row | None:
         return next((row for _, row in await self._fetch(1)), None)
 
     async def last(self, count: int | None) -> AsyncIterator[Row]:
         """In order, the last `count` rows, or all. Rows added after the last are left out, so it ends."""
-        if not (end := await self._fetch(1, backwards=True)):
-            return
-        upto = end[0][0]
-        before = await self._fetch(1, backwards=True, upto=upto, skip=count) if count else []
-        after = before[0][0] if before else None
-        while found := await self._fetch(PAGE_ROWS, after, upto=upto):
-            for _, row in found:
-                yield row
-            after = found[-1][0]
+        final = await self._fetch(PAGE_ROWS if count is None else min(count, PAGE_ROWS), backwards=True)
+        if len(final) == PAGE_ROWS:
+            end, after = final[-1][0], None
+            if count and (left_out := await self._fetch(1, end, backwards=True, skip=count - PAGE_ROWS)):
+                after = left_out[0][0]
+            while found := await self._fetch(PAGE_ROWS, after, end):
+                for _, row in found:
+                    yield row
+                after = found[-1][0]
+        for _, row in reversed(final):
+            yield row
 
     def __aiter__(self) -> AsyncIterator[Row]:
         return self.last(None)
+
+    async def _key_in(self, cursor: str) -> _Key:
+        try:
+            key = msgspec.json.decode(base64.urlsafe_b64decode(f"{cursor}=="), type=_Key)
+            await self._fetch(0, key)  # only the server knows the columns' types
+        except (ValueError, msgspec.DecodeError, DataError):
+            raise UsageError(Field("cursor"), " is not from this listing") from None
+        return key
 
     async def _fetch(
         self,
         limit: int,
         after: _Key | None = None,
+        before: _Key | None = None,
+        *,
         backwards: bool = False,
-        upto: _Key | None = None,
         skip: int = 0,
     ) -> list[tuple[_Key, Row]]:
+        """`after` and `before` are in the direction of reading."""
         # Only the filters that are given appear, so that the planner can choose an index for them.
-        given = msgspec.structs.asdict(self.filters) if self.filters else {}
-        params = {name: value for name, value in given.items() if value is not None}
-        wanted = [(self.conditions or {}).get(name, f'"{name}" = %({name})s') for name in params]
-        for name, bound, operator in (("after", after, "<" if backwards else ">"), ("upto", upto, "<=")):
+        params = self._given_filters()
+        wanted = [self.conditions.get(name, f'"{name}" = %({name})s') for name in params]
+        columns = [f'"{column}"' for column in self.key]
+        for name, bound, operator in zip(
+            ("after", "before"), (after, before), "<>" if backwards else "><", strict=True
+        ):
             if bound is not None:
-                values = {f"{name}_{column}": value for column, value in zip(self.key, bound, strict=True)}
-                wanted.append(
-                    f"({', '.join(self.key)}) {operator} ({', '.join(f'%({each})s' for each in values)})"
-                )
+                values = {f"{name} {column}": value for column, value in zip(self.key, bound, strict=True)}
+                placeholders = ", ".join(f"%({each})s" for each in values)
+                wanted.append(f"({', '.join(columns)}) {operator} ({placeholders})")
                 params |= values
-        key = ", ".join(f"{column}::text" for column in self.key)
+        key = ", ".join(f"{column}::text" for column in columns)
         where = " AND ".join(f"({each})" for each in wanted) or "true"
-        order = ", ".join(f"{column} DESC" if backwards else column for column in self.key)
+        order = ", ".join(f"{column} DESC" if backwards else column for column in columns)
         query = (
             f"SELECT ARRAY[{key}] AS page_key, * FROM ({self.query.removesuffix(';')}) listed"
             f" WHERE {where} ORDER BY {order} LIMIT {limit:d} OFFSET {skip:d}"
         )
-        return await rows.fetch_all(self.conn, self.workspace_id, self._keyed, query, **params)
+        async with workspace_transaction(self.conn, self.workspace_id):
+            # Planned each time: the best index depends on how rare a filter's value is.
+            cursor = self.conn.cursor(row_factory=dict_row)
+            await cursor.execute(query, params | {"workspace": self.workspace_id}, prepare=False)
+            return [(row.pop("page_key"), self.shape(**row)) for row in await cursor.fetchall()]
 
-    def _keyed(self, page_key: _Key, **columns: Any) -> tuple[_Key, Row]:
-        return page_key, self.shape(**columns)
+    def _given_filters(self) -> dict[str, Any]:
+        filters = msgspec.structs.asdict(self.filters) if self.filters else {}
+        for name, value in filters.items():
+            if isinstance(value, str) and any(char == "\0" or "\ud800" <= char <= "\udfff" for char in value):
+                raise UsageError(Field(name), " is not UTF-8 text")
+        return {name: value for name, value in filters.items() if value is not None}
+
+
+def _as_cursor(key: _Key) -> str:
+    return base64.urlsafe_b64encode(msgspec.json.encode(key)).decode().rstrip("=")
