@@ -22,7 +22,7 @@ from speculapro.services.postgres.connect import connect, workspace_transaction
 from speculapro.services.postgres.migrate import check_hash_key, require_current
 from speculapro.services.redis import RedisClient
 from speculapro.workspace import registry
-from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.access.requester import Actor, Requester
 from speculapro.workspace.parties import lookup
 from speculapro.workspace.rules import deployment
 
@@ -60,7 +60,7 @@ class Tenants:
             for workspace in self.workspaces:
                 async with workspace_transaction(conn, workspace.id):
                     await conn.execute(registry.SQL["create"], msgspec.structs.asdict(workspace))
-                await deployment.apply(conn, workspace, actor, self.rules, "active")
+                await deployment.apply(Requester(conn, workspace, actor), self.rules, "active")
             firsts = _first_sightings(history)
             for start in range(0, len(firsts), _PARTIES_AT_ONCE):
                 for plan, records in self.records(firsts.take(slice(start, start + _PARTIES_AT_ONCE))):

@@ -33,14 +33,14 @@ from speculapro.rules.definition import build
 from speculapro.rules.files import load_rules
 from speculapro.services.postgres.connect import connect
 from speculapro.workspace.access import keys
-from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.access.requester import Actor, Requester
 
 WARM_UP_S = 25  # a new broker spends its first seconds compiling itself
 
 
 async def create_key(tenants: Tenants) -> str:
     async with await connect(tenants.settings.db_url) as conn:
-        return await keys.create(conn, tenants.workspaces[0], Actor(reason="benchmark"))
+        return await keys.create(Requester(conn, tenants.workspaces[0], Actor(reason="benchmark")))
 
 
 def prepare(servers: Servers, workload: Workload) -> Tenants:

@@ -5,7 +5,10 @@ from pathlib import Path
 
 import msgspec
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import (
+    Field,
+    Invalid,
+)
 from speculapro.files.cells.text import as_boolean, as_reference, as_text
 from speculapro.files.tables import column_key, open_table
 from speculapro.records.model import Record
@@ -42,14 +45,14 @@ class Labels:
             table.require([label])
             others = [column for column in table.columns if column and column != label]
             if not others:
-                raise UserError(f"{table.name}: there is no column for the customer; add {_CUSTOMER}")
+                raise Invalid(f"{table.name}: there is no column for the customer; add {_CUSTOMER}")
             customer = _CUSTOMER if _CUSTOMER in others else others[0]
             for row in table.sound_rows():
                 try:
                     if self._is_bad(as_text(row.values.get(label, ""), label), table.name, row.line):
                         self.listed.add(as_reference(row.values.get(customer, ""), customer))
                 except Unreadable as error:
-                    raise UserError(f"{table.name}:{row.line}: {error}") from None
+                    raise Invalid(f"{table.name}:{row.line}: {error}") from None
 
     def see(self, record: Record, label: str = "", file: str = "", line: int = 0) -> None:
         if record.direction == "event" or record.backfill:
@@ -68,6 +71,6 @@ class Labels:
         try:
             return as_boolean(label, self.column)
         except Unreadable as error:
-            raise UserError(
-                f"{file}:{line}: {error}; name the values that mean bad with --positive"
+            raise Invalid(
+                f"{file}:{line}: {error}; name the values that mean bad with ", Field("positive")
             ) from None

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Unavailable
 from speculapro.base.settings import RedisSettings
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
@@ -29,11 +29,13 @@ async def private_redis() -> AsyncIterator[RedisClient]:
         try:
             yield redis
         except LeaseExpired:
-            raise UserError(
+            raise Unavailable(
                 f"a batch stood still for {LEASE_S} s, as when the machine sleeps; run it again"
             ) from None
         except REDIS_ERRORS as error:
-            raise UserError(f"the private Redis failed ({error}); check that there is memory free") from None
+            raise Unavailable(
+                f"the private Redis failed ({error}); check that there is memory free"
+            ) from None
         finally:
             await redis.close()
 

@@ -1,5 +1,6 @@
 """From what the user asked for to a backtest that is ready to run."""
 
+import asyncio
 from pathlib import Path
 from uuid import UUID
 
@@ -8,14 +9,19 @@ import msgspec
 from speculapro.backtest.labels import Labels
 from speculapro.backtest.run import Backtest
 from speculapro.backtest.sweep import parse_sweeps
-from speculapro.base.errors import UsageError, UserError
+from speculapro.base.errors import (
+    Conflict,
+    Field,
+    UsageError,
+    with_fields,
+)
+from speculapro.base.times import parse_since
 from speculapro.base.yaml_file import suggest
 from speculapro.engine.setup import Setup, SetupCache
-from speculapro.files.rates import read_rates
 from speculapro.records.rates import Rates
 from speculapro.rules.definition import RunningRule
 from speculapro.rules.files import load_rules, pack_paths
-from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres.migrate import database
 from speculapro.workspace import registry
 from speculapro.workspace.parties.book import PartyBook
 from speculapro.workspace.parties.lookup import load_party_book
@@ -25,85 +31,63 @@ from speculapro.workspace.reference.rates import load_rates
 
 
 class Request(msgspec.Struct, frozen=True, kw_only=True):
-    """The command's options."""
+    files: tuple[Path, ...] = ()  # without any, the workspace's stored records
+    workspace_name: str | None = None
+    rule_paths: tuple[Path, ...] = ()
+    packs: tuple[str, ...] = ()
+    currency: str | None = None
+    timezone: str | None = None
+    country: str | None = None
+    counterparty_key: str | None = None
+    mapping: Path | None = None
+    rates: Path | None = None
+    lists: tuple[str, ...] = ()
+    party_files: tuple[Path, ...] = ()
+    since: str | None = None
+    keep_order: bool = False
+    label: str | None = None
+    labels: Path | None = None
+    positive: tuple[str, ...] = ()
+    score_by: str | None = None
+    sweeps: tuple[str, ...] = ()
+    report: Path | None = None
+    rejects: Path | None = None
+    dry_run: bool = False
 
-    files: tuple[Path, ...]
-    workspace_name: str | None
-    rule_paths: tuple[Path, ...]
-    packs: tuple[str, ...]
-    currency: str | None
-    timezone: str | None
-    country: str | None
-    counterparty_key: str | None
-    mapping: Path | None
-    rates: Path | None
-    lists: tuple[str, ...]
-    party_files: tuple[Path, ...]
-    since: str | None
-    keep_order: bool
-    label: str | None
-    labels: Path | None
-    positive: tuple[str, ...]
-    score_by: str | None
-    sweeps: tuple[str, ...]
-    report: Path | None
-    rejects: Path | None
-    dry_run: bool
-    output_format: str
-    env_file: Path | None
-
-    def check(self) -> None:
+    def check(self, *other_inputs: Path | None) -> None:
         stored, own = not self.files, self.workspace_name is None
-        refusals = (
-            (stored and own, "give a FILE, or -w NAME for a workspace's stored records"),
-            (own and not self.currency, "give the base currency, as in --currency GHS"),
-            (
-                own and not (self.rule_paths or self.packs or self.dry_run),
-                "give --rules PATH, or --pack all to try every rule that comes with SpeculaPro",
-            ),
-            (
-                not own and (self.currency or self.timezone or self.country or self.counterparty_key),
-                "-w sets the currency, time zone, country and counterparty key; leave those out",
-            ),
-            (
-                stored and (self.mapping or self.rates or self.keep_order or self.rejects or self.dry_run),
-                "--mapping, --rates, --keep-order, --rejects and --dry-run are for files; give a FILE",
-            ),
-            (
-                not self.label and (self.labels or self.positive or self.score_by),
-                "name the column that holds the labels with --label COLUMN",
-            ),
-            (stored and self.label and not self.labels, "stored records have no labels; add --labels FILE"),
-            (
-                self.labels and self.score_by == "transaction",
-                "--labels is about customers; leave out --score-by",
-            ),
-        )
-        for applies, message in refusals:
+        refusals = {
+            "give a FILE, or {workspace:NAME} for a workspace's stored records": stored and own,
+            "give the base currency, as in {currency:GHS}": own and not self.currency,
+            "give {rules:PATH}, or {pack:all} to try every rule that comes with SpeculaPro": own
+            and not (self.rule_paths or self.packs or self.dry_run),
+            "{workspace} sets the currency, time zone, country and counterparty key; leave those out": not own
+            and (self.currency or self.timezone or self.country or self.counterparty_key),
+            "{mapping}, {rates}, {keep_order}, {rejects} and {dry_run} are for files; give a FILE": stored
+            and (self.mapping or self.rates or self.keep_order or self.rejects or self.dry_run),
+            "name the column that holds the labels with {label:COLUMN}": not self.label
+            and (self.labels or self.positive or self.score_by),
+            "stored records have no labels; add {labels:FILE}": stored and self.label and not self.labels,
+            "{labels} is about customers; leave out {score_by}": self.labels
+            and self.score_by == "transaction",
+        }
+        for message, applies in refusals.items():
             if applies:
-                raise UsageError(message)
-        self._check_outputs()
+                raise UsageError(*with_fields(message))
+        self._check_outputs(*other_inputs)
 
-    def _check_outputs(self) -> None:
+    def _check_outputs(self, *other_inputs: Path | None) -> None:
         """Before the run, which may be long."""
         lists = (Path(text.partition("=")[2]) for text in self.lists)
-        inputs = (
-            *self.files,
-            *self.rule_paths,
-            *self.party_files,
-            *lists,
-            self.mapping,
-            self.rates,
-            self.labels,
-        )
-        taken = {path.resolve() for path in (*inputs, self.env_file) if path}
-        for option, path in (("--rejects", self.rejects), ("--report", self.report)):
+        inputs = (*self.files, *self.rule_paths, *self.party_files, *lists, *other_inputs)
+        taken = {path.resolve() for path in (*inputs, self.mapping, self.rates, self.labels) if path}
+        for option, path in ((Field("rejects"), self.rejects), (Field("report"), self.report)):
             if path is None:
                 continue
             if path.resolve() in taken:
-                raise UsageError(f"{option} would overwrite {path}; choose another name")
+                raise UsageError(option, f" would overwrite {path}; choose another name")
             if not path.parent.is_dir():
-                raise UsageError(f"{option}: there is no directory {path.parent}")
+                raise UsageError(option, f": there is no directory {path.parent}")
             taken.add(path.resolve())
 
 
@@ -115,7 +99,9 @@ class Base(msgspec.Struct, frozen=True):
     rates: Rates
 
 
-def empty_base(request: Request) -> Base:
+def base_of(request: Request, db_url: str) -> Base:
+    if request.workspace_name:
+        return asyncio.run(_stored_base(db_url, request.workspace_name))
     workspace = registry.define(
         "backtest",
         currency=request.currency or "",
@@ -127,14 +113,11 @@ def empty_base(request: Request) -> Base:
     return Base(Setup(workspace), PartyBook(workspace), Rates())
 
 
-async def stored_base(conn: Connection, name: str) -> Base:
-    workspace = await registry.find(conn, name)
-    setup = await SetupCache().get(conn, name) or Setup(workspace)
-    return Base(setup, await load_party_book(conn, workspace), await load_rates(conn, workspace))
-
-
-def rates_for(request: Request, base: Base) -> Rates:
-    return read_rates(request.rates) if request.rates else base.rates
+async def _stored_base(db_url: str, name: str) -> Base:
+    async with database(db_url) as conn:
+        workspace = await registry.find(conn, name)
+        setup = await SetupCache().get(conn, name) or Setup(workspace)
+        return Base(setup, await load_party_book(conn, workspace), await load_rates(conn, workspace))
 
 
 def prepare(request: Request, base: Base) -> Backtest:
@@ -149,6 +132,7 @@ def prepare(request: Request, base: Base) -> Backtest:
         base.parties,
         sweeps=parse_sweeps(request.sweeps, active_first),
         labels=_labels(request),
+        since=parse_since(request.since, workspace.timezone),
         for_report=request.report is not None,
     )
 
@@ -158,20 +142,23 @@ def _rules(request: Request, base: Base) -> list[RunningRule]:
         return [RunningRule(rule, version=1) for rule in load_rules(paths)]
     if not base.setup.rules and base.setup.unloadable:
         first = base.setup.unloadable[0]
-        raise UserError(f"no rule of {request.workspace_name} can be run: {first.rule} {first.message}")
+        raise Conflict(f"no rule of {request.workspace_name} can be run: {first.rule} {first.message}")
     if not base.setup.rules:
-        raise UserError(f"{request.workspace_name} has no running rules; give --rules PATH or --pack all")
+        raise Conflict(
+            f"{request.workspace_name} has no running rules; ",
+            *with_fields("give {rules:PATH} or {pack:all}"),
+        )
     return base.setup.rules
 
 
 def _list(text: str, rules: list[RunningRule]) -> tuple[str, frozenset[str]]:
     name, _, path = text.partition("=")
     if not path:
-        raise UsageError(f"--list {text}: give NAME=FILE")
+        raise UsageError(Field("list", text), ": give NAME=FILE")
     read = sorted({each for running in rules for each in running.rule.lists})
     if name not in read:
         remedy = suggest(name, read) if read else "leave it out"
-        raise UsageError(f"--list {text}: no rule reads this list; {remedy}")
+        raise UsageError(Field("list", text), f": no rule reads this list; {remedy}")
     return name, read_list_file(Path(path).expanduser())
 
 

@@ -10,7 +10,7 @@ from typing import TypeVar, cast
 import msgspec
 
 from speculapro.backtest.distributions import Distributions
-from speculapro.backtest.findings import Findings
+from speculapro.backtest.findings import Findings, FoundHit, as_found
 from speculapro.backtest.labels import Labels
 from speculapro.backtest.sweep import Sweep
 from speculapro.backtest.tallier import Tallier
@@ -19,14 +19,13 @@ from speculapro.engine.pipeline import Facts, Finish, Sources, evaluate
 from speculapro.engine.setup import Setup
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
-from speculapro.records.hit import Hit
 from speculapro.records.model import Record
 from speculapro.records.party import Parties
 from speculapro.workspace.parties.book import PartyBook
 
 Result = TypeVar("Result")
-# Takes a batch and gives the hits of the batch before it, so the last one must be empty.
-Feed = Callable[[list[Record]], list[Hit]]
+# Takes a batch and finishes the batch before it, so the last one must be empty.
+Feed = Callable[[list[Record]], None]
 
 
 @dataclass
@@ -57,6 +56,7 @@ class Backtest:
     findings: Findings
     distributions: Distributions
     span: tuple[datetime, datetime] | None  # of the transactions that rules ran on
+    on_hit: Callable[[FoundHit], object] | None = None
 
     def __init__(
         self,
@@ -64,12 +64,14 @@ class Backtest:
         parties: PartyBook,
         sweeps: Sequence[Sweep],
         labels: Labels | None,
+        since: datetime | None,
         for_report: bool,
     ) -> None:
         self.setup = setup
         self.sweeps = sweeps
         self.labels = labels
         self.parties = parties
+        self.since = since
         self._for_report = for_report
         self._variants = {running.rule.id: running for sweep in sweeps for _, running in sweep.variants}
         self._evaluator = Evaluator(
@@ -87,12 +89,13 @@ class Backtest:
         with closing(Tallier(plan)) as tallier:
             yield partial(self._feed, _PrivateSources(self.parties, tallier))
 
-    def _feed(self, sources: Sources, records: list[Record]) -> list[Hit]:
+    def _feed(self, sources: Sources, records: list[Record]) -> None:
         finish = self._finish
         self._finish = _at_once(evaluate(self._evaluator, records, sources)) if records else None
-        return self._add(*_at_once(finish())) if finish else []
+        if finish:
+            self._add(*_at_once(finish()))
 
-    def _add(self, facts: Facts, outcome: Outcome) -> list[Hit]:
+    def _add(self, facts: Facts, outcome: Outcome) -> None:
         records, readings = facts.records, facts.readings
         self.findings.add(outcome)
         self.distributions.add(records, readings)
@@ -100,4 +103,6 @@ class Backtest:
             self.findings.transactions += len(times)
             times += self.span or ()
             self.span = min(times), max(times)
-        return [hit for hit in outcome.hits if hit.rule not in self._variants]
+        for hit in outcome.hits:
+            if self.on_hit and hit.rule not in self._variants:
+                self.on_hit(as_found(self.setup.workspace, hit))

@@ -1,26 +1,53 @@
-"""Feeds a backtest with the records of files, or of a workspace."""
+"""Runs a backtest on the records of files, or of a workspace. It forks, so no other thread may be running."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Iterable, Iterator
-from contextlib import aclosing, closing
-from datetime import datetime, timedelta
+from contextlib import AbstractContextManager, aclosing, closing
+from datetime import timedelta
 from itertools import chain, islice
 from typing import cast
 
-from speculapro.backtest.labels import Labels
+from speculapro.backtest.request import Base, Request
 from speculapro.backtest.run import Backtest, Feed
+from speculapro.files.intake import Intake
 from speculapro.files.ordering import Spill, in_time_order
+from speculapro.files.rates import read_rates
 from speculapro.files.reader import Accepted
-from speculapro.records.hit import Hit
 from speculapro.records.model import Record
-from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres.migrate import database
 from speculapro.workspace.stored_records import stored_records
 
 BATCH_RECORDS = 5_000
 WARM_UP = timedelta(days=192)  # longer than any tally or profile is kept
+# Devices only need telling apart: their hashes are never shown, nor compared with live ones.
+_HASH_KEY = b"backtest"
 
 
-def marked(rows: Iterable[Accepted], since: datetime | None, labels: Labels | None) -> Iterator[Accepted]:
+def read_files(request: Request, base: Base, intake: Intake) -> Iterator[Accepted]:
+    rates = read_rates(request.rates) if request.rates else base.rates
+    label = "" if request.labels else request.label or ""
+    return intake.rows(
+        base.setup.workspace, rates, _HASH_KEY, label=label, any_tenant=not request.workspace_name
+    )
+
+
+def run_on_files(request: Request, backtest: Backtest, intake: Intake, rows: Iterator[Accepted]) -> None:
+    rows = _marked(rows, backtest)
+    if not request.keep_order:
+        # A hit that has been reported cannot be taken back if the file turns out to need sorting.
+        ordered = in_time_order(rows) if backtest.on_hit else _run_while_sorting(backtest, rows)
+        if ordered is None:
+            return
+        rows = intake.second_pass(ordered, "evaluating")
+    with backtest.started() as feed:
+        while records := [row.record for row in islice(rows, BATCH_RECORDS)]:
+            feed(records)
+        feed([])
+
+
+def _marked(rows: Iterable[Accepted], backtest: Backtest) -> Iterator[Accepted]:
     """Rows before `since` become history, and the labels of the others are noted."""
+    since, labels = backtest.since, backtest.labels
     for row in rows:
         if since and row.record.occurred_at < since:
             row.record.backfill = True
@@ -29,13 +56,7 @@ def marked(rows: Iterable[Accepted], since: datetime | None, labels: Labels | No
         yield row
 
 
-def replay(feed: Feed, rows: Iterator[Accepted]) -> Iterator[Hit]:
-    while records := [row.record for row in islice(rows, BATCH_RECORDS)]:
-        yield from feed(records)
-    yield from feed([])
-
-
-def replay_while_sorting(backtest: Backtest, rows: Iterator[Accepted]) -> Iterator[Accepted] | None:
+def _run_while_sorting(backtest: Backtest, rows: Iterator[Accepted]) -> Iterator[Accepted] | None:
     """Sorting must read every row first, but most files are in time order already: run on them meanwhile.
 
     Gives None if that run stands. If not, gives the rows in time order, to start again with.
@@ -57,18 +78,21 @@ def replay_while_sorting(backtest: Backtest, rows: Iterator[Accepted]) -> Iterat
         return chain([next(ordered)], ordered)  # to give its first row, it reads them all
 
 
-async def replay_stored(
-    conn: Connection, backtest: Backtest, feed: Feed, since: datetime | None
-) -> AsyncGenerator[Hit, None]:
+def run_on_stored(db_url: str, backtest: Backtest, showing: AbstractContextManager[object]) -> None:
     """Rules run on everything from `since` on, imported history too. What came before fills the tallies."""
-    stored = stored_records(conn, backtest.setup.workspace, since - WARM_UP if since else None)
-    async with aclosing(cast(AsyncGenerator[list[Record], None], stored)):
-        async for records in stored:
-            for record in records:
-                record.backfill = since is not None and record.occurred_at < since
-                if backtest.labels:
-                    backtest.labels.see(record)
-            for hit in feed(records):
-                yield hit
-    for hit in feed([]):
-        yield hit
+    with backtest.started() as feed, showing:  # in that order, since showing progress may start a thread
+        asyncio.run(_feed_stored(db_url, backtest, feed))
+
+
+async def _feed_stored(db_url: str, backtest: Backtest, feed: Feed) -> None:
+    since = backtest.since
+    async with database(db_url) as conn:
+        stored = stored_records(conn, backtest.setup.workspace, since - WARM_UP if since else None)
+        async with aclosing(cast(AsyncGenerator[list[Record], None], stored)):
+            async for records in stored:
+                for record in records:
+                    record.backfill = since is not None and record.occurred_at < since
+                    if backtest.labels:
+                        backtest.labels.see(record)
+                feed(records)
+    feed([])

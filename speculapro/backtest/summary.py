@@ -8,6 +8,11 @@ from speculapro.backtest.findings import Count
 from speculapro.backtest.labels import Score
 from speculapro.backtest.run import Backtest
 from speculapro.backtest.sweep import Sweep
+from speculapro.base.errors import (
+    Field,
+    Message,
+    with_fields,
+)
 from speculapro.records.entities import PARTY_KINDS
 from speculapro.records.hit import ALERTING_ACTIONS
 from speculapro.rules.definition import Rule, RunningRule, check_when
@@ -57,26 +62,31 @@ def percent(share: float | None) -> str:
     return f"{share:.1%}"
 
 
-def cautions(backtest: Backtest) -> Iterator[str]:
+def cautions(backtest: Backtest) -> Iterator[Message]:
     """Reasons why a rule may have found less than it should."""
     setup, labels = backtest.setup, backtest.labels
     if not backtest.findings.transactions:
-        yield "No rule ran: there are no records, or all are events, history or from before --since."
+        yield with_fields(
+            "No rule ran: there are no records, or all are events, history or from before {since}."
+        )
     for each in setup.unloadable:
-        yield f"{each.rule} was not run: {each.message}"
+        yield (f"{each.rule} was not run: {each.message}",)
     for running in setup.rules:
         if (count := backtest.findings.of(running)).errors:
-            yield f"{name_of(running)} failed on {count.errors:,} transactions; first: {count.first_error}"
+            yield (f"{name_of(running)} failed on {count.errors:,} transactions; first: {count.first_error}",)
     read = {name for running in setup.rules for name in running.rule.lists}
     if empty := sorted(name for name in read if not setup.lists.get(name)):
-        yield f"These lists are empty: {', '.join(empty)}. Give each with --list NAME=FILE."
+        yield f"These lists are empty: {', '.join(empty)}. Give each with ", Field("list", "NAME=FILE"), "."
     blind = [name_of(running) for running in setup.rules if _reads_details(running.rule)]
     if blind and not backtest.parties.has_met_imported:
-        yield f"No party here has imported details (--parties FILE), which these read: {', '.join(blind)}."
+        yield (
+            *with_fields("No party here has imported details ({parties:FILE}), which these read: "),
+            f"{', '.join(blind)}.",
+        )
     if labels and not labels.bad:
-        yield f"No transaction that the rules ran on is labelled as bad by {labels.column}."
+        yield (f"No transaction that the rules ran on is labelled as bad by {labels.column}.",)
     elif labels and labels.listed and (absent := len(labels.listed) - len(labels.bad)):
-        yield f"Labelled customers left out of recall because they have no transaction here: {absent:,}."
+        yield (f"Labelled customers left out of recall because they have no transaction here: {absent:,}.",)
 
 
 def _rule_line(backtest: Backtest, name: str, running: RunningRule, *, is_current: bool = False) -> Line:

@@ -5,7 +5,11 @@ from typing import Any
 
 import msgspec
 
-from speculapro.base.errors import UsageError, UserError
+from speculapro.base.errors import (
+    Field,
+    Invalid,
+    UsageError,
+)
 from speculapro.base.yaml_file import parse_documents, suggest
 from speculapro.rules.definition import Rule, RunningRule
 
@@ -28,15 +32,15 @@ def parse_sweeps(texts: Iterable[str], rules: Sequence[Rule]) -> list[Sweep]:
     for number, text in enumerate(texts):
         try:
             sweeps.append(_parse(text, number, rules))
-        except UserError as error:
-            raise UsageError(f"--sweep {text}: {error}") from None
+        except Invalid as error:
+            raise UsageError(Field("sweep", text), f": {error}") from None
     return sweeps
 
 
 def _parse(text: str, number: int, rules: Sequence[Rule]) -> Sweep:
     name, _, listed = (part.strip() for part in text.partition("="))
     if not listed:
-        raise UserError("give RULE.PARAM=A,B,C")
+        raise Invalid("give RULE.PARAM=A,B,C")
     known = {
         ".".join((rule.id, *keys)): (rule, keys, value)
         for rule in reversed(rules)
@@ -44,7 +48,7 @@ def _parse(text: str, number: int, rules: Sequence[Rule]) -> Sweep:
     }
     if name not in known:
         remedy = suggest(name, sorted(known)) if known else "move the threshold into the rule's params"
-        raise UserError(f"there is no such rule and parameter; {remedy}")
+        raise Invalid(f"there is no such rule and parameter; {remedy}")
     rule, keys, current = known[name]
     variants = []
     for position, value in enumerate(_values(listed, current)):
@@ -68,11 +72,11 @@ def _values(listed: str, current: Any) -> list[Any]:
     try:
         (document,) = parse_documents(f"[{listed}]", "")
         values: list[Any] = document.convert(kinds.get(type(current), list[list[Any]]))
-    except (UserError, ValueError):
+    except (Invalid, ValueError):
         example = msgspec.json.encode(current).decode()
-        raise UserError(f"give values like the present one, {example}, with commas between them") from None
+        raise Invalid(f"give values like the present one, {example}, with commas between them") from None
     if not 1 <= len(values) <= MAX_VALUES:
-        raise UserError(f"give from 1 to {MAX_VALUES} values")
+        raise Invalid(f"give from 1 to {MAX_VALUES} values")
     return values
 
 

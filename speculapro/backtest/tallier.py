@@ -11,7 +11,7 @@ import msgspec
 import uvloop
 
 from speculapro.backtest.private_store import private_redis
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Unavailable, UserError
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
 from speculapro.features.sole_writer import SoleWriter
@@ -49,7 +49,7 @@ class Tallier:
             self._collect()
         readings: list[Reading | None] | str = _decode_reply(self._replies.popleft())
         if isinstance(readings, str):
-            raise UserError(readings)
+            raise Unavailable(readings)
         return readings
 
     def close(self) -> None:
@@ -62,7 +62,7 @@ class Tallier:
                 self._replies.append(self._pipe.recv_bytes())
                 self._is_busy = False
         except _HUNG_UP:
-            raise UserError(
+            raise Unavailable(
                 "the process that keeps the tallies ended early; check that there is memory free"
             ) from None
 

@@ -5,6 +5,7 @@ as `Field` and other use cases as `Action`, and the caller spells those as its u
 """
 
 from collections.abc import Callable, Iterable
+from string import Formatter
 from typing import NamedTuple
 
 
@@ -26,6 +27,12 @@ class Action(NamedTuple):
 
 Phrase = str | Field | Action
 Message = tuple[Phrase, ...]
+
+
+def with_fields(template: str) -> Message:
+    """A fixed text in which {name} and {name:example} are fields. Never give it a user's text."""
+    parts = ((text, name and Field(name, example)) for text, name, example, _ in Formatter().parse(template))
+    return tuple(phrase for part in parts for phrase in part if phrase)
 
 
 def spell(message: Iterable[Phrase], spelling: Callable[[Phrase], str] = str) -> str:

@@ -1,27 +1,28 @@
 """Cases: an investigation of one subject, which collects its alerts until it is closed."""
 
-from collections.abc import AsyncIterator
 from datetime import datetime
 from uuid import UUID, uuid4
 
 import msgspec
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import (
+    Action,
+    Conflict,
+    NotFound,
+)
 from speculapro.casework import alerts as queue
 from speculapro.casework import timeline
-from speculapro.casework.alerts import Alert
+from speculapro.casework.alerts import Alert, AlertFilter
 from speculapro.casework.merge import OpenCase
-from speculapro.casework.subjects import Subject, lock_subjects
-from speculapro.records.model import Workspace
+from speculapro.casework.subjects import IS_ABOUT, Subject, lock_subjects
 from speculapro.services.postgres import rows
-from speculapro.services.postgres.connect import Connection, workspace_transaction
+from speculapro.services.postgres.listing import Listing
 from speculapro.services.postgres.sql import as_json, load_queries
 from speculapro.workspace import audit
-from speculapro.workspace.access.requester import SYSTEM, Actor
+from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.registry import changing_setup
 
 SQL = load_queries(__file__)
-_FILTERS = dict.fromkeys(("id", "status", "subject_type", "subject", "limit"))
 
 
 class Case(msgspec.Struct, kw_only=True):
@@ -36,110 +37,118 @@ class Case(msgspec.Struct, kw_only=True):
     opened_at: datetime
     closed_at: datetime | None
     disposition: str | None
+    revision: int
 
 
-def list_cases(conn: Connection, workspace: Workspace, **filters: object) -> AsyncIterator[Case]:
-    """Oldest first; `limit` keeps the newest."""
-    return rows.stream(conn, workspace.id, Case, SQL["list"], **_FILTERS | filters)
+class CaseFilter(msgspec.Struct, kw_only=True):
+    id: UUID | None = None
+    status: str | None = None
+    subject_type: str | None = None
+    subject: str | None = None  # a reference, or a name
 
 
-async def find_case(conn: Connection, workspace: Workspace, id_text: str | UUID) -> Case:
+class CaseInFull(Case, kw_only=True):
+    alerts: list[Alert]
+    timeline: list[timeline.Step]
+
+
+def from_row(now: datetime, **columns: object) -> Case:
+    case = msgspec.convert({**columns, "overdue": False}, Case)
+    case.overdue = case.status == "open" and case.sla_due_at < now
+    return case
+
+
+def list_cases(by: Requester, wanted: CaseFilter) -> Listing[Case]:
+    return by.listing(from_row, SQL["list"], ("opened_at", "id"), wanted, subject=IS_ABOUT)
+
+
+async def find_case(by: Requester, id_text: str | UUID) -> Case:
     wanted = rows.parse_id(id_text, "case")
-    if found := [case async for case in list_cases(conn, workspace, id=wanted)]:
-        return found[0]
-    raise UserError(f"{workspace.name} has no case {wanted}; see `speculapro cases list`")
+    if found := await list_cases(by, CaseFilter(id=wanted)).first():
+        return found
+    raise NotFound(f"{by.workspace.name} has no case {wanted}; see ", Action("cases list"))
 
 
-async def open_for_alert(
-    conn: Connection, workspace: Workspace, actor: Actor, id_text: str | UUID, priority: str | None = None
-) -> UUID:
-    async with workspace_transaction(conn, workspace.id):
-        alert = await queue.lock_open_alert(conn, workspace, id_text)
-        return await _open(conn, workspace, actor, (alert.subject_type, alert.subject), alert, priority)
+async def show_case(by: Requester, id_text: str | UUID) -> CaseInFull:
+    async with by.snapshot():
+        case = await find_case(by, id_text)
+        alerts = [alert async for alert in queue.list_alerts(by, AlertFilter(case=case.id))]
+        steps = await timeline.read(by, case.id)
+    return CaseInFull(**msgspec.structs.asdict(case), alerts=alerts, timeline=steps)
 
 
-async def open_for_subject(
-    conn: Connection, workspace: Workspace, actor: Actor, subject: Subject, priority: str | None = None
-) -> UUID:
+async def open_for_alert(by: Requester, id_text: str | UUID, priority: str | None = None) -> UUID:
+    async with by.transaction():
+        alert = await queue.lock_open_alert(by, id_text)
+        return await _open(by, (alert.subject_type, alert.subject), alert, priority)
+
+
+async def open_for_subject(by: Requester, subject: Subject, priority: str | None = None) -> UUID:
     """The subject's open alert, if it has one, joins the case."""
-    async with workspace_transaction(conn, workspace.id):
-        await lock_subjects(conn, workspace, [subject])
-        alerts = [
-            each async for each in queue.list_alerts(conn, workspace, subject=subject[1], status="open")
-        ]
-        alert = next((each for each in alerts if (each.subject_type, each.subject) == subject), None)
-        return await _open(conn, workspace, actor, subject, alert, priority)
+    async with by.transaction():
+        await lock_subjects(by, [subject])
+        open_ones = queue.list_alerts(by, AlertFilter(subject=subject[1], status="open"))
+        alerts = [each async for each in open_ones if (each.subject_type, each.subject) == subject]
+        alert = alerts[0] if alerts else None
+        return await _open(by, subject, alert, priority)
 
 
-async def _open(
-    conn: Connection,
-    workspace: Workspace,
-    actor: Actor,
-    subject: Subject,
-    alert: Alert | None,
-    priority: str | None,
-) -> UUID:
+async def _open(by: Requester, subject: Subject, alert: Alert | None, priority: str | None) -> UUID:
     about = {"subject_type": subject[0], "subject": subject[1]}
-    if existing := [case async for case in list_cases(conn, workspace, **about, status="open")]:
-        raise UserError(f"this {subject[0]} already has an open case, {existing[0].id}")
+    if existing := await list_cases(
+        by, CaseFilter(subject_type=subject[0], subject=subject[1], status="open")
+    ).first():
+        raise Conflict(f"this {subject[0]} already has an open case, {existing.id}")
     case_id, alert_id = uuid4(), alert.id if alert else None
-    await rows.execute(
-        conn,
-        workspace.id,
+    await by.execute(
         SQL["open"],
         **about,
         id=case_id,
         subject_name=alert.subject_name if alert else subject[1],
         priority=priority or (alert.severity if alert else "medium"),
-        alert=alert_id,
     )
-    case = await find_case(conn, workspace, case_id)
+    await by.execute(SQL["take_alert"], id=case_id, alert=alert_id)
+    case = await find_case(by, case_id)
     details = {"alert": alert_id, "priority": case.priority, "sla_due_at": case.sla_due_at}
-    await timeline.add(conn, workspace, actor, case_id, "opened", details)
-    await audit.record(conn, workspace, actor, "case.open", case_id, after={**about, **details})
+    await timeline.add(by, case_id, "opened", details)
+    await audit.record(by, "case.open", case_id, after={**about, **details})
     return case_id
 
 
-async def link_alert(
-    conn: Connection, workspace: Workspace, before: OpenCase, after: OpenCase, alert: UUID, *, is_new: bool
-) -> None:
+async def note_link(by: Requester, before: OpenCase, after: OpenCase, alert: UUID, *, is_new: bool) -> None:
     """Note that a batch gave a case a new alert, a higher priority, or both. It holds the subject's lock."""
     old, new = ({"priority": case.priority, "sla_due_at": case.sla_due_at} for case in (before, after))
-    if after != before:
-        await rows.execute(conn, workspace.id, SQL["escalate"], id=after.id, **new)
     details = {"alert": alert, "new_alert": is_new, **new}
-    await timeline.add(conn, workspace, SYSTEM, after.id, "alert_linked", details)
-    await audit.record(conn, workspace, SYSTEM, "case.link_alert", after.id, old, details)
+    await timeline.add(by, after.id, "alert_linked", details)
+    await audit.record(by, "case.link_alert", after.id, old, details)
 
 
-async def close_case(
-    conn: Connection, workspace: Workspace, actor: Actor, id_text: str | UUID, disposition: str
-) -> list[Alert]:
+async def close_case(by: Requester, id_text: str | UUID, disposition: str) -> list[Alert]:
     """Closes the case's open alert too, with the same disposition, and returns it."""
-    async with workspace_transaction(conn, workspace.id):
-        case = await find_case(conn, workspace, id_text)
-        await lock_subjects(conn, workspace, [(case.subject_type, case.subject)])
-        if not await rows.execute(conn, workspace.id, SQL["close"], id=case.id, disposition=disposition):
-            raise UserError(f"case {case.id} is already closed")
-        alerts = [alert async for alert in queue.list_alerts(conn, workspace, case=case.id, status="open")]
-        closed = [await queue.close_alert(conn, workspace, actor, alert.id, disposition) for alert in alerts]
-        await timeline.add(conn, workspace, actor, case.id, "closed", {"disposition": disposition})
+    async with by.transaction():
+        case = await find_case(by, id_text)
+        await lock_subjects(by, [(case.subject_type, case.subject)])
+        if not await by.execute(SQL["close"], id=case.id, disposition=disposition):
+            raise Conflict(f"case {case.id} is already closed")
+        alerts = [alert async for alert in queue.list_alerts(by, AlertFilter(case=case.id, status="open"))]
+        closed = [await queue.close_alert(by, alert.id, disposition) for alert in alerts]
+        await timeline.add(by, case.id, "closed", {"disposition": disposition})
         after = {"status": "closed", "disposition": disposition}
-        await audit.record(conn, workspace, actor, "case.close", case.id, {"status": "open"}, after)
+        await audit.record(by, "case.close", case.id, {"status": "open"}, after)
     return closed
 
 
-async def sla_hours(conn: Connection, workspace: Workspace) -> dict[str, int]:
+async def sla_hours(by: Requester) -> dict[str, int]:
     """How long a case of each priority may take."""
-    [row] = await rows.fetch_all(conn, workspace.id, rows.untyped, SQL["sla_hours"])
+    [row] = await by.fetch_all(rows.untyped, SQL["sla_hours"])
     return dict(row["sla_hours"])
 
 
-async def set_sla_hours(conn: Connection, workspace: Workspace, actor: Actor, hours: dict[str, int]) -> None:
+async def set_sla_hours(by: Requester, hours: dict[str, int]) -> None:
     """Deadlines that are already set stay as they are."""
-    async with changing_setup(conn, workspace):
-        before = await sla_hours(conn, workspace)
+    async with changing_setup(by):
+        before = await sla_hours(by)
         if changed := {priority: value for priority, value in hours.items() if before[priority] != value}:
-            await rows.execute(conn, workspace.id, SQL["set_sla_hours"], hours=as_json(changed))
+            await by.execute(SQL["set_sla_hours"], hours=as_json(changed))
             old = {priority: before[priority] for priority in changed}
-            await audit.record(conn, workspace, actor, "workspace.set_sla", workspace.name, old, changed)
+            await audit.record(by, "workspace.set_sla", by.workspace.name, old, changed)

@@ -1,40 +1,36 @@
-"""An alert's hits, gathered under the rule versions that made them."""
+"""An alert with its hits, gathered under the rule versions that made them."""
 
+from typing import Any
 from uuid import UUID
 
 import msgspec
 
 from speculapro.casework.alerts import Alert, find_alert
-from speculapro.casework.hits import StoredHit, list_hits
-from speculapro.records.model import Workspace
-from speculapro.services.postgres.connect import Connection
-from speculapro.workspace.rules.rule_versions import Version, find_version
+from speculapro.casework.hits import HitFilter, StoredHit, list_hits
+from speculapro.workspace.access.requester import Requester
+from speculapro.workspace.rules.rule_versions import find_version
 
 
-class Chapter(msgspec.Struct):
-    version: Version
+class Evidence(msgspec.Struct):
+    version: int
+    rule: dict[str, Any]  # as it was written
     hits: list[StoredHit]  # by the time of their transactions
 
 
-async def tell(
-    conn: Connection, workspace: Workspace, alert: Alert, limit: int | None = None
-) -> list[Chapter]:
-    """In the order that the rules first hit. `limit` keeps the newest hits."""
-    hits = [hit async for hit in list_hits(conn, workspace, alert=alert.id, limit=limit)]
-    chapters: dict[tuple[str, int], Chapter] = {}
+class AlertInFull(Alert, kw_only=True):
+    evidence: list[Evidence] = msgspec.field(name="story")  # in the order that the rules first hit
+
+
+async def show_alert(by: Requester, id_text: str | UUID, limit: int | None = None) -> AlertInFull:
+    """`limit` keeps the newest hits."""
+    async with by.snapshot():
+        alert = await find_alert(by, id_text)
+        hits = [hit async for hit in list_hits(by, HitFilter(alert=alert.id)).last(limit)]
+    evidence: dict[tuple[str, int], Evidence] = {}
     for hit in sorted(hits, key=lambda hit: hit.occurred_at):
         key = hit.rule, hit.version
-        if key not in chapters:
-            chapters[key] = Chapter(await find_version(conn, workspace, *key), [])
-        chapters[key].hits.append(hit)
-    return list(chapters.values())
-
-
-async def read(
-    conn: Connection, workspace: Workspace, id_text: str | UUID, limit: int | None = None
-) -> tuple[Alert, list[Chapter]]:
-    """The alert and its hits as of one instant, though workers may be adding to it."""
-    async with conn.transaction():
-        await conn.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        alert = await find_alert(conn, workspace, id_text)
-        return alert, await tell(conn, workspace, alert, limit)
+        if key not in evidence:
+            version = await find_version(by.conn, by.workspace, *key)
+            evidence[key] = Evidence(hit.version, version.document, [])
+        evidence[key].hits.append(hit)
+    return AlertInFull(**msgspec.structs.asdict(alert), evidence=list(evidence.values()))

@@ -1,6 +1,5 @@
 """Reads recorded hits."""
 
-from collections.abc import AsyncIterator
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -8,21 +7,27 @@ from uuid import UUID
 
 import msgspec
 
-from speculapro.base.errors import UserError
-from speculapro.records.model import Workspace
+from speculapro.casework.subjects import IS_ABOUT
 from speculapro.records.money import to_major
-from speculapro.services.postgres import rows
-from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres.listing import Listing
 from speculapro.services.postgres.sql import load_queries
+from speculapro.workspace.access.requester import Requester
 
 SQL = load_queries(__file__)
-_FILTERS = dict.fromkeys(("id", "since", "rule", "subject", "external_id", "alert", "shadow", "limit"))
+
+
+class HitTransaction(msgspec.Struct):
+    external_id: str
+    direction: str
+    occurred_at: datetime
+    amount: Decimal  # in the base currency
+    transaction: dict[str, Any]
 
 
 class StoredHit(msgspec.Struct, kw_only=True):
     id: UUID
-    external_id: str
-    direction: str
+    external_id: str | None  # this, `direction` and `transaction` are None unless it is about just one
+    direction: str | None
     occurred_at: datetime
     evaluated_at: datetime
     rule: str
@@ -36,11 +41,12 @@ class StoredHit(msgspec.Struct, kw_only=True):
     severity: str
     action: str
     score: int
-    amount: Decimal  # in the base currency
-    transaction: dict[str, Any]
+    amount: Decimal  # in the base currency, of all its transactions
+    transaction: dict[str, Any] | None
     features: dict[str, int | float]
     inputs: dict[str, Any]
     inexact: list[str] = []  # the features whose values may be too low
+    transactions: list[HitTransaction] = []  # all that it is about
 
     @property
     def outcome(self) -> str:
@@ -50,17 +56,29 @@ class StoredHit(msgspec.Struct, kw_only=True):
         return "shadow" if self.shadow else "suppressed" if self.suppression else self.action
 
 
-def list_hits(conn: Connection, workspace: Workspace, **filters: object) -> AsyncIterator[StoredHit]:
-    """In the order they were recorded, which `since` is about too; `limit` keeps the newest."""
+class HitFilter(msgspec.Struct, kw_only=True):
+    id: UUID | None = None
+    since: datetime | None = None  # it was recorded
+    rule: str | None = None
+    subject: str | None = None  # a reference, or a name
+    external_id: str | None = None  # of any of its transactions
+    alert: UUID | None = None
+    shadow: bool | None = None
 
-    def hit(amount_minor: int, position: int, **fields: Any) -> StoredHit:
-        return StoredHit(amount=to_major(amount_minor, workspace.exponent), **fields)
 
-    return rows.stream(conn, workspace.id, hit, SQL["list"], **_FILTERS | filters)
+def list_hits(by: Requester, wanted: HitFilter) -> Listing[StoredHit]:
+    """In the order they were recorded."""
 
+    def with_amount(row: dict[str, Any]) -> dict[str, Any]:
+        return row | {"amount": to_major(row["amount_minor"], by.workspace.exponent)}
 
-async def find_hit(conn: Connection, workspace: Workspace, id_text: str | UUID) -> StoredHit:
-    wanted = rows.parse_id(id_text, "hit")
-    if found := [hit async for hit in list_hits(conn, workspace, id=wanted)]:
-        return found[0]
-    raise UserError(f"{workspace.name} has no hit {wanted}; see `speculapro hits list`")
+    def hit(several: list[dict[str, Any]] | None, **row: Any) -> StoredHit:
+        transactions = [with_amount(each) for each in ([row] if row["external_id"] else several or [])]
+        return msgspec.convert(with_amount(row) | {"transactions": transactions}, StoredHit)
+
+    conditions = {
+        "since": "evaluated_at >= %(since)s",
+        "subject": IS_ABOUT,
+        "external_id": SQL["has_transaction"],
+    }
+    return by.listing(hit, SQL["list"], ("evaluated_at", "position", "id"), wanted, **conditions)

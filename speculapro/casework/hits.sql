@@ -1,16 +1,11 @@
 -- name: list
-SELECT * FROM (
-    SELECT id, external_id, direction, occurred_at, evaluated_at, position, rule_id AS rule, version,
-           subject_type, subject, subject_name, shadow, suppression_id AS suppression, alert_id AS alert,
-           severity, action, score, amount_minor, transaction, features, inputs, inexact
-    FROM hits
-    WHERE workspace_id = %(workspace)s
-      AND (%(id)s::uuid IS NULL OR id = %(id)s)
-      AND (%(since)s::timestamptz IS NULL OR evaluated_at >= %(since)s)
-      AND (%(rule)s::text IS NULL OR rule_id = %(rule)s)
-      AND (%(subject)s::text IS NULL OR %(subject)s IN (subject, subject_name))
-      AND (%(external_id)s::text IS NULL OR external_id = %(external_id)s)
-      AND (%(alert)s::uuid IS NULL OR alert_id = %(alert)s)
-      AND (%(shadow)s::boolean IS NULL OR shadow = %(shadow)s)
-    ORDER BY evaluated_at DESC, position DESC LIMIT %(limit)s
-) newest ORDER BY evaluated_at, position;
+SELECT *, rule_id AS rule, suppression_id AS suppression, alert_id AS alert,
+       CASE WHEN external_id IS NULL THEN (
+           SELECT json_agg(each ORDER BY position) FROM hit_transactions each
+           WHERE hit_id = hits.id AND workspace_id = hits.workspace_id
+       ) END AS several
+FROM hits WHERE workspace_id = %(workspace)s;
+
+-- name: has_transaction
+external_id = %(external_id)s
+OR id = ANY(ARRAY(SELECT hit_id FROM hit_transactions WHERE external_id = %(external_id)s))

@@ -7,8 +7,7 @@ from uuid import UUID
 import msgspec
 
 from speculapro.records.hit import SEVERITIES, Hit
-
-Identity = tuple[str, str]  # of a transaction: its external ID and direction
+from speculapro.records.identity import Identity, identity_of
 
 
 class OpenAlert(msgspec.Struct, frozen=True):
@@ -33,7 +32,7 @@ def highest(severities: Iterable[str]) -> str:
 
 def extend(alert: OpenAlert, hits: Sequence[Hit], counted: Set[Identity]) -> OpenAlert:
     """`counted` are the transactions already in the alert's exposure."""
-    amounts = {(hit.record.external_id, hit.record.direction): hit.record.amount_minor for hit in hits}
+    amounts = {identity_of(record): record.amount_minor for hit in hits for record in hit.records}
     added_minor = sum(amount for identity, amount in amounts.items() if identity not in counted)
     return OpenAlert(
         id=alert.id,

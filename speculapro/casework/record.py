@@ -1,7 +1,7 @@
 """Writes a batch's hits and merges the new ones into alerts and cases."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 from uuid import UUID, uuid4
@@ -9,13 +9,14 @@ from uuid import UUID, uuid4
 import msgspec
 
 from speculapro.casework import cases
-from speculapro.casework.merge import Identity, OpenAlert, OpenCase, escalate, extend
+from speculapro.casework.merge import OpenAlert, OpenCase, escalate, extend
 from speculapro.casework.subjects import Subject, lock_subjects
-from speculapro.records.entities import label_of
 from speculapro.records.hit import Hit
-from speculapro.records.model import Workspace
+from speculapro.records.identity import Identity, identity_of
+from speculapro.records.model import Record, Workspace
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import as_json, load_queries
+from speculapro.workspace.access.requester import Requester
 
 SQL = load_queries(__file__)
 
@@ -30,6 +31,7 @@ class _Target(msgspec.Struct):
 
     alert: OpenAlert = msgspec.field(default_factory=lambda: OpenAlert(uuid4()))
     case: OpenCase | None = None
+    counted: set[Identity] = set()  # those of the hits' transactions that are in the alert's exposure
 
 
 _decode_targets = msgspec.json.Decoder(list[_Target]).decode
@@ -39,29 +41,27 @@ async def record_hits(conn: Connection, workspace: Workspace, hits: Sequence[Hit
     """Call inside a transaction, for one workspace after another in the order of their IDs."""
     if not hits:
         return Recorded()
-    hits = _first_of_each(hits)
-    subjects = list({(hit.subject_type, hit.subject) for hit in hits if hit.raises_alert})
-    await lock_subjects(conn, workspace, subjects)
-    [(now, found)] = await _run(conn, workspace, "targets", subjects=as_json(subjects))
-    targets = dict(zip(subjects, _decode_targets(found or "[]"), strict=True))
+    by, hits = Requester(conn, workspace), _first_of_each(hits)
+    alerting = _by_subject(hits)
+    await lock_subjects(by, alerting)
+    wanted = [
+        (*subject, {identity_of(record) for hit in own for record in hit.records})
+        for subject, own in alerting.items()
+    ]
+    [(now, found)] = await _run(by, "targets", subjects=as_json(wanted))
+    targets = dict(zip(alerting, _decode_targets(found or "[]"), strict=True))
 
     written = as_json([_hit_row(position, hit, targets) for position, hit in enumerate(hits)])
-    was_counted: dict[UUID, bool] = dict(await _run(conn, workspace, "insert_hits", hits=written, now=now))
-    new_hits: dict[Subject, list[Hit]] = defaultdict(list)
-    counted: dict[Subject, set[Identity]] = defaultdict(set)
-    for hit in hits:
-        if hit.id in was_counted and hit.raises_alert:
-            new_hits[hit.subject_type, hit.subject].append(hit)
-            if was_counted[hit.id]:
-                counted[hit.subject_type, hit.subject].add((hit.record.external_id, hit.record.direction))
+    added = {hit_id for (hit_id,) in await _run(by, "insert_hits", hits=written, now=now)}
+    hits = [hit for hit in hits if hit.id in added]
+    if several := [row for hit in hits if len(hit.records) > 1 for row in _transaction_rows(hit, targets)]:
+        await _run(by, "insert_transactions", transactions=as_json(several))
 
-    if new_hits:
-        alerts = [_alert_row(targets[subject], new, counted[subject]) for subject, new in new_hits.items()]
-        await _run(conn, workspace, "store_alerts", alerts=as_json(alerts), now=now)
-        await _update_cases(
-            conn, workspace, [(targets[subject], new) for subject, new in new_hits.items()], now
-        )
-    return Recorded(len(was_counted), sum(not targets[subject].alert.hit_count for subject in new_hits))
+    changes = [(targets[subject], new) for subject, new in _by_subject(hits).items()]
+    if changes:
+        await _run(by, "store_alerts", alerts=as_json([_alert_row(*each) for each in changes]), now=now)
+        await _update_cases(by, changes, now)
+    return Recorded(len(hits), sum(not target.alert.hit_count for target, _ in changes))
 
 
 def _first_of_each(hits: Sequence[Hit]) -> list[Hit]:
@@ -71,31 +71,43 @@ def _first_of_each(hits: Sequence[Hit]) -> list[Hit]:
     return list(first.values())
 
 
-async def _run(conn: Connection, workspace: Workspace, name: str, **params: object) -> list[Any]:
+def _by_subject(hits: Iterable[Hit]) -> dict[Subject, list[Hit]]:
+    """Those that raise alerts."""
+    grouped = defaultdict(list)
+    for hit in hits:
+        if hit.raises_alert:
+            grouped[hit.subject_type, hit.subject].append(hit)
+    return grouped
+
+
+async def _run(by: Requester, name: str, **params: object) -> list[Any]:
     # Planned each time: a plan made while the tables were small would scan them for every hit.
-    cursor = await conn.execute(SQL[name], {"workspace": workspace.id, **params}, prepare=False)
+    cursor = await by.conn.execute(SQL[name], {"workspace": by.workspace.id, **params}, prepare=False)
     return await cursor.fetchall() if cursor.description else []
 
 
-async def _update_cases(
-    conn: Connection, workspace: Workspace, changes: list[tuple[_Target, list[Hit]]], now: datetime
-) -> None:
-    in_cases = [(target.case, target.alert, hits) for target, hits in changes if target.case]
-    sla_hours = await cases.sla_hours(conn, workspace) if in_cases else {}
-    for case, alert, hits in in_cases:
-        escalated = escalate(case, hits, sla_hours, now)
-        if escalated != case or not alert.hit_count:
-            await cases.link_alert(conn, workspace, case, escalated, alert.id, is_new=not alert.hit_count)
+async def _update_cases(by: Requester, changes: list[tuple[_Target, list[Hit]]], now: datetime) -> None:
+    """New hits revise a case even if its priority stays."""
+    if not (in_cases := [(target.case, target.alert, hits) for target, hits in changes if target.case]):
+        return
+    sla_hours = await cases.sla_hours(by)
+    revised = [escalate(case, hits, sla_hours, now) for case, _, hits in in_cases]
+    await _run(by, "store_cases", cases=as_json(revised))
+    for (before, alert, _), after in zip(in_cases, revised, strict=True):
+        if after != before or not alert.hit_count:
+            await cases.note_link(by, before, after, alert.id, is_new=not alert.hit_count)
+
+
+def _alert_id(hit: Hit, targets: dict[Subject, _Target]) -> UUID | None:
+    return targets[hit.subject_type, hit.subject].alert.id if hit.raises_alert else None
 
 
 def _hit_row(position: int, hit: Hit, targets: dict[Subject, _Target]) -> dict[str, object]:
-    record = hit.record
     return {
+        **(_transaction(hit.records[0]) if len(hit.records) == 1 else {}),
         "id": hit.id,
         "position": position,
-        "external_id": record.external_id,
-        "direction": record.direction,
-        "occurred_at": record.occurred_at,
+        "occurred_at": hit.occurred_at,
         "rule_id": hit.rule,
         "version": hit.version,
         "severity": hit.severity,
@@ -104,9 +116,26 @@ def _hit_row(position: int, hit: Hit, targets: dict[Subject, _Target]) -> dict[s
         "shadow": hit.shadow,
         "subject_type": hit.subject_type,
         "subject": hit.subject,
-        "subject_name": label_of(hit.subject_type, hit.record),
+        "subject_name": hit.subject_name,
         "suppression_id": hit.suppression,
-        "alert_id": targets[hit.subject_type, hit.subject].alert.id if hit.raises_alert else None,
+        "alert_id": _alert_id(hit, targets),
+        "amount_minor": sum(record.amount_minor for record in hit.records),
+        "features": hit.features,
+        "inputs": _storable(hit.inputs),
+        "inexact": hit.inexact,
+    }
+
+
+def _transaction_rows(hit: Hit, targets: dict[Subject, _Target]) -> Iterable[dict[str, object]]:
+    owners = {"hit_id": hit.id, "alert_id": _alert_id(hit, targets)}
+    return (_transaction(record) | owners | {"position": n} for n, record in enumerate(hit.records))
+
+
+def _transaction(record: Record) -> dict[str, object]:
+    return {
+        "external_id": record.external_id,
+        "direction": record.direction,
+        "occurred_at": record.occurred_at,
         "amount_minor": record.amount_minor,
         "transaction": {
             "customer": record.customer,
@@ -119,9 +148,6 @@ def _hit_row(position: int, hit: Hit, targets: dict[Subject, _Target]) -> dict[s
             "counterparty": record.counterparty,
             "device": record.device,
         },
-        "features": hit.features,
-        "inputs": _storable(hit.inputs),
-        "inexact": hit.inexact,
     }
 
 
@@ -133,11 +159,11 @@ def _storable(inputs: dict[str, Any]) -> msgspec.Raw:
     return msgspec.Raw(text)
 
 
-def _alert_row(target: _Target, hits: list[Hit], counted: set[Identity]) -> dict[str, object]:
+def _alert_row(target: _Target, hits: list[Hit]) -> dict[str, object]:
     return {
-        **msgspec.structs.asdict(extend(target.alert, hits, counted)),
+        **msgspec.structs.asdict(extend(target.alert, hits, target.counted)),
         "subject_type": hits[0].subject_type,
         "subject": hits[0].subject,
-        "subject_name": label_of(hits[0].subject_type, hits[0].record),
+        "subject_name": hits[0].subject_name,
         "case_id": target.case.id if target.case else None,
     }

@@ -1,26 +1,35 @@
 -- name: targets
 -- Each subject's open alert and open case, in the order asked. An open case always holds the open alert.
 SELECT clock_timestamp(), json_strip_nulls(json_agg(json_build_object(
-    'alert', (
-        SELECT row_to_json(a) FROM (
-            SELECT id, severity, hit_count, exposure_minor, rules FROM alerts
-            WHERE workspace_id = %(workspace)s AND subject_type = pair ->> 0 AND subject = pair ->> 1
-              AND status = 'open'
-        ) a
-    ),
+    'alert', row_to_json(a),
     'case', (
         SELECT row_to_json(c) FROM (
             SELECT id, priority, sla_due_at FROM cases
-            WHERE workspace_id = %(workspace)s AND subject_type = pair ->> 0 AND subject = pair ->> 1
+            WHERE workspace_id = %(workspace)s AND subject_type = asked ->> 0 AND subject = asked ->> 1
               AND status = 'open'
         ) c
-    )
+    ),
+    'counted', CASE WHEN a.id IS NOT NULL THEN (
+        -- LIMIT keeps each a probe, however many hits the alert has.
+        SELECT json_agg(pair) FROM json_array_elements(asked -> 2) pair, LATERAL (
+            SELECT FROM hits WHERE alert_id = a.id AND external_id = pair ->> 0 AND direction = pair ->> 1
+            UNION ALL
+            SELECT FROM hit_transactions
+            WHERE alert_id = a.id AND external_id = pair ->> 0 AND direction = pair ->> 1
+            LIMIT 1
+        ) held
+    ) END
 ) ORDER BY position))::text
-FROM json_array_elements(%(subjects)s::json) WITH ORDINALITY AS wanted (pair, position);
+FROM json_array_elements(%(subjects)s::json) WITH ORDINALITY AS wanted (asked, position)
+LEFT JOIN LATERAL (
+    SELECT id, severity, hit_count, exposure_minor, rules FROM alerts
+    WHERE workspace_id = %(workspace)s AND subject_type = asked ->> 0 AND subject = asked ->> 1 AND status = 'open'
+    LIMIT 1
+) a ON true;
 
 -- name: insert_hits
--- Returns the hits that are new, and for each whether its alert held its transaction before this statement.
-INSERT INTO hits AS added (
+-- Returns the hits that are new.
+INSERT INTO hits (
     workspace_id, evaluated_at, id, position, external_id, direction, occurred_at, rule_id, version, severity,
     action, score, shadow, subject_type, subject, subject_name, suppression_id, alert_id, amount_minor,
     transaction, features, inputs, inexact
@@ -31,11 +40,17 @@ SELECT %(workspace)s, %(now)s, id, position, external_id, direction, occurred_at
 FROM json_populate_recordset(NULL::hits, %(hits)s::json)
 ORDER BY id
 ON CONFLICT DO NOTHING
-RETURNING id, coalesce((
-    SELECT true FROM hits
-    WHERE alert_id = added.alert_id AND external_id = added.external_id AND direction = added.direction
-    LIMIT 1
-), false);
+RETURNING id;
+
+-- name: insert_transactions
+INSERT INTO hit_transactions
+SELECT %(workspace)s, hit_id, position, alert_id, external_id, direction, occurred_at, amount_minor, transaction
+FROM json_populate_recordset(NULL::hit_transactions, %(transactions)s::json);
+
+-- name: store_cases
+UPDATE cases SET priority = revised.priority, sla_due_at = revised.sla_due_at
+FROM json_populate_recordset(NULL::cases, %(cases)s::json) revised
+WHERE cases.workspace_id = %(workspace)s AND cases.id = revised.id;
 
 -- name: store_alerts
 INSERT INTO alerts (

@@ -7,15 +7,15 @@ closes or into a new one.
 
 from collections.abc import Iterable
 
-from speculapro.records.model import Workspace
-from speculapro.services.postgres import rows
-from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import as_json, load_queries
+from speculapro.workspace.access.requester import Requester
 
 SQL = load_queries(__file__)
 Subject = tuple[str, str]  # its type and reference
+# A listing's filter. Its second half is the condition of the indexes by name.
+IS_ABOUT = "subject = %(subject)s OR subject_name = %(subject)s AND subject_name <> subject"
 
 
-async def lock_subjects(conn: Connection, workspace: Workspace, subjects: Iterable[Subject]) -> None:
+async def lock_subjects(by: Requester, subjects: Iterable[Subject]) -> None:
     """Held until the caller's transaction ends."""
-    await rows.execute(conn, workspace.id, SQL["lock"], subjects=as_json(sorted(set(subjects))))
+    await by.execute(SQL["lock"], subjects=as_json(sorted(set(subjects))))

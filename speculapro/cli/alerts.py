@@ -4,19 +4,17 @@ import textwrap
 from typing import Any
 
 import click
-import msgspec
 
 from speculapro.base.times import parse_since
 from speculapro.casework import alerts as queue
-from speculapro.casework import evidence
 from speculapro.casework.alerts import Alert
-from speculapro.casework.hits import StoredHit
+from speculapro.casework.evidence import AlertInFull, show_alert
+from speculapro.casework.hits import HitTransaction, StoredHit
 from speculapro.cli import options
 from speculapro.cli.output import display, json_line, note, print_fields, print_stream, safe_text
 from speculapro.records.hit import SEVERITIES
 from speculapro.records.model import Workspace
-from speculapro.services.postgres.connect import Connection
-from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.access.requester import Requester
 
 TABLE = ("id", "status", "severity", "subject_type", "subject_name", "hit_count", "exposure", "rules")
 _MAX_PARAM_CHARS = 1000
@@ -39,37 +37,31 @@ def command() -> None:
 @options.subject_filter_option
 @options.limit_option
 @options.format_option
-@options.in_workspace
+@options.for_requester
 async def list_all(
-    conn: Connection, workspace: Workspace, since: str | None, output_format: str, **filters: Any
+    by: Requester, since: str | None, limit: int | None, output_format: str, **filters: Any
 ) -> None:
     """List alerts, oldest first. --since is about their last change."""
-    alerts = queue.list_alerts(conn, workspace, since=parse_since(since, workspace.timezone), **filters)
-    await print_stream(alerts, Alert.__struct_fields__, output_format, TABLE)
+    wanted = queue.AlertFilter(since=parse_since(since, by.workspace.timezone), **filters)
+    await print_stream(queue.list_alerts(by, wanted).last(limit), Alert, output_format, TABLE)
 
 
 @command.command()
 @click.argument("alert_id", metavar="ID")
 @options.limit_option
 @options.detail_format_option
-@options.in_workspace
-async def show(
-    conn: Connection, workspace: Workspace, alert_id: str, limit: int | None, output_format: str
-) -> None:
-    """Tell an alert's story: the rules, the transactions, and the values against the thresholds."""
-    alert, chapters = await evidence.read(conn, workspace, alert_id, limit)
+@options.for_requester
+async def show(by: Requester, alert_id: str, limit: int | None, output_format: str) -> None:
+    """Show an alert's evidence: the rules, the transactions, and the values against the thresholds."""
+    alert = await show_alert(by, alert_id, limit)
     if output_format == "jsonl":
-        told = [
-            {"version": each.version.version, "rule": each.version.document, "hits": each.hits}
-            for each in chapters
-        ]
-        click.echo(json_line(msgspec.structs.asdict(alert) | {"story": told}))
+        click.echo(json_line(alert))
     else:
-        print_story(workspace, alert, chapters)
+        _print_alert(by.workspace, alert)
 
 
-def print_story(workspace: Workspace, alert: Alert, chapters: list[evidence.Chapter]) -> None:
-    shown = sum(len(chapter.hits) for chapter in chapters)
+def _print_alert(workspace: Workspace, alert: AlertInFull) -> None:
+    shown = sum(len(each.hits) for each in alert.evidence)
     closing = f"{display(alert.closed_at)} by {alert.closed_by} as {alert.disposition}: {alert.close_reason}"
     print_fields(
         {
@@ -84,10 +76,10 @@ def print_story(workspace: Workspace, alert: Alert, chapters: list[evidence.Chap
             "closed": closing if alert.closed_at else None,
         }
     )
-    for chapter in chapters:
-        _print_rule(chapter.version.version, chapter.version.document)
-        for hit in chapter.hits:
-            _print_hit(workspace, hit, chapter.version.document["params"])
+    for each in alert.evidence:
+        _print_rule(each.version, each.rule)
+        for hit in each.hits:
+            _print_hit(workspace, hit, each.rule["params"])
 
 
 def _print_rule(version: int, rule: dict[str, Any]) -> None:
@@ -107,20 +99,27 @@ def _in_short(value: object) -> object:
     )
 
 
-def _print_hit(workspace: Workspace, hit: StoredHit, params: dict[str, Any]) -> None:
-    facts = hit.transaction
-    amount = f"{hit.amount:,f} {workspace.currency}"
+def _describe(workspace: Workspace, one: HitTransaction, subject_type: str) -> str:
+    facts = one.transaction
+    amount = f"{one.amount:,f} {workspace.currency}"
     if facts["currency"] != workspace.currency:
         amount += f" ({facts['original_amount']} {facts['currency']})"
-    words = [display(hit.occurred_at), hit.external_id, f"{facts['type']} {hit.direction}", amount]
+    words = [display(one.occurred_at), one.external_id, f"{facts['type']} {one.direction}", amount]
     if facts["status"] != "completed":
         words.append(facts["status"])
-    if hit.subject_type != "customer":
+    if subject_type != "customer":
         words.append(f"customer {facts['customer']}")
     if other := facts["counterparty"]:
         name = " ".join(filter(None, (other["identifier"], other["name"])))
-        words.append(f"{'from' if hit.direction == 'in' else 'to'} {name}")
-    click.echo("\n  " + safe_text("  ".join(words)))
+        words.append(f"{'from' if one.direction == 'in' else 'to'} {name}")
+    return "  ".join(words)
+
+
+def _print_hit(workspace: Workspace, hit: StoredHit, params: dict[str, Any]) -> None:
+    lines = [_describe(workspace, each, hit.subject_type) for each in hit.transactions]
+    click.echo()
+    for line in lines or [display(hit.occurred_at)]:
+        click.echo(f"  {safe_text(line)}")
     values = {f"features.{name}": value for name, value in hit.features.items()} | hit.inputs
     printed = {f"params.{name}" for name in params}  # with the rule
     read = {name: _as_cel(value) for name, value in values.items() if name not in printed}
@@ -141,12 +140,10 @@ def _as_cel(value: object) -> str:
     "--hits", type=click.IntRange(1), metavar="N", help="Refuse unless it has just the N hits you saw."
 )
 @options.actor_with_reason_options
-@options.in_workspace
-async def close(
-    conn: Connection, workspace: Workspace, actor: Actor, alert_id: str, disposition: str, hits: int | None
-) -> None:
+@options.for_requester
+async def close(by: Requester, alert_id: str, disposition: str, hits: int | None) -> None:
     """Close an alert. The subject's next hit opens a new one."""
-    note(describe_closed(await queue.close_alert(conn, workspace, actor, alert_id, disposition, hits)))
+    note(describe_closed(await queue.close_alert(by, alert_id, disposition, hits)))
 
 
 def describe_closed(alert: Alert) -> str:

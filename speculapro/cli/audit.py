@@ -7,9 +7,8 @@ import click
 from speculapro.base.times import parse_since
 from speculapro.cli import options
 from speculapro.cli.output import print_stream
-from speculapro.records.model import Workspace
-from speculapro.services.postgres.connect import Connection
 from speculapro.workspace import audit
+from speculapro.workspace.access.requester import Requester
 
 TABLE = ("at", "actor", "login", "action", "target", "reason")
 
@@ -26,10 +25,10 @@ def command() -> None:
 @click.option("--target", type=options.TEXT, help="Only changes to this rule, list or ID.")
 @options.limit_option
 @options.format_option
-@options.in_workspace
+@options.for_requester
 async def list_all(
-    conn: Connection, workspace: Workspace, since: str | None, output_format: str, **filters: Any
+    by: Requester, since: str | None, limit: int | None, output_format: str, **filters: Any
 ) -> None:
     """List changes, oldest first. jsonl and csv also give the values before and after."""
-    entries = audit.list_entries(conn, workspace, since=parse_since(since, workspace.timezone), **filters)
-    await print_stream(entries, audit.Entry.__struct_fields__, output_format, TABLE)
+    wanted = audit.EntryFilter(since=parse_since(since, by.workspace.timezone), **filters)
+    await print_stream(audit.list_entries(by, wanted).last(limit), audit.Entry, output_format, TABLE)

@@ -58,9 +58,9 @@ _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
     help="table sums up each rule; jsonl and csv list every hit.",
 )
 @env_file_option
-def command(**options: Any) -> None:
+def command(output_format: str, env_file: Path | None, **options: Any) -> None:
     """Run rules on past records, from FILES or stored in a workspace. Nothing live is changed."""
     from speculapro.backtest.request import Request
     from speculapro.cli.backtest_run import backtest
 
-    backtest(Request(**options))
+    backtest(Request(**options), output_format, env_file)

@@ -3,17 +3,14 @@
 from typing import Any
 
 import click
-import msgspec
 
 from speculapro.base.errors import UsageError
-from speculapro.casework import alerts as queue
 from speculapro.casework import cases, timeline
 from speculapro.cli import alerts, options
 from speculapro.cli.output import json_line, note, print_fields, print_rows, print_stream
+from speculapro.records.entities import ENTITIES
 from speculapro.records.hit import SEVERITIES
-from speculapro.records.model import Workspace
-from speculapro.services.postgres.connect import Connection
-from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.access.requester import Requester
 
 TABLE = ("id", "status", "priority", "subject_type", "subject_name", "sla_due_at", "overdue")
 
@@ -28,20 +25,15 @@ def command() -> None:
 @options.party_options
 @click.option("--priority", type=click.Choice(SEVERITIES), help="[default: the alert's severity, or medium]")
 @options.actor_options
-@options.in_workspace
+@options.for_requester
 async def open_case(
-    conn: Connection,
-    workspace: Workspace,
-    actor: Actor,
-    alert: str | None,
-    party: tuple[str, str] | None,
-    priority: str | None,
+    by: Requester, alert: str | None, party: tuple[str, str] | None, priority: str | None
 ) -> None:
     """Open a case on an alert, or on a customer or account, and print its ID."""
     if alert and not party:
-        click.echo(await cases.open_for_alert(conn, workspace, actor, alert, priority))
-    elif party and not alert and party[0] != "counterparty":
-        click.echo(await cases.open_for_subject(conn, workspace, actor, party, priority))
+        click.echo(await cases.open_for_alert(by, alert, priority))
+    elif party and not alert and not ENTITIES[party[0]].label:
+        click.echo(await cases.open_for_subject(by, party, priority))
     else:
         raise UsageError("give one of --alert, --customer and --account; a counterparty's case needs --alert")
 
@@ -51,24 +43,22 @@ async def open_case(
 @options.subject_filter_option
 @options.limit_option
 @options.format_option
-@options.in_workspace
-async def list_all(conn: Connection, workspace: Workspace, output_format: str, **filters: Any) -> None:
+@options.for_requester
+async def list_all(by: Requester, limit: int | None, output_format: str, **filters: Any) -> None:
     """List cases, oldest first."""
-    found = cases.list_cases(conn, workspace, **filters)
-    await print_stream(found, cases.Case.__struct_fields__, output_format, TABLE)
+    found = cases.list_cases(by, cases.CaseFilter(**filters)).last(limit)
+    await print_stream(found, cases.Case, output_format, TABLE)
 
 
 @command.command()
 @click.argument("case_id", metavar="ID")
 @options.detail_format_option
-@options.in_workspace
-async def show(conn: Connection, workspace: Workspace, case_id: str, output_format: str) -> None:
+@options.for_requester
+async def show(by: Requester, case_id: str, output_format: str) -> None:
     """Show a case, its alerts and its timeline."""
-    case = await cases.find_case(conn, workspace, case_id)
-    linked = [alert async for alert in queue.list_alerts(conn, workspace, case=case.id)]
-    events = await timeline.read(conn, workspace, case.id)
+    case = await cases.show_case(by, case_id)
     if output_format == "jsonl":
-        click.echo(json_line(msgspec.structs.asdict(case) | {"alerts": linked, "timeline": events}))
+        click.echo(json_line(case))
         return
     print_fields(
         {
@@ -81,18 +71,18 @@ async def show(conn: Connection, workspace: Workspace, case_id: str, output_form
         }
     )
     click.echo("\nAlerts")
-    print_rows(linked, ("id", "status", "severity", "hit_count", "exposure", "rules"), "table")
+    print_rows(case.alerts, ("id", "status", "severity", "hit_count", "exposure", "rules"), "table")
     click.echo("\nTimeline")
-    print_rows(events, timeline.Event.__struct_fields__, "table")
+    print_rows(case.timeline, timeline.Step, "table")
 
 
 @command.command()
 @click.argument("case_id", metavar="ID")
 @alerts.disposition_option
 @options.actor_with_reason_options
-@options.in_workspace
-async def close(conn: Connection, workspace: Workspace, actor: Actor, case_id: str, disposition: str) -> None:
+@options.for_requester
+async def close(by: Requester, case_id: str, disposition: str) -> None:
     """Close a case and its open alert."""
-    for alert in await cases.close_case(conn, workspace, actor, case_id, disposition):
+    for alert in await cases.close_case(by, case_id, disposition):
         note(alerts.describe_closed(alert))
     note(f"closed case {case_id} as {disposition}")

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Conflict
 from speculapro.cli.dev import clean_up_on_signals
 from speculapro.cli.output import display, note
 
 if TYPE_CHECKING:
-    from speculapro.casework.alerts import Alert
-    from speculapro.casework.evidence import Chapter
-    from speculapro.dev.demo import Outcome
+    from speculapro.casework.evidence import AlertInFull
+    from speculapro.dev.demo import DemoResult
 
 _CUSTOMERS, _CUSTOMERS_UNCOMPILED = 1000, 300
 _COLOURS = {"critical": "red", "high": "yellow", "medium": "cyan", "low": "white"}
@@ -37,7 +36,7 @@ def command(customers: int | None) -> None:
     clean_up_on_signals()
     customers = customers or (_CUSTOMERS if COMPILED else _CUSTOMERS_UNCOMPILED)
     outcome = _run_with_progress(customers)
-    unexplained = {alert.subject_name or alert.subject: (alert, story) for alert, story in outcome.alerts}
+    unexplained = {alert.subject_name or alert.subject: alert for alert in outcome.alerts}
     missed = []
     for scheme in outcome.sent.schemes:
         if alerts := {each: unexplained.pop(each) for each in scheme.subjects if each in unexplained}:
@@ -51,10 +50,10 @@ def command(customers: int | None) -> None:
     if not COMPILED:
         click.echo("That was the slow path: install a C compiler and Python's headers, then install again.")
     if missed:
-        raise UserError(f"no alert for: {'; '.join(missed)}")
+        raise Conflict(f"no alert for: {'; '.join(missed)}")
 
 
-def _run_with_progress(customers: int) -> "Outcome":
+def _run_with_progress(customers: int) -> "DemoResult":
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
@@ -76,21 +75,21 @@ def _run_with_progress(customers: int) -> "Outcome":
         return demo.run(customers, show)
 
 
-def _print_alerts(title: str, alerts: dict[str, tuple["Alert", list["Chapter"]]]) -> None:
+def _print_alerts(title: str, alerts: dict[str, "AlertInFull"]) -> None:
     from speculapro.dev.traffic import CURRENCY
 
     click.secho(title, bold=True)
-    for subject, (alert, chapters) in alerts.items():
+    for subject, alert in alerts.items():
         severity = click.style(alert.severity, fg=_COLOURS[alert.severity], bold=True)
         hits = f"{alert.hit_count} hit{'s' * (alert.hit_count != 1)}"
         _print_field(
             "alert", f"{severity}: {alert.subject_type} {subject}, {hits}, {alert.exposure:,} {CURRENCY}"
         )
-        gravest = next(each for each in chapters if each.hits[-1].severity == alert.severity)
+        gravest = next(each for each in alert.evidence if each.hits[-1].severity == alert.severity)
         hit = gravest.hits[-1]
-        _print_field("rule", f"{hit.rule}: {gravest.version.document['description']}")
+        _print_field("rule", f"{hit.rule}: {gravest.rule['description']}")
         _print_field("values", _figures(hit.features | hit.inputs))
-        if others := [each.version.rule for each in chapters if each is not gravest]:
+        if others := [each.rule["id"] for each in alert.evidence if each is not gravest]:
             _print_field("also", ", ".join(others))
     click.echo()
 
@@ -112,7 +111,7 @@ def _print_field(label: str, text: str) -> None:
     click.echo(wrapper.fill(" ".join(text.split())))
 
 
-def _print_decisions(outcome: "Outcome") -> None:
+def _print_decisions(outcome: "DemoResult") -> None:
     click.secho("Real-time decisions, from POST /v1/decisions", bold=True)
     for asked, answer in outcome.decisions:
         reasons = [hit.rule for hit in answer.hits] + [
@@ -122,7 +121,7 @@ def _print_decisions(outcome: "Outcome") -> None:
     click.echo()
 
 
-def _print_summary(outcome: "Outcome", customers: int, missed: int, others: int) -> None:
+def _print_summary(outcome: "DemoResult", customers: int, missed: int, others: int) -> None:
     records, cores = len(outcome.sent.records), len(os.sched_getaffinity(0))
     planted = len(outcome.sent.schemes)
     click.secho(

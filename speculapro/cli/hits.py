@@ -5,22 +5,14 @@ from typing import Any
 import click
 
 from speculapro.base.times import parse_since
-from speculapro.casework.hits import StoredHit, list_hits
+from speculapro.casework.hits import HitFilter, StoredHit, list_hits
 from speculapro.cli import hits_explain, options
 from speculapro.cli.output import print_stream
-from speculapro.records.model import Workspace
-from speculapro.services.postgres.connect import Connection
+from speculapro.workspace.access.requester import Requester
 
 TABLE = (
-    "id",
-    "occurred_at",
-    "external_id",
-    "rule",
-    "version",
-    "subject_name",
-    "amount",
-    "outcome",
-    "features",
+    *("id", "occurred_at", "external_id", "rule", "version"),
+    *("subject_name", "amount", "outcome", "features"),
 )
 
 
@@ -41,10 +33,10 @@ command.add_command(hits_explain.command, "explain")
 @click.option("--shadow/--no-shadow", default=None, help="Only those of shadow versions, or only the others.")
 @options.limit_option
 @options.format_option
-@options.in_workspace
+@options.for_requester
 async def list_all(
-    conn: Connection, workspace: Workspace, since: str | None, output_format: str, **filters: Any
+    by: Requester, since: str | None, limit: int | None, output_format: str, **filters: Any
 ) -> None:
     """List hits in the order they were recorded. --since is about that time too."""
-    hits = list_hits(conn, workspace, since=parse_since(since, workspace.timezone), **filters)
-    await print_stream(hits, StoredHit.__struct_fields__, output_format, TABLE)
+    wanted = HitFilter(since=parse_since(since, by.workspace.timezone), **filters)
+    await print_stream(list_hits(by, wanted).last(limit), StoredHit, output_format, TABLE)

@@ -9,11 +9,10 @@ from msgspec.structs import asdict
 from speculapro.casework.hits import StoredHit
 from speculapro.cli import options
 from speculapro.cli.output import display, note, print_fields, print_rows
-from speculapro.operations.explain import Explanation, Transaction, explain, find_hits
+from speculapro.operations.explain import Explanation, Transaction, explain_hits
 from speculapro.records.model import Workspace
 from speculapro.rules.definition import Rule
-from speculapro.services.postgres.connect import Connection
-from speculapro.workspace.rules.rule_versions import load_version
+from speculapro.workspace.access.requester import Requester
 
 _FEATURE_COLUMNS = ("hit", "rule", "version", "feature", "window_start", "window_end", "value", "recount")
 CSV = (*_FEATURE_COLUMNS, "reconciled", "in_recount", *Transaction.__struct_fields__)
@@ -23,23 +22,19 @@ TABLE = ("occurred_at", "external_id", "direction", "type", "amount", "customer"
 @click.command("explain")
 @click.argument("references", metavar="ID...", nargs=-1, required=True, type=options.TEXT)
 @options.format_option
-@options.in_workspace
-async def command(
-    conn: Connection, workspace: Workspace, references: tuple[str, ...], output_format: str
-) -> None:
+@options.for_requester
+async def command(by: Requester, references: tuple[str, ...], output_format: str) -> None:
     """List each feature's window and the stored transactions that make up its value.
 
     An ID is a hit's, or a transaction's to explain all of its hits.
     """
-    explanations = []
-    for hit in [hit for each in references for hit in await find_hits(conn, workspace, each)]:
-        rule = await load_version(conn, workspace, hit.rule, hit.version)
-        explained = await explain(conn, workspace, hit, rule)
-        explanations += explained
-        if output_format == "table":
-            _tell(workspace, hit, rule, explained)
-    if output_format == "jsonl":
-        print_rows(explanations, Explanation.__struct_fields__, output_format)
+    explained = [each for reference in references for each in await explain_hits(by, reference)]
+    explanations = [feature for each in explained for feature in each.features]
+    if output_format == "table":
+        for one in explained:
+            _tell(by.workspace, one.hit, one.rule, one.features)
+    elif output_format == "jsonl":
+        print_rows(explanations, Explanation, output_format)
     elif output_format == "csv":
         print_rows((row for each in explanations for row in _flattened(each)), CSV, output_format)
     for each in explanations:
@@ -67,7 +62,10 @@ def _tell(workspace: Workspace, hit: StoredHit, rule: Rule, explanations: list[E
             "Description": rule.description,
             "When": " ".join(rule.when.split()),
             "Subject": f"{hit.subject_type} {hit.subject_name}",
-            "Transaction": f"{hit.external_id}, {hit.direction}, {hit.amount:f} {workspace.currency}",
+            "Transaction": "; ".join(
+                f"{each.external_id}, {each.direction}, {each.amount:f} {workspace.currency}"
+                for each in hit.transactions
+            ),
             "Occurred": hit.occurred_at,
             "Inputs": hit.inputs,
             "May be too low": ", ".join(hit.inexact) or None,

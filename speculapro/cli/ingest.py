@@ -1,23 +1,12 @@
 """`speculapro ingest`."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import asdict
 
-from speculapro.cli.options import FILE, database, env_file_option, format_option, run, workspace_option
-from speculapro.cli.output import note, print_rows
-
-if TYPE_CHECKING:
-    from speculapro.files.reader import Accepted
-    from speculapro.operations.ingest import Sender
-    from speculapro.records.model import Workspace
-    from speculapro.records.rates import Rates
-
-# The shortest time for which tallies keep a bucket: a record later than this may find its bucket gone.
-_LATE_MS = 20 * 60 * 1000
+from speculapro.cli.options import FILE, env_file_option, format_option, run, workspace_option
+from speculapro.cli.output import print_rows
 
 
 @click.command()
@@ -47,57 +36,18 @@ def command(
 ) -> None:
     """Send files of records to the stream: CSV, TSV, JSON Lines or xlsx, gzipped or not; - is stdin."""
     from speculapro.base.settings import load
-    from speculapro.cli.intake import Intake
-    from speculapro.files.ordering import in_time_order
-    from speculapro.operations.ingest import Sender
+    from speculapro.cli.intake import TerminalIntake
+    from speculapro.operations.ingest import ingest, read_files
 
-    intake = Intake(files, mapping, rejects)
-    settings = load(env_file)
-    workspace, rates = run(_look_up(settings.db_url, workspace_name))
+    intake, settings = TerminalIntake(files, mapping, rejects), load(env_file)
+    workspace, rows = run(
+        read_files(settings, workspace_name, intake, sources=bool(rejects), history=history)
+    )
     with intake:
-        rows = intake.rows(
-            workspace, rates, settings.hash_key, messages=True, sources=bool(rejects), history=history
-        )
         if dry_run:
             intake.dry_run(rows, workspace, output_format)
         else:
-            rows = (
-                intake.counted(in_time_order(rows), "sending") if history or sort else _noting_disorder(rows)
-            )
-            first = list(islice(rows, 1))  # any sorting is done here, before a connection is left waiting
-            sender = Sender(settings, workspace, intake.take_back)
-            run(_send(sender, chain(first, rows)))
-            counts = {"sent": sender.sent, "duplicates": sender.already_stored + intake.repeated}
-            summary = {**counts, "rejected": intake.rejected, **intake.totals(workspace)}
+            done = run(ingest(settings, workspace, intake, rows, sort=history or sort))
+            summary = asdict(done) | asdict(intake.totals(workspace))
             print_rows([summary], list(summary), output_format)
     intake.raise_if_rejected()
-
-
-async def _look_up(db_url: str, name: str) -> tuple["Workspace", "Rates"]:
-    from speculapro.workspace import registry
-    from speculapro.workspace.reference.rates import load_rates
-
-    async with database(db_url) as conn:
-        workspace = await registry.find(conn, name)
-        return workspace, await load_rates(conn, workspace)
-
-
-async def _send(sender: "Sender", rows: Iterable["Accepted"]) -> None:
-    try:
-        async with database(sender.settings.db_url) as conn:
-            await sender.send(conn, rows)
-    except BaseException:
-        if sender.sent:
-            note(f"stopped after sending {sender.sent:,} records")
-        raise
-
-
-def _noting_disorder(rows: Iterator["Accepted"]) -> Iterator["Accepted"]:
-    newest_ms = 0
-    for row in rows:
-        yield row
-        if row.record.occurred_ms < newest_ms - _LATE_MS:
-            note(f"{row.file}:{row.line}: out of time order, so rules see it as late; try --sort")
-            break
-        newest_ms = max(newest_ms, row.record.occurred_ms)
-    yield from rows

@@ -6,10 +6,8 @@ import click
 
 from speculapro.base.errors import UsageError
 from speculapro.cli import options
-from speculapro.cli.output import note, print_rows
-from speculapro.records.model import Workspace
-from speculapro.services.postgres.connect import Connection
-from speculapro.workspace.access.requester import Actor
+from speculapro.cli.output import note, print_rows, print_stream
+from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.reference import lists
 
 name_argument = click.argument("name", metavar="LIST", type=options.TEXT)
@@ -36,20 +34,13 @@ def _given(items: tuple[str, ...], file: Path | None, column: str | None) -> fro
 @column_option
 @click.option("--replace", is_flag=True, help="Also remove every item that is not given.")
 @options.actor_options
-@options.in_workspace
+@options.for_requester
 async def add(
-    conn: Connection,
-    workspace: Workspace,
-    actor: Actor,
-    name: str,
-    items: tuple[str, ...],
-    file: Path | None,
-    column: str | None,
-    replace: bool,
+    by: Requester, name: str, items: tuple[str, ...], file: Path | None, column: str | None, replace: bool
 ) -> None:
     """Add items to a list, creating it if need be."""
     given = _given(items, file, column)
-    change = await lists.add(conn, workspace, actor, name, given, replace=replace)
+    change = await lists.add(by, name, given, replace=replace)
     removed = f", {change.removed:,} removed" if replace else ""
     note(f"{name}: {change.added:,} added, {len(given) - change.added:,} already there{removed}")
 
@@ -60,36 +51,28 @@ async def add(
 @file_option
 @column_option
 @options.actor_options
-@options.in_workspace
+@options.for_requester
 async def remove(
-    conn: Connection,
-    workspace: Workspace,
-    actor: Actor,
-    name: str,
-    items: tuple[str, ...],
-    file: Path | None,
-    column: str | None,
+    by: Requester, name: str, items: tuple[str, ...], file: Path | None, column: str | None
 ) -> None:
     """Remove items from a list."""
     given = _given(items, file, column)
-    change = await lists.remove(conn, workspace, actor, name, given)
+    change = await lists.remove(by, name, given)
     note(f"{name}: {change.removed:,} removed, {len(given) - change.removed:,} not in the list")
 
 
 @command.command("list")
 @options.format_option
-@options.in_workspace
-async def list_lists(conn: Connection, workspace: Workspace, output_format: str) -> None:
+@options.for_requester
+async def list_lists(by: Requester, output_format: str) -> None:
     """List the lists and their sizes."""
-    print_rows(await lists.summaries(conn, workspace), lists.Summary.__struct_fields__, output_format)
+    print_rows(await lists.summaries(by), lists.Summary, output_format)
 
 
 @command.command()
 @name_argument
 @options.format_option
-@options.in_workspace
-async def show(conn: Connection, workspace: Workspace, name: str, output_format: str) -> None:
+@options.for_requester
+async def show(by: Requester, name: str, output_format: str) -> None:
     """List a list's items."""
-    await lists.require(conn, workspace, name)
-    items = sorted(await lists.load_items(conn, workspace, name))
-    print_rows(({"item": item} for item in items), ("item",), output_format)
+    await print_stream(await lists.list_items(by, name), lists.Item, output_format)

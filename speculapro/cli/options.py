@@ -2,19 +2,16 @@
 
 import functools
 import sys
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
 from speculapro.base.errors import Unavailable, UsageError
 from speculapro.cli.output import FORMATS, safe_text
 from speculapro.records.entities import ENTITIES, PARTY_KINDS
-
-if TYPE_CHECKING:
-    from speculapro.services.postgres.connect import Connection
 
 Result = TypeVar("Result")
 Body = Callable[..., Any]
@@ -72,13 +69,13 @@ def _actor_options(body: Body, *, needs_reason: bool) -> Body:
     def with_actor(*args: Any, actor_name: str | None, reason: str | None, **options: Any) -> Any:
         from speculapro.workspace.access.requester import Actor, os_user
 
-        return body(*args, actor=Actor(actor_name or os_user(), reason or ""), **options)
+        return body(*args, asker=Actor(actor_name or os_user(), reason or ""), **options)
 
     return with_actor
 
 
 def actor_options(body: Body) -> Body:
-    """Adds --as and --reason, and passes them as `actor`."""
+    """Adds --as and --reason, and passes them as `asker`."""
     return _actor_options(body, needs_reason=False)
 
 
@@ -104,11 +101,17 @@ def party_options(body: Body) -> Body:
 
 
 def run(work: Coroutine[Any, Any, Result]) -> Result:
-    """Run a command's work. A server that is down or refuses becomes one line."""
     import asyncio
 
-    try:
+    with naming_failed_servers():
         return asyncio.run(work)
+
+
+@contextmanager
+def naming_failed_servers() -> Iterator[None]:
+    """A server that is down or refuses becomes one line."""
+    try:
+        yield
     except Exception as error:
         if message := describe_failure(error):
             raise Unavailable(message) from error
@@ -132,43 +135,24 @@ def describe_failure(error: Exception) -> str | None:
     return None
 
 
-@asynccontextmanager
-async def database(url: str) -> AsyncIterator["Connection"]:
-    """A connection to a database whose schema is current."""
-    from speculapro.services.postgres.connect import connect
-    from speculapro.services.postgres.migrate import require_current
-
-    async with await connect(url) as conn:
-        await require_current(conn)
-        yield conn
-
-
-def in_workspace(body: Callable[..., Coroutine[Any, Any, None]]) -> Body:
-    """Makes `async def body(conn, workspace, ...)` a command's callback, with -w and --env-file."""
+def for_requester(body: Callable[..., Coroutine[Any, Any, None]]) -> Body:
+    """Makes `async def body(by, ...)` a command's callback, with -w and --env-file."""
 
     @workspace_option
     @env_file_option
     @functools.wraps(body)
-    def callback(workspace_name: str, env_file: Path | None, **options: Any) -> None:
+    def callback(workspace_name: str, env_file: Path | None, asker: Any = None, **options: Any) -> None:
         from speculapro.base import settings
+        from speculapro.services.postgres.migrate import database
         from speculapro.workspace import registry
+        from speculapro.workspace.access.requester import Actor, Requester
 
         async def work() -> None:
             async with database(settings.load(env_file).db_url) as conn:
-                await body(conn, await registry.find(conn, workspace_name), **options)
+                await body(
+                    Requester(conn, await registry.find(conn, workspace_name), asker or Actor()), **options
+                )
 
         run(work())
 
     return callback
-
-
-def for_requester(body: Callable[..., Coroutine[Any, Any, None]]) -> Body:
-    """Makes `async def body(by, ...)` a command's callback, with -w and --env-file."""
-
-    @functools.wraps(body)
-    async def callback(conn: "Connection", workspace: Any, actor: Any = None, **options: Any) -> None:
-        from speculapro.workspace.access.requester import Actor, Requester
-
-        await body(Requester(conn, workspace, actor or Actor()), **options)
-
-    return in_workspace(callback)

@@ -14,6 +14,7 @@ import msgspec
 
 FORMATS = ("table", "jsonl", "csv")
 Row = Mapping[str, Any] | msgspec.Struct
+Columns = type[msgspec.Struct] | Sequence[str]  # the rows' declared type, or a choice of its fields
 
 # Control characters, line separators, and the marks that reorder or hide text.
 _INVISIBLE = "\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff"
@@ -71,10 +72,11 @@ def _csv_cell(value: object) -> str:
     return json_line(value).strip('"')
 
 
-class _Listing:
+class Printer:
     """JSON Lines and CSV are written row by row; a table waits to learn its widths."""
 
-    def __init__(self, columns: Sequence[str], output_format: str, table: Sequence[str] | None) -> None:
+    def __init__(self, columns: Columns, output_format: str, table: Sequence[str] | None = None) -> None:
+        columns = columns.__struct_fields__ if isinstance(columns, type) else columns
         self._format = output_format
         self._columns = table if table and output_format == "table" else columns
         self._cells = [[column.upper() for column in self._columns]]
@@ -111,22 +113,22 @@ def _shorten(text: str) -> str:
 
 
 def print_rows(
-    rows: Iterable[Row], columns: Sequence[str], output_format: str, table: Sequence[str] | None = None
+    rows: Iterable[Row], columns: Columns, output_format: str, table: Sequence[str] | None = None
 ) -> None:
     """Print the columns of each row. `table` is a narrower choice of columns for people."""
-    listing = _Listing(columns, output_format, table)
+    printer = Printer(columns, output_format, table)
     for row in rows:
-        listing.add(row)
-    listing.finish()
+        printer.add(row)
+    printer.finish()
 
 
 async def print_stream(
-    rows: AsyncIterable[Row], columns: Sequence[str], output_format: str, table: Sequence[str] | None = None
+    rows: AsyncIterable[Row], columns: Columns, output_format: str, table: Sequence[str] | None = None
 ) -> None:
-    listing = _Listing(columns, output_format, table)
+    printer = Printer(columns, output_format, table)
     async for row in rows:
-        listing.add(row)
-    listing.finish()
+        printer.add(row)
+    printer.finish()
 
 
 def print_fields(fields: Mapping[str, object], indent: str = "") -> None:

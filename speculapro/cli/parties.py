@@ -7,23 +7,14 @@ import click
 from speculapro.cli import options
 from speculapro.cli.output import note, print_stream
 from speculapro.records.entities import PARTY_KINDS
-from speculapro.records.model import Workspace
-from speculapro.services.postgres.connect import Connection
-from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.parties import party_import
 from speculapro.workspace.parties.party_file import read_party_file
 
 TABLE = (
-    "kind",
-    "name",
-    "is_placeholder",
-    "risk_rating",
-    "kyc_level",
-    "opened_at",
-    "designations",
-    "attributes",
+    *("kind", "name", "is_placeholder", "risk_rating", "kyc_level"),
+    *("opened_at", "designations", "attributes"),
 )
-COLUMNS = ("kind", "ref", *TABLE[1:], "first_seen_at")
 
 
 @click.group("parties")
@@ -35,17 +26,15 @@ def command() -> None:
 @click.argument("file", type=options.FILE)
 @click.option("--kind", type=click.Choice(PARTY_KINDS), help="For rows without a `kind`. [default: customer]")
 @options.actor_options
-@options.in_workspace
-async def import_file(
-    conn: Connection, workspace: Workspace, actor: Actor, file: Path, kind: str | None
-) -> None:
+@options.for_requester
+async def import_file(by: Requester, file: Path, kind: str | None) -> None:
     """Import a CSV, JSON Lines or xlsx file, whole or not at all.
 
     Its columns are kind, external_id, risk_rating, kyc_level, opened_at, designations and attributes.NAME.
     A column that the file lacks stays as it is.
     """
-    updates = read_party_file(file, workspace, kind, note)
-    done = await party_import.import_parties(conn, workspace, actor, updates)
+    updates = read_party_file(file, by.workspace, kind, note)
+    done = await party_import.import_parties(by, updates)
     note(
         f"{done.new:,} new, {done.filled_in:,} placeholders filled in, "
         f"{done.changed:,} changed, {done.unchanged:,} unchanged"
@@ -55,7 +44,8 @@ async def import_file(
 @command.command("list")
 @click.option("--kind", type=click.Choice(PARTY_KINDS))
 @options.format_option
-@options.in_workspace
-async def list_parties(conn: Connection, workspace: Workspace, kind: str | None, output_format: str) -> None:
+@options.for_requester
+async def list_parties(by: Requester, kind: str | None, output_format: str) -> None:
     """List the parties, placeholders included."""
-    await print_stream(party_import.list_parties(conn, workspace, kind), COLUMNS, output_format, TABLE)
+    found = party_import.list_parties(by, party_import.PartyFilter(kind=kind))
+    await print_stream(found, party_import.ListedParty, output_format, TABLE)

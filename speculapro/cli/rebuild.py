@@ -6,13 +6,11 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-from speculapro.base.settings import Settings, load
+from speculapro.base.settings import load
 from speculapro.base.telemetry.log import Throttle
 from speculapro.cli import options
 from speculapro.cli.output import note
-from speculapro.operations.rebuild import DAYS, OnProgress, Rebuilt, rebuild
-from speculapro.services.postgres.connect import require_system_role
-from speculapro.services.redis import RedisClient
+from speculapro.operations.rebuild import DAYS, rebuild
 from speculapro.workspace.access.requester import Actor
 
 
@@ -27,13 +25,12 @@ from speculapro.workspace.access.requester import Actor
 )
 @options.actor_options
 @options.env_file_option
-def command(workspace_name: str, days: int, actor: Actor, env_file: Path | None) -> None:
+def command(workspace_name: str, days: int, asker: Actor, env_file: Path | None) -> None:
     """Restore a workspace's tallies and profiles from its stored records.
 
     It raises no hits, is safe while workers are running, and can be interrupted and run again.
     """
     settings = load(env_file)
-    settings.require("SP_DB_URL", "SP_KAFKA_BROKERS", "SP_REDIS_URL")
     console, throttle = Console(stderr=True), Throttle(10)
     columns = ("Counting", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
@@ -44,15 +41,5 @@ def command(workspace_name: str, days: int, actor: Actor, env_file: Path | None)
             if not console.is_terminal and throttle.allows("progress"):
                 note(f"Counted {done:,} of {total:,} records.")
 
-        rebuilt = options.run(_rebuild(settings, workspace_name, actor, days, show))
+        rebuilt = options.run(rebuild(settings, asker, workspace_name, days, show))
     note(f"Rebuilt {workspace_name} from {rebuilt.records:,} records.")
-
-
-async def _rebuild(settings: Settings, name: str, actor: Actor, days: int, show: OnProgress) -> Rebuilt:
-    async with options.database(settings.db_system_url) as conn:
-        await require_system_role(conn)
-        redis = RedisClient(settings.redis)
-        try:
-            return await rebuild(conn, redis, settings, name, actor, days, show)
-        finally:
-            await redis.close()

@@ -10,7 +10,7 @@ from typing import IO
 
 import msgspec
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Invalid
 from speculapro.cli.output import json_line, safe_text
 from speculapro.files.reader import Reject
 
@@ -47,7 +47,7 @@ def _naming(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
+        raise Invalid(f"{path}: {error.strerror}") from None
 
 
 def _line(reject: Reject) -> bytes:

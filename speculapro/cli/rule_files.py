@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Invalid
 from speculapro.cli import options
 from speculapro.cli.output import note, print_rows, safe_text
 from speculapro.rules.files import load_pack, load_rules, pack_names
@@ -38,7 +38,7 @@ def test(paths: tuple[Path, ...]) -> None:
         for failure in result.failures:
             click.echo(f"      {safe_text(failure)}")
     if failed := sum(bool(result.failures) for result in results):
-        raise UserError(f"{failed} of {len(results)} stories failed")
+        raise Invalid(f"{failed} of {len(results)} stories failed")
     note(f"{len(results)} passed")
 
 

@@ -1,13 +1,12 @@
 """`speculapro status`."""
 
-from dataclasses import asdict
 from pathlib import Path
 
 import click
 
 from speculapro.base import settings
-from speculapro.base.errors import UserError
-from speculapro.cli.options import database, env_file_option, format_option, run
+from speculapro.base.errors import Unavailable
+from speculapro.cli.options import env_file_option, format_option, run
 from speculapro.cli.output import note, print_rows
 
 _WORKER_COLUMNS = (
@@ -15,7 +14,6 @@ _WORKER_COLUMNS = (
     *("lost", "retries", "restarts", "batch_ms", "delay_ms", "cpu_s", "memory_mb", "error"),
 )
 _TABLE_COLUMNS = tuple(column for column in _WORKER_COLUMNS if column not in ("pid", "lost", "error"))
-_PARTITION_COLUMNS = ("partition", "next_offset", "end_offset", "lag", "lost")
 
 
 @click.command()
@@ -33,30 +31,24 @@ def command(
     role: str, wait: float | None, by_partition: bool, output_format: str, env_file: Path | None
 ) -> None:
     """Show lag and what the workers are doing, on every host."""
-    from speculapro.operations.status import Status, describe_waiting, wait_for_no_lag
+    from speculapro.operations.status import PartitionStatus, describe_waiting, wait_for_no_lag
 
     loaded = settings.load(env_file)
-    loaded.require("SP_DB_URL", "SP_KAFKA_BROKERS")
-
-    async def look() -> Status:
-        async with database(loaded.db_url) as conn:
-            return await wait_for_no_lag(conn, loaded, role, wait or 0)
-
-    status = run(look())
+    status = run(wait_for_no_lag(loaded, role, wait or 0))
     if by_partition:
-        print_rows(map(asdict, status.partitions), _PARTITION_COLUMNS, output_format)
+        print_rows(status.partitions, PartitionStatus, output_format)
     elif status.workers or output_format != "table":
         print_rows(status.workers, _WORKER_COLUMNS, output_format, _TABLE_COLUMNS)
     summary = f"{role}: lag {status.lag} on {len(status.partitions)} partitions of {loaded.topic}"
     click.echo(summary, err=output_format != "table")
     for worker in status.workers:
-        if worker["error"]:
-            note(f"worker {worker['worker']} on {worker['host']} is failing: {worker['error']}")
+        if worker.error:
+            note(f"worker {worker.worker} on {worker.host} is failing: {worker.error}")
     for waiting in status.deferred:
         note(describe_waiting(waiting))
-    if lost := status.lost + sum(worker["lost"] for worker in status.workers):
+    if lost := status.lost + sum(worker.lost for worker in status.workers):
         note(f"Kafka deleted {lost} records before they were read; send them again from their source")
     if not status.workers:
         note(f"no {role} worker is running; start one with `speculapro-supervisor --role {role}`")
     if wait is not None and status.lag:
-        raise UserError(f"the lag is still {status.lag} after {wait:g} s")
+        raise Unavailable(f"the lag is still {status.lag} after {wait:g} s")

@@ -1,18 +1,13 @@
 """`speculapro topic`."""
 
-from datetime import datetime
 from pathlib import Path
 
 import click
 
-from speculapro.base.errors import UsageError
 from speculapro.base.settings import load
-from speculapro.base.times import parse_time
 from speculapro.cli import options
 from speculapro.cli.output import note, print_rows
-from speculapro.operations.topic import PLACES, Start, apply, check, plan
-from speculapro.services.kafka.admin import Admin
-from speculapro.services.postgres.connect import require_system_role
+from speculapro.operations.topic import PLACES, set_start
 from speculapro.workspace.access.requester import Actor
 
 ROLES = ("stream", "persist")
@@ -37,7 +32,7 @@ def start(
     role: str | None,
     dry_run: bool,
     force: bool,
-    actor: Actor,
+    asker: Actor,
     output_format: str,
     env_file: Path | None,
 ) -> None:
@@ -51,33 +46,10 @@ def start(
     end           read only what comes from now on
     a time        such as 2026-03-01T09:00 (UTC), or 2h for that long ago
     """
-    at = _parse_place(place)
-    settings = load(env_file)
-    settings.require("SP_DB_URL", "SP_KAFKA_BROKERS")
-
-    async def work() -> dict[str, list[Start]]:
-        admin = Admin(settings)
-        topic = admin.topic(settings.topic)
-        async with options.database(settings.db_system_url) as conn:
-            await require_system_role(conn)
-            plans = {name: await plan(conn, admin, topic, name, at) for name in ([role] if role else ROLES)}
-            if dry_run:
-                for name, starts in plans.items():
-                    await check(conn, topic, name, starts, force=force)
-            else:
-                await apply(conn, topic, actor, at, plans, force=force)
-        return plans
-
-    plans = options.run(work())
+    settings, roles = load(env_file), [role] if role else ROLES
+    plans = options.run(set_start(settings, asker, place, roles, dry_run=dry_run, force=force))
     print_rows([each for starts in plans.values() for each in starts], COLUMNS, output_format)
     for name, starts in plans.items():
         skipped, to_read = sum(each.skipped for each in starts), sum(each.to_read for each in starts)
         will = "would" if dry_run else "will"
         note(f"{name} {will} skip {skipped:,} records of {settings.topic} and read {to_read:,}")
-
-
-def _parse_place(text: str) -> str | datetime:
-    try:
-        return text if text in PLACES else parse_time("at", text, "UTC")
-    except UsageError:
-        raise UsageError(f"--at {text!r} is not one of {', '.join(PLACES)}, or a time such as 2h") from None

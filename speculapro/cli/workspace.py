@@ -12,9 +12,9 @@ from speculapro.cli import options
 from speculapro.cli.output import note, print_rows
 from speculapro.records.hit import SEVERITIES
 from speculapro.records.model import Workspace
-from speculapro.services.postgres.connect import Connection, require_system_role
+from speculapro.services.postgres.migrate import database
 from speculapro.workspace import registry
-from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.access.requester import Actor, Requester
 
 COLUMNS = ("name", "currency", "timezone", "country", "counterparty_key", "four_eyes", "id")
 
@@ -39,12 +39,12 @@ def command() -> None:
 @click.option("--four-eyes", is_flag=True, help="Approvals need a second database login.")
 @options.actor_options
 @options.env_file_option
-def create(name: str, actor: Actor, env_file: Path | None, **facts: Any) -> None:
+def create(name: str, asker: Actor, env_file: Path | None, **facts: Any) -> None:
     """Create a workspace. None of these choices can be changed later."""
 
     async def work() -> Workspace:
-        async with options.database(settings.load(env_file).db_url) as conn:
-            return await registry.create(conn, actor, name, **facts)
+        async with database(settings.load(env_file).db_url) as conn:
+            return await registry.create(conn, asker, registry.define(name, **facts))
 
     workspace = options.run(work())
     note(f"created workspace {workspace.name} ({workspace.currency}, {workspace.timezone})")
@@ -57,8 +57,7 @@ def list_workspaces(output_format: str, env_file: Path | None) -> None:
     """List every workspace. Connects with SP_DB_SYSTEM_URL."""
 
     async def work() -> list[Workspace]:
-        async with options.database(settings.load(env_file).db_system_url) as conn:
-            await require_system_role(conn)
+        async with database(settings.load(env_file).db_system_url, as_system=True) as conn:
             return await registry.list_workspaces(conn)
 
     print_rows(options.run(work()), COLUMNS, output_format)
@@ -75,11 +74,11 @@ def _hours_option(priority: str) -> Callable[[options.Body], options.Body]:
 @_hours_option("low")
 @options.format_option
 @options.actor_options
-@options.in_workspace
-async def sla(conn: Connection, workspace: Workspace, actor: Actor, output_format: str, **given: int) -> None:
+@options.for_requester
+async def sla(by: Requester, output_format: str, **given: int) -> None:
     """Show, or set, the hours that a case of each priority may take."""
     if changes := {priority: hours for priority, hours in given.items() if hours}:
-        await cases.set_sla_hours(conn, workspace, actor, changes)
-    hours = await cases.sla_hours(conn, workspace)
+        await cases.set_sla_hours(by, changes)
+    hours = await cases.sla_hours(by)
     listed = ({"priority": priority, "hours": hours[priority]} for priority in reversed(SEVERITIES))
     print_rows(listed, ("priority", "hours"), output_format)

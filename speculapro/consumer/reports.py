@@ -2,7 +2,8 @@
 
 import os
 import socket
-from typing import Any
+
+import msgspec
 
 from speculapro.base.telemetry import metrics as catalogue
 from speculapro.base.telemetry.worker import Worker
@@ -21,6 +22,29 @@ _TOTALS = {
     "inexact": catalogue.INEXACT,
     "retries": catalogue.RETRIES,
 }
+
+
+class Report(msgspec.Struct, kw_only=True):
+    host: str
+    worker: int
+    pid: int
+    partitions: int = 0  # how many it owns; this and `lag` are worked out by whoever reads the report
+    lag: int = 0
+    records: int
+    hits: int
+    alerts: int
+    rule_errors: int
+    unreadable: int
+    lost: int
+    retries: int
+    restarts: int
+    batch_ms: int
+    delay_ms: int
+    cpu_s: float
+    memory_mb: int
+    error: str
+    inexact: int = 0
+    owned: list[int]
 
 
 async def save(conn: Connection, role: str, worker: Worker, partitions: set[int], error: str) -> None:
@@ -42,10 +66,10 @@ async def withdraw(conn: Connection, role: str) -> None:
     await conn.execute(SQL["withdraw"], _identity(role))
 
 
-async def recent(conn: Connection, role: str) -> list[dict[str, Any]]:
+async def recent(conn: Connection, role: str) -> list[Report]:
     cursor = await conn.execute(SQL["recent"], [role])
     found = [{"host": host, "pid": pid, **report} for host, pid, report in await cursor.fetchall()]
-    return sorted(found, key=lambda report: (report["host"], report["worker"], report["pid"]))
+    return sorted(msgspec.convert(found, list[Report]), key=lambda each: (each.host, each.worker, each.pid))
 
 
 def _identity(role: str) -> dict[str, object]:

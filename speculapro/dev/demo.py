@@ -12,23 +12,22 @@ from pathlib import Path
 
 import msgspec
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Unavailable
 from speculapro.base.settings import Settings
 from speculapro.base.telemetry.metrics import PARTITIONS, RECORDS
-from speculapro.casework.alerts import Alert, list_alerts
-from speculapro.casework.evidence import Chapter, tell
+from speculapro.casework.alerts import AlertFilter, list_alerts
+from speculapro.casework.evidence import AlertInFull, show_alert
 from speculapro.dev import traffic
 from speculapro.dev.stack import Stack
 from speculapro.dev.supervised import Supervised
 from speculapro.records.wire import Wire, encode
 from speculapro.roles.api.answers import Decision
-from speculapro.rules.files import load_pack
 from speculapro.servers.process import HOST, wait_until
 from speculapro.services.kafka.producer import Publisher, message_key
 from speculapro.services.postgres.connect import connect
 from speculapro.workspace import registry
 from speculapro.workspace.access import keys
-from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.access.requester import Actor, Requester
 from speculapro.workspace.rules import deployment
 
 WORKERS = {"stream": 2, "persist": 1, "api": 1}
@@ -40,15 +39,15 @@ Progress = Callable[[str, int, int | None], None]  # what is happening, how much
 
 
 @dataclass(frozen=True)
-class Outcome:
+class DemoResult:
     sent: traffic.Traffic
     rules: int
     seconds: float  # from the first record sent until the last was both evaluated and stored
-    alerts: list[tuple[Alert, list[Chapter]]]
+    alerts: list[AlertInFull]
     decisions: list[tuple[str, Decision]]  # what was asked, and the answer
 
 
-def run(customers: int, progress: Progress) -> Outcome:
+def run(customers: int, progress: Progress) -> DemoResult:
     progress("Starting PostgreSQL, Redis and Kafka", 0, None)
     with ExitStack() as running:
         directory = Path(running.enter_context(tempfile.TemporaryDirectory(prefix="speculapro-demo-")))
@@ -73,18 +72,17 @@ def run(customers: int, progress: Progress) -> Outcome:
         progress("Stopping", 0, None)
         for supervisor in roles.values():
             supervisor.process.terminate()  # so that they drain side by side
-        return Outcome(sent, rules, seconds, alerts, decisions)
+        return DemoResult(sent, rules, seconds, alerts, decisions)
 
 
 async def _set_up(settings: Settings) -> tuple[int, str]:
     """A workspace that runs every pack. Returns the number of rules and an API key."""
-    rules = load_pack("all")
     async with await connect(settings.db_url) as conn:
-        workspace = await registry.create(
-            conn, _ACTOR, traffic.WORKSPACE, currency=traffic.CURRENCY, timezone="Africa/Accra", country="GH"
+        workspace = registry.define(
+            traffic.WORKSPACE, currency=traffic.CURRENCY, timezone="Africa/Accra", country="GH"
         )
-        await deployment.apply(conn, workspace, _ACTOR, rules, slot="active")
-        return len(rules), await keys.create(conn, workspace, _ACTOR)
+        by = Requester(conn, await registry.create(conn, _ACTOR, workspace), _ACTOR)
+        return len((await deployment.install(by, "all")).applied), await keys.create(by)
 
 
 def _wait_for(roles: dict[str, Supervised]) -> None:
@@ -120,11 +118,10 @@ def _send(settings: Settings, records: list[Wire], readers: list[Supervised], pr
     return moved_at - began
 
 
-async def _read_alerts(settings: Settings) -> list[tuple[Alert, list[Chapter]]]:
+async def _read_alerts(settings: Settings) -> list[AlertInFull]:
     async with await connect(settings.db_url) as conn:
-        workspace = await registry.find(conn, traffic.WORKSPACE)
-        alerts = [alert async for alert in list_alerts(conn, workspace)]
-        return [(alert, await tell(conn, workspace, alert)) for alert in alerts]
+        by = Requester(conn, await registry.find(conn, traffic.WORKSPACE), _ACTOR)
+        return [await show_alert(by, alert.id) async for alert in list_alerts(by, AlertFilter())]
 
 
 def _ask_for_decisions(api: Supervised, key: str, customer: traffic.Customer) -> list[tuple[str, Decision]]:
@@ -141,7 +138,7 @@ def _ask_for_decisions(api: Supervised, key: str, customer: traffic.Customer) ->
         finally:
             connection.close()
         if response.status >= 300:
-            raise UserError(f"the API answered {response.status}: {body.decode(errors='replace')}")
+            raise Unavailable(f"the API answered {response.status}: {body.decode(errors='replace')}")
         return body
 
     def pay(external_id: str, payer: traffic.Customer) -> Decision:

@@ -8,7 +8,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
-from speculapro.base.errors import UsageError, UserError
+from speculapro.base.errors import (
+    NotFound,
+    UsageError,
+)
 from speculapro.base.settings import DEFAULTS, Settings, from_mapping, read_env_file
 from speculapro.operations.migrate import DEAD_LETTER_PARTITIONS, PARTITIONS, migrate
 from speculapro.servers.kafka import KafkaServer, start_apache_kafka, start_builtin_kafka
@@ -103,7 +106,7 @@ class Stack:
 
     def _server(self, name: str) -> Server:
         if name not in self.servers:
-            raise UserError(f"there is no local stack in {self.directory}; run `speculapro dev up`")
+            raise NotFound(f"there is no local stack in {self.directory}; run `speculapro dev up`")
         return self.servers[name]
 
     @contextmanager

@@ -12,7 +12,7 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Unavailable
 from speculapro.servers.process import HOST, Launch, free_port, log_tail, spawn, wait_until
 
 _STOP_TIMEOUT_S = 60
@@ -72,8 +72,8 @@ class Supervised:
         """The sum of a metric's series that have these labels."""
         return sum(s.value for s in self.metrics() if s.name == name and labels.items() <= s.labels.items())
 
-    def failure(self, what: str) -> UserError:
-        return UserError(f"the {self.role} supervisor {what}: {log_tail(self.log())}")
+    def failure(self, what: str) -> Unavailable:
+        return Unavailable(f"the {self.role} supervisor {what}: {log_tail(self.log())}")
 
     def require_running(self) -> None:
         if self.process.poll() is not None:

@@ -13,7 +13,7 @@ from speculapro.engine.setup import Setup
 from speculapro.features.definitions import Feature
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
-from speculapro.records.entities import subject_of
+from speculapro.records.entities import label_of, subject_of
 from speculapro.records.hit import Hit
 from speculapro.records.model import Record
 from speculapro.records.party import Parties
@@ -172,7 +172,8 @@ class Evaluator:
         suppression = setup.suppressions.covering(record, rule.id, now)
         hit = Hit(
             id=hit_id(setup.workspace.id, record, rule.id, running.version),
-            record=record,
+            records=[record],
+            occurred_at=record.occurred_at,
             rule=rule.id,
             version=running.version,
             severity=rule.severity,
@@ -181,6 +182,7 @@ class Evaluator:
             shadow=running.shadow,
             subject_type=subject_type,
             subject=subject,
+            subject_name=label_of(subject_type, record),
             features=compiled.features(reading),
             inputs=compiled.inputs(record, reading.values, reading.signals, parties, setup.lists),
             suppression=suppression,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 import msgspec
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Invalid
 from speculapro.records.entities import ENTITIES, EntityKind
 from speculapro.records.model import Record
 
@@ -25,7 +25,7 @@ _UNIT_S = {"m": 60, "h": 3600, "d": 86400}
 _MAX_WINDOW_S = 180 * 86400
 
 
-class FeatureError(UserError):
+class FeatureError(Invalid):
     """A definition that makes no sense. `key` is the one to change."""
 
     def __init__(self, key: str, reason: str) -> None:

@@ -4,6 +4,9 @@ import difflib
 from collections.abc import Callable
 from typing import Any
 
+from speculapro.base.errors import (
+    Field,
+)
 from speculapro.files.cells.text import as_reference
 from speculapro.files.mapping import AMOUNT_FIELDS, PARTY_FIELDS, RECORD_FIELDS, Mapping, Source
 from speculapro.files.tables import Table, column_key
@@ -100,7 +103,7 @@ class Columns:
         needed = [name for name in ("occurred_at", "customer_external_id") if name not in implied]
         if not table.is_json:
             needed += [name for name in ("direction", "type") if name not in implied]
-        table.require(needed, "; say where each comes from in a mapping (--mapping)")
+        table.require(needed, "; say where each comes from in a mapping (", Field("mapping"), ")")
         table.refuse_repeated(self._own)
 
 

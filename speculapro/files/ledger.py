@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Unavailable
 
 RECENT_KEYS = 50_000  # held in memory, then written together
 _FILTER_BITS = 2**27  # 16 MiB: after ten million keys, one new key in 14 is looked for on disk
@@ -48,5 +48,5 @@ class Ledger:
         self._recent.clear()
 
 
-def no_scratch_space(error: Exception) -> UserError:
-    return UserError(f"cannot write a temporary file ({error}); free some space, or set TMPDIR")
+def no_scratch_space(error: Exception) -> Unavailable:
+    return Unavailable(f"cannot write a temporary file ({error}); free some space, or set TMPDIR")

@@ -7,7 +7,7 @@ from zoneinfo import available_timezones
 
 import msgspec
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Invalid
 from speculapro.base.yaml_file import Document, read_documents, suggest
 from speculapro.files.cells.times import check_format
 from speculapro.files.tables import Layout
@@ -94,7 +94,7 @@ def load_mapping(path: Path | None) -> Mapping:
         return Mapping()
     documents = read_documents(path)
     if len(documents) != 1:
-        raise UserError(f"{path}: a mapping is one YAML document, and this file has {len(documents)}")
+        raise Invalid(f"{path}: a mapping is one YAML document, and this file has {len(documents)}")
     mapping = documents[0].convert(Mapping)
     if mapping.separator.lower() in ("tab", "\\t"):
         mapping.separator = "\t"

@@ -4,7 +4,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Invalid
 from speculapro.files.cells.convention import Ambiguous
 from speculapro.files.cells.numbers import NumberColumn
 from speculapro.files.cells.text import as_text
@@ -32,11 +32,11 @@ def read_rates(path: Path) -> Rates:
         try:
             rate = _rate(row.values, numbers, days)
         except Unreadable as error:
-            raise UserError(f"{place}: {error}") from None
+            raise Invalid(f"{place}: {error}") from None
         except Ambiguous as error:
-            raise UserError(f"{place}: {error}; write dates as 2026-03-04 and rates as 1234.5000") from None
+            raise Invalid(f"{place}: {error}; write dates as 2026-03-04 and rates as 1234.5000") from None
         if found.setdefault((rate.currency, rate.day), rate) != rate:
-            raise UserError(f"{place}: a second rate for {rate.currency} on {rate.day}; keep one")
+            raise Invalid(f"{place}: a second rate for {rate.currency} on {rate.day}; keep one")
     return Rates(found.values())
 
 

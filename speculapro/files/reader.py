@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Invalid, Phrase
 from speculapro.files.cells.convention import Ambiguous
 from speculapro.files.cells.text import as_text
 from speculapro.files.columns import Columns, Values, expected_columns
@@ -59,7 +59,7 @@ class Watcher:
     def bytes_read(self, count: int) -> None:
         """More of the file, as it is on disk, has been read."""
 
-    def note(self, message: str) -> None:
+    def note(self, *message: Phrase) -> None:
         """Something that the user should know, though no row is refused for it."""
 
     def unread_columns(self, file: str, columns: list[str]) -> None:
@@ -81,7 +81,7 @@ def read_records(
     watcher: Watcher | None = None,
     seen: SeenIds | None = None,
 ) -> Iterator[Accepted | Reject]:
-    """Every row, in file order. A fault of the whole file, or an ambiguity, raises `UserError`.
+    """Every row, in file order. A fault of the whole file, or an ambiguity, raises `Invalid`.
 
     `label` names a column to pass along. Without `any_tenant`, another workspace's rows are rejected.
     With `seen`, an ID that comes again is marked as a repeat, or rejected if it is another payment's.
@@ -154,9 +154,7 @@ class _RowReader:
             except Unreadable as error:
                 yield Reject(self.file, row.line, str(error), values_of(row))
             except Ambiguous as error:
-                raise UserError(
-                    f"{self.file}:{row.line}: {error}; set {error.setting} in a mapping"
-                ) from None
+                raise Invalid(f"{self.file}:{row.line}: {error}; set {error.setting} in a mapping") from None
 
     def _read(self, row: Row) -> list[Accepted]:
         """All of a row's records, or none."""

@@ -1,9 +1,11 @@
-"""Reads the dead-letter topic, and works out what can be done about each letter today."""
+"""Lists the dead letters with what can be done about each today, and sends again those that can be read."""
 
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections import Counter
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import closing
 
+import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
 
 from speculapro.base.settings import Settings
@@ -11,9 +13,14 @@ from speculapro.consumer.decoding import Decoder, Normalisers
 from speculapro.consumer.letters import CONFLICT, Letter, open_letter
 from speculapro.records.identity import conflicts, identity_of
 from speculapro.records.normalise import clock_ms
+from speculapro.records.wire import parse
 from speculapro.services.kafka.admin import Admin, KafkaUnavailable
 from speculapro.services.kafka.config import consumer_config
+from speculapro.services.kafka.producer import Publisher, message_key
 from speculapro.services.postgres.connect import Connection, workspace_transaction
+from speculapro.services.postgres.migrate import check_hash_key, database
+from speculapro.workspace import audit, registry
+from speculapro.workspace.access.requester import Actor, Requester
 from speculapro.workspace.stored_records import find_ids
 
 READY = "ready"  # readable now, and not stored
@@ -21,7 +28,58 @@ RESOLVED = "resolved"  # stored since
 _PATIENCE_S = 30.0
 
 
-async def review(conn: Connection, settings: Settings) -> AsyncIterator[tuple[Letter, Message]]:
+class LetterFilter(msgspec.Struct, kw_only=True):
+    tenant: str | None = None
+    reason: str | None = None
+
+
+class Retried(msgspec.Struct):
+    sent: Counter[str]  # by workspace
+    left: Counter[str]  # by status
+    unknown: set[str]  # of the IDs asked for
+
+
+async def list_letters(settings: Settings, wanted: LetterFilter, *, with_resolved: bool) -> list[Letter]:
+    """Oldest first."""
+    found = [letter async for letter, _ in _matching(settings, wanted)]
+    shown = (letter for letter in found if with_resolved or letter.status != RESOLVED)
+    return sorted(shown, key=lambda letter: letter.received_at)
+
+
+async def retry(settings: Settings, actor: Actor, wanted: LetterFilter, ids: Collection[str] = ()) -> Retried:
+    """Without IDs, every letter that the filter keeps."""
+    publisher, done = Publisher(settings), Retried(Counter(), Counter(), set(ids))
+    async for letter, message in _matching(settings, wanted):
+        if ids and letter.id not in ids:
+            continue
+        done.unknown.discard(letter.id)
+        if letter.status == READY:
+            payload = message.value() or b""
+            wire = parse(payload)
+            parties = (wire.customer_external_id.strip(), (wire.account_external_id or "").strip())
+            publisher.publish(message_key(wire.tenant, *parties, settings.partition_by), payload)
+            done.sent[wire.tenant] += 1
+        elif letter.status != RESOLVED:
+            done.left[letter.status] += 1
+    publisher.flush()
+    async with database(settings.db_url) as conn:
+        for name, count in done.sent.items():
+            by = Requester(conn, await registry.find(conn, name), actor)
+            async with by.transaction():
+                await audit.record(by, "dead_letters.retry", name, after={"sent": count})
+    return done
+
+
+async def _matching(settings: Settings, wanted: LetterFilter) -> AsyncIterator[tuple[Letter, Message]]:
+    settings.require("SP_DB_URL", "SP_KAFKA_BROKERS", "SP_HASH_KEY")
+    async with database(settings.db_url) as conn:
+        await check_hash_key(conn, settings.hash_key)
+        async for letter, message in _review(conn, settings):
+            if wanted.tenant in (None, letter.tenant) and wanted.reason in (None, letter.reason):
+                yield letter, message
+
+
+async def _review(conn: Connection, settings: Settings) -> AsyncIterator[tuple[Letter, Message]]:
     """Each letter once, with its status as of now. Nothing is remembered between runs."""
     decoder, seen = Decoder(Normalisers(settings.hash_key).find), set[tuple[str, str]]()
     for page in _pages(settings):

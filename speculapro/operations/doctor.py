@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
 
+import msgspec
 import psycopg
 
 from speculapro.base.errors import UserError
@@ -30,8 +30,7 @@ _DEFERRED_TOO_LONG_S = 5.0
 _DAY_MS = 86_400_000
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(msgspec.Struct, frozen=True):
     check: str
     result: str  # ok, warn, fail or skip
     detail: str
@@ -184,7 +183,7 @@ async def _workers(settings: Settings) -> Verdicts:
     async with await connect(settings.db_system_url) as conn:
         for role in ("stream", "persist"):
             status = await read_status(conn, admin, settings, role)
-            if errors := {worker["error"] for worker in status.workers} - {""}:
+            if errors := {worker.error for worker in status.workers} - {""}:
                 yield "fail", f"{role} is stuck on {min(errors)}; it goes on by itself once that is put right"
             elif status.workers:
                 yield "ok", f"{role}: {len(status.workers)} running, lag {status.lag}"
@@ -195,7 +194,7 @@ async def _workers(settings: Settings) -> Verdicts:
                 )
             if status.lost:
                 yield "fail", f"Kafka deleted {status.lost} records before {role} read them; send them again"
-            if inexact := sum(worker.get("inexact", 0) for worker in status.workers):
+            if inexact := sum(worker.inexact for worker in status.workers):
                 yield (
                     "warn",
                     f"{inexact} transactions came too late for exact values since the workers started;"

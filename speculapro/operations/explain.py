@@ -8,17 +8,21 @@ from uuid import UUID
 
 import msgspec
 
-from speculapro.base.errors import UserError
-from speculapro.casework.hits import StoredHit, list_hits
+from speculapro.base.errors import (
+    Action,
+    NotFound,
+)
+from speculapro.casework.hits import HitFilter, HitTransaction, StoredHit, list_hits
 from speculapro.features.definitions import Feature
 from speculapro.features.windows import bounds
 from speculapro.operations.explain_feature import break_down, entity_of, reconciles
 from speculapro.records.model import Counterparty, Record, Workspace
 from speculapro.records.money import to_major
 from speculapro.rules.definition import Rule
-from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace import stored_records
+from speculapro.workspace.access.requester import Requester
+from speculapro.workspace.rules.rule_versions import load_version
 from speculapro.workspace.stored_records import StoredRecord
 
 SQL = load_queries(__file__)
@@ -58,27 +62,33 @@ class Explanation(msgspec.Struct):
     later_transactions: list[Transaction]  # candidates for the difference, if there is one
 
 
-async def find_hits(conn: Connection, workspace: Workspace, reference: str) -> list[StoredHit]:
+class ExplainedHit(msgspec.Struct):
+    hit: StoredHit
+    rule: Rule
+    features: list[Explanation]
+
+
+async def explain_hits(by: Requester, reference: str) -> list[ExplainedHit]:
     """The hit with this ID, or else the hits of the transaction with this external ID."""
-    searches: list[dict[str, object]] = [{"external_id": reference}]
+    searches = [HitFilter(external_id=reference)]
     with suppress(ValueError):
-        searches.insert(0, {"id": UUID(reference)})
+        searches.insert(0, HitFilter(id=UUID(reference)))
     for search in searches:
-        if hits := [hit async for hit in list_hits(conn, workspace, **search)]:
-            return hits
-    raise UserError(f"{workspace.name} has no hit {reference!r}; see `speculapro hits list`")
+        if hits := [hit async for hit in list_hits(by, search)]:
+            return [await _explain(by, hit) for hit in hits]
+    raise NotFound(f"{by.workspace.name} has no hit {reference!r}; see ", Action("hits list"))
 
 
-async def explain(conn: Connection, workspace: Workspace, hit: StoredHit, rule: Rule) -> list[Explanation]:
-    """`rule` is the hit's version."""
-    features = rule.features_in(workspace)
-    if not features:
-        return []
-    own = await _own_record(conn, workspace, hit)
+async def _explain(by: Requester, hit: StoredHit) -> ExplainedHit:
+    rule = await load_version(by.conn, by.workspace, hit.rule, hit.version)
+    features = rule.features_in(by.workspace)
+    if not features or len(hit.transactions) != 1:  # a feature is read as of one transaction
+        return ExplainedHit(hit, rule, [])
+    own = await _own_record(by, hit.transactions[0])
     explanations = []
     for name, feature in features.items():
-        entity = await _entity(conn, workspace, hit, feature, own)
-        parts = break_down(workspace, feature, own, entity, hit.features[name])
+        entity = await _entity(by, hit, feature, own)
+        parts = break_down(by.workspace, feature, own, entity, hit.features[name])
         reconciled = reconciles(feature, hit.features[name], parts.recount)
         explanations.append(
             Explanation(
@@ -92,43 +102,41 @@ async def explain(conn: Connection, workspace: Workspace, hit: StoredHit, rule: 
                 value=hit.features[name],
                 recount=parts.recount,
                 reconciled=reconciled,
-                transactions=[_shown(workspace, record) for record in parts.records],
-                later_transactions=[] if reconciled else [_shown(workspace, each) for each in parts.later],
+                transactions=[_shown(by.workspace, record) for record in parts.records],
+                later_transactions=[] if reconciled else [_shown(by.workspace, each) for each in parts.later],
             )
         )
-    return explanations
+    return ExplainedHit(hit, rule, explanations)
 
 
-async def _select(
-    conn: Connection, workspace: Workspace, query: str, params: dict[str, Any]
-) -> list[StoredRecord]:
-    return [each async for page in stored_records.select(conn, workspace, query, params) for each in page]
+async def _select(by: Requester, query: str, params: dict[str, Any]) -> list[StoredRecord]:
+    return [
+        each async for page in stored_records.select(by.conn, by.workspace, query, params) for each in page
+    ]
 
 
-async def _own_record(conn: Connection, workspace: Workspace, hit: StoredHit) -> StoredRecord:
+async def _own_record(by: Requester, hit: HitTransaction) -> StoredRecord:
     params = {"external_id": hit.external_id, "direction": hit.direction, "occurred_at": hit.occurred_at}
-    if found := await _select(
-        conn, workspace, SQL["record"], params | {"customer": hit.transaction["customer"]}
-    ):
+    if found := await _select(by, SQL["record"], params | {"customer": hit.transaction["customer"]}):
         return found[0]
-    raise UserError(
+    raise NotFound(
         f"transaction {hit.external_id!r} is not stored; run `speculapro-supervisor --role persist`."
-        " If its month was dropped, `speculapro hits list` still has the values"
+        " If its month was dropped, ",
+        Action("hits list"),
+        " still has the values",
     )
 
 
-async def _entity(
-    conn: Connection, workspace: Workspace, hit: StoredHit, feature: Feature, own: StoredRecord
-) -> list[StoredRecord]:
+async def _entity(by: Requester, hit: StoredHit, feature: Feature, own: StoredRecord) -> list[StoredRecord]:
     if (columns := entity_of(feature, own.record)) is None:
         return []
-    start_s, _ = bounds(feature, workspace.timezone, own.record.occurred_ms // 1000)
+    start_s, _ = bounds(feature, by.workspace.timezone, own.record.occurred_ms // 1000)
     # The broker's clock may be ahead of the worker's.
     evaluated_at = max(hit.evaluated_at, _received_at(own.record))
     params = {"start": datetime.fromtimestamp(start_s, UTC), "evaluated_at": evaluated_at}
     place = msgspec.structs.asdict(own.place)
     query = SQL["entity"].replace("{entity}", " AND ".join(f"{name} = %({name})s" for name in columns))
-    return await _select(conn, workspace, query, columns | params | place)
+    return await _select(by, query, columns | params | place)
 
 
 def _received_at(record: Record) -> datetime:

@@ -1,28 +1,85 @@
 """Puts records on the topic, leaving out those that are already stored."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from operator import attrgetter
 
+import msgspec
+
+from speculapro.base.errors import (
+    Field,
+)
 from speculapro.base.settings import Settings
+from speculapro.files.intake import Intake
+from speculapro.files.ordering import in_time_order
 from speculapro.files.reader import Accepted
 from speculapro.records.identity import CONFLICT_REASON, Identity, conflicts, identity_of
 from speculapro.records.model import Record, Workspace
 from speculapro.records.wire import quoted
 from speculapro.services.kafka.producer import REPLAY_HEADER, Publisher, message_key
 from speculapro.services.postgres.connect import Connection, workspace_transaction
+from speculapro.services.postgres.migrate import database
+from speculapro.workspace import registry
+from speculapro.workspace.reference.rates import load_rates
 from speculapro.workspace.stored_records import Known, find_ids
 
 BATCH_ROWS = 2000
+# The shortest time for which tallies keep a bucket: a record later than this may find its bucket gone.
+_LATE_MS = 20 * 60 * 1000
+
+
+class Ingested(msgspec.Struct):
+    sent: int  # that Kafka has confirmed
+    duplicates: int
+    rejected: int
+
+
+async def read_files(
+    settings: Settings, name: str, intake: Intake, **options: bool
+) -> tuple[Workspace, Iterator[Accepted]]:
+    """The rows, for `ingest` or for a dry run. `options` are those of `read_records`."""
+    async with database(settings.db_url) as conn:
+        workspace = await registry.find(conn, name)
+        rates = await load_rates(conn, workspace)
+    return workspace, intake.rows(workspace, rates, settings.hash_key, messages=True, **options)
+
+
+async def ingest(
+    settings: Settings, workspace: Workspace, intake: Intake, rows: Iterator[Accepted], *, sort: bool
+) -> Ingested:
+    rows = intake.second_pass(in_time_order(rows), "sending") if sort else _noting_disorder(intake, rows)
+    first = list(islice(rows, 1))  # any sorting is done here, before a connection is left waiting
+    sender = _Sender(settings, workspace, intake)
+    try:
+        async with database(settings.db_url) as conn:
+            await sender.send(conn, chain(first, rows))
+    except BaseException:
+        if sender.sent:
+            intake.note(f"stopped after sending {sender.sent:,} records")
+        raise
+    return Ingested(sender.sent, sender.already_stored + intake.repeated, intake.rejected)
+
+
+def _noting_disorder(intake: Intake, rows: Iterator[Accepted]) -> Iterator[Accepted]:
+    newest_ms = 0
+    for row in rows:
+        yield row
+        if row.record.occurred_ms < newest_ms - _LATE_MS:
+            intake.note(
+                f"{row.file}:{row.line}: out of time order, so rules see it as late; try ", Field("sort")
+            )
+            break
+        newest_ms = max(newest_ms, row.record.occurred_ms)
+    yield from rows
 
 
 @dataclass
-class Sender:
+class _Sender:
     settings: Settings
     workspace: Workspace
-    reject: Callable[[list[Accepted], str], None]  # given a row's records, and why
-    sent: int = 0  # that Kafka has confirmed
+    intake: Intake
+    sent: int = 0
     already_stored: int = 0
 
     async def send(self, conn: Connection, rows: Iterable[Accepted]) -> None:
@@ -31,20 +88,22 @@ class Sender:
         while batch := list(islice(by_row, BATCH_ROWS)):
             async with workspace_transaction(conn, self.workspace.id):
                 known = await find_ids(conn, self.workspace, [each.record for row in batch for each in row])
-            fresh = [each for row in batch for each in (self._sift(row, known) if known else row)]
+            fresh = [each for row in batch for each in (self._new_records(row, known) if known else row)]
             for each in fresh:
                 publisher.publish(self._key(each.record), each.message, [REPLAY_HEADER])
             publisher.flush()
             self.sent += len(fresh)
 
-    def _sift(self, row: list[Accepted], known: dict[Identity, Known]) -> list[Accepted]:
+    def _new_records(self, row: list[Accepted], known: dict[Identity, Known]) -> list[Accepted]:
         """The row's new records; none, if any of its IDs is another payment's."""
         fresh = []
         for each in row:
             if (first := known.get(identity_of(each.record))) is None:
                 fresh.append(each)
             elif conflicts(first.digest, each.record):
-                self.reject(row, f"external_id: {quoted(each.record.external_id)} {CONFLICT_REASON}")
+                self.intake.take_back(
+                    row, f"external_id: {quoted(each.record.external_id)} {CONFLICT_REASON}"
+                )
                 return []
         self.already_stored += len(row) - len(fresh)
         return fresh

@@ -15,7 +15,10 @@ import msgspec
 import psycopg
 from msgspec.structs import replace
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import (
+    Conflict,
+    Unavailable,
+)
 from speculapro.base.settings import Settings
 from speculapro.consumer import progress
 from speculapro.consumer.rollback import noting_counted
@@ -26,10 +29,11 @@ from speculapro.features.store import FeatureStore
 from speculapro.records.model import Record, Workspace
 from speculapro.services.kafka.admin import Admin
 from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres.migrate import database
 from speculapro.services.postgres.sql import load_queries
 from speculapro.services.redis import RedisClient
 from speculapro.workspace import audit, registry, stored_records
-from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.access.requester import Actor, Requester
 from speculapro.workspace.rules import deployment
 from speculapro.workspace.rules.warm_up import mark_warm
 
@@ -51,27 +55,23 @@ class Rebuilt(msgspec.Struct):
 
 
 async def rebuild(
-    conn: Connection,
-    redis: RedisClient,
-    settings: Settings,
-    name: str,
-    actor: Actor,
-    days: int = DAYS,
-    on_progress: OnProgress = lambda done, total: None,
+    settings: Settings, actor: Actor, name: str, days: int = DAYS, on_progress: OnProgress = lambda *_: None
 ) -> Rebuilt:
-    """`conn` is the system role's."""
-    lock = {"workspace": (await registry.find(conn, name)).id}
-    if await (await conn.execute(SQL["try_lock"], lock)).fetchone() != (True,):
-        raise UserError(f"{name} is already being rebuilt; wait for that to end")
-    try:
+    settings.require("SP_DB_URL", "SP_KAFKA_BROKERS", "SP_REDIS_URL")
+    async with database(settings.db_system_url, as_system=True) as conn:
+        lock = {"workspace": (await registry.find(conn, name)).id}
+        if await (await conn.execute(SQL["try_lock"], lock)).fetchone() != (True,):
+            raise Conflict(f"{name} is already being rebuilt; wait for that to end")
         workspace = await registry.find(conn, name)  # again: another rebuild may just have switched
         rules = await deployment.load_running(conn, workspace)
         features = [feature for each in rules for feature in each.rule.features_in(workspace).values()]
-        plan = Plan(_generation(workspace, +1), features)
-        return await _Rebuild(conn, redis, settings, plan, days, on_progress).run(actor)
-    finally:
-        with suppress(psycopg.Error):  # the lock goes with a broken connection anyway
-            await conn.execute(SQL["unlock"], lock)
+        plan, redis = Plan(_generation(workspace, +1), features), RedisClient(settings.redis)
+        try:
+            return await _Rebuild(conn, redis, settings, plan, days, on_progress).run(actor)
+        finally:
+            await redis.close()
+            with suppress(psycopg.Error):  # closing frees it too, but a moment later
+                await conn.execute(SQL["unlock"], lock)
 
 
 def _generation(workspace: Workspace, step: int) -> Workspace:
@@ -126,7 +126,7 @@ class _Rebuild:
         while True:
             upto = await self._offsets("stream")
             if behind := await self._await_persister(upto, PERSISTER_PATIENCE_S, while_moving=True):
-                raise UserError(
+                raise Unavailable(
                     f"{behind:,} records that the stream has counted are not stored yet, and nothing is"
                     " storing them; run `speculapro-supervisor --role persist`, then rebuild again"
                 )
@@ -151,21 +151,20 @@ class _Rebuild:
             await self._require_undisturbed()
             await registry.switch_generation(conn, self._current)
             await mark_warm(conn, self._next, self._plan.features)
-            before, after = (
-                {"generation": self._current.generation},
-                Rebuilt(self._counted, self._next.generation),
+            by, after = Requester(conn, self._next, actor), Rebuilt(self._counted, self._next.generation)
+            await audit.record(
+                by, "workspace.rebuild", self._next.name, {"generation": self._current.generation}, after
             )
-            await audit.record(conn, self._next, actor, "workspace.rebuild", self._next.name, before, after)
         return True
 
     async def _require_undisturbed(self) -> None:
         await self._redis.confirm_primary()
         if self._redis.epoch != self._epoch or not await self._store.is_present(self._next, _FILLING):
-            raise UserError(
+            raise Unavailable(
                 "Redis lost data during the rebuild, or restarted, so nothing was switched; rebuild again"
             )
         if self._admin.topic(self._topic.name).identity != self._topic.identity:
-            raise UserError(
+            raise Unavailable(
                 "the topic was recreated during the rebuild, so nothing was switched; rebuild again"
             )
 

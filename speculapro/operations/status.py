@@ -2,20 +2,20 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
-from typing import Any
+
+import msgspec
 
 from speculapro.base.settings import Settings
 from speculapro.casework.deferred import Waiting, waiting
 from speculapro.consumer import progress, reports
 from speculapro.services.kafka.admin import Admin
 from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres.migrate import database
 
 _LOOK_EVERY_S = 0.2
 
 
-@dataclass(frozen=True)
-class PartitionStatus:
+class PartitionStatus(msgspec.Struct, frozen=True):
     partition: int
     next_offset: int
     end_offset: int
@@ -23,10 +23,9 @@ class PartitionStatus:
     lost: int  # deleted by Kafka before they were read, and not yet passed by a worker
 
 
-@dataclass(frozen=True)
-class Status:
+class Status(msgspec.Struct, frozen=True):
     partitions: list[PartitionStatus]
-    workers: list[dict[str, Any]]
+    workers: list[reports.Report]
     deferred: list[Waiting]
 
     @property
@@ -48,14 +47,10 @@ async def read_status(conn: Connection, admin: Admin, settings: Settings, role: 
         PartitionStatus(n, done[n], ends[n], max(0, ends[n] - done[n]), max(0, firsts[n] - done[n]))
         for n in numbers
     ]
-    workers = [
-        report
-        | {
-            "partitions": len(report["owned"]),
-            "lag": sum(partition.lag for partition in partitions if partition.partition in report["owned"]),
-        }
-        for report in await reports.recent(conn, role)
-    ]
+    workers = await reports.recent(conn, role)
+    for worker in workers:
+        worker.partitions = len(worker.owned)
+        worker.lag = sum(each.lag for each in partitions if each.partition in worker.owned)
     return Status(partitions, workers, await waiting(conn) if role == "stream" else [])
 
 
@@ -69,9 +64,11 @@ def describe_waiting(waiting: Waiting) -> str:
     return f"{waiting.workspace}: {waiting.size} {what}, the oldest for {waiting.age_s:.0f} s; {remedy}"
 
 
-async def wait_for_no_lag(conn: Connection, settings: Settings, role: str, timeout_s: float) -> Status:
+async def wait_for_no_lag(settings: Settings, role: str, timeout_s: float) -> Status:
     """The first status without lag, or the last one before the time is up."""
-    admin, deadline = Admin(settings), time.monotonic() + timeout_s
-    while (status := await read_status(conn, admin, settings, role)).lag and time.monotonic() < deadline:
-        await asyncio.sleep(_LOOK_EVERY_S)
+    settings.require("SP_DB_URL", "SP_KAFKA_BROKERS")
+    async with database(settings.db_url) as conn:
+        admin, deadline = Admin(settings), time.monotonic() + timeout_s
+        while (status := await read_status(conn, admin, settings, role)).lag and time.monotonic() < deadline:
+            await asyncio.sleep(_LOOK_EVERY_S)
     return status

@@ -7,7 +7,13 @@ from itertools import takewhile
 
 import msgspec
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import (
+    Conflict,
+    Field,
+    UsageError,
+)
+from speculapro.base.settings import Settings
+from speculapro.base.times import parse_time
 from speculapro.consumer import progress, reports
 from speculapro.consumer.progress import Progress
 from speculapro.consumer.topic_guard import earlier_topic, has_moved
@@ -15,9 +21,10 @@ from speculapro.consumer.topic_sample import Sampled, group_of, sample
 from speculapro.records.normalise import clock_ms
 from speculapro.services.kafka.admin import Admin, Topic
 from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres.migrate import database
 from speculapro.services.postgres.sql import as_json, load_queries
 from speculapro.workspace import audit, registry
-from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.access.requester import Actor, Requester
 
 SQL = load_queries(__file__)
 PLACES = ("resume", "group", "same-offsets", "beginning", "end")
@@ -37,8 +44,33 @@ class Start(msgspec.Struct):
     newest_ms: int  # no skipped record has a later timestamp
 
 
-async def plan(conn: Connection, admin: Admin, topic: Topic, role: str, at: str | datetime) -> list[Start]:
-    """`at` is one of PLACES, or a time. Changes nothing."""
+async def set_start(
+    settings: Settings, actor: Actor, place: str, roles: Sequence[str], *, dry_run: bool, force: bool
+) -> dict[str, list[Start]]:
+    """`place` is one of PLACES, or a time. Returns each role's start on each partition."""
+    at = _parse_place(place)
+    settings.require("SP_DB_URL", "SP_KAFKA_BROKERS")
+    admin = Admin(settings)
+    topic = admin.topic(settings.topic)
+    async with database(settings.db_system_url, as_system=True) as conn:
+        plans = {role: await _plan(conn, admin, topic, role, at) for role in roles}
+        if dry_run:
+            for role, starts in plans.items():
+                await _check(conn, topic, role, starts, force=force)
+        else:
+            await _apply(conn, topic, actor, at, plans, force=force)
+    return plans
+
+
+def _parse_place(text: str) -> str | datetime:
+    try:
+        return text if text in PLACES else parse_time("at", text, "UTC")
+    except UsageError:
+        choices = f" is not one of {', '.join(PLACES)}, or a time such as 2h"
+        raise UsageError(Field("at", repr(text)), choices) from None
+
+
+async def _plan(conn: Connection, admin: Admin, topic: Topic, role: str, at: str | datetime) -> list[Start]:
     numbers = range(topic.partitions)
     firsts, ends = admin.first_offsets(topic.name, numbers), admin.end_offsets(topic.name, numbers)
     if isinstance(at, datetime):
@@ -53,9 +85,11 @@ async def plan(conn: Connection, admin: Admin, topic: Topic, role: str, at: str 
         chosen = ends if at == "end" else firsts
     starts, ends = firsts | chosen, admin.end_offsets(topic.name, numbers)  # again: the topic may be growing
     if beyond := [n for n in numbers if starts[n] > ends[n]]:
-        raise UserError(
+        raise Conflict(
             f"partition {beyond[0]} ends at offset {ends[beyond[0]]}, before {role} would start at"
-            f" {starts[beyond[0]]}; wait for the mirror to catch up, or use `--at resume`"
+            f" {starts[beyond[0]]}; wait for the mirror to catch up, or use `",
+            Field("at", "resume"),
+            "`",
         )
     newest = _newest_before(admin, topic, {n: starts[n] for n in numbers if starts[n] > firsts[n]})
     return [
@@ -73,7 +107,7 @@ async def plan(conn: Connection, admin: Admin, topic: Topic, role: str, at: str 
     ]
 
 
-async def apply(
+async def _apply(
     conn: Connection,
     topic: Topic,
     actor: Actor,
@@ -86,7 +120,9 @@ async def apply(
     async with conn.transaction():
         await conn.execute(SQL["limit_waiting"])
         await conn.execute(SQL["hold"])
-        before = {role: await check(conn, topic, role, starts, force=force) for role, starts in plans.items()}
+        before = {
+            role: await _check(conn, topic, role, starts, force=force) for role, starts in plans.items()
+        }
         for role, starts in plans.items():
             await conn.execute(
                 SQL["place"], {"role": role, "topic_id": topic.identity, "starts": as_json(starts)}
@@ -95,23 +131,26 @@ async def apply(
         skipped = {role: sum(start.skipped for start in starts) for role, starts in plans.items()}
         after = {"topic_id": topic.identity, "at": at, "offsets": offsets, "skipped": skipped}
         for workspace in await registry.list_workspaces(conn):
-            await audit.record(conn, workspace, actor, "topic.start", topic.name, {"offsets": before}, after)
+            await audit.record(
+                Requester(conn, workspace, actor), "topic.start", topic.name, {"offsets": before}, after
+            )
 
 
-async def check(
+async def _check(
     conn: Connection, topic: Topic, role: str, starts: Sequence[Start], *, force: bool
 ) -> list[int]:
     """Refuse a change that is unsafe now. Returns the offsets that it would replace."""
     current = await progress.read(conn, role, topic.identity)
     if has_moved(current.values()) and not force:
-        raise UserError(
+        raise Conflict(
             f"{role} has already read from this topic; to move it all the same, which skips records or"
-            " counts them again, add --force"
+            " counts them again, add ",
+            Field("force"),
         )
     offsets = [current.get(start.partition, Progress(start.partition)).next_offset for start in starts]
     goes_back = any(start.start_offset < offset for start, offset in zip(starts, offsets, strict=True))
     if goes_back and await reports.recent(conn, role):
-        raise UserError(f"{role} would go back under its running workers; stop them first")
+        raise Conflict(f"{role} would go back under its running workers; stop them first")
     return offsets
 
 
@@ -119,19 +158,23 @@ def _committed(admin: Admin, topic: Topic, role: str) -> Offsets:
     group = group_of(admin.settings, role)
     if committed := admin.group_offsets(group, topic):
         return committed
-    raise UserError(
-        f"group {group} has no offsets on {topic.name}; have the mirror translate them, or use `--at resume`"
+    raise Conflict(
+        f"group {group} has no offsets on {topic.name}; have the mirror translate them, or use `",
+        Field("at", "resume"),
+        "`",
     )
 
 
 async def _earlier(conn: Connection, topic: Topic, role: str) -> tuple[str, dict[int, Progress]]:
     earlier_id, rows = await earlier_topic(conn, role, topic)
     if not rows:
-        raise UserError(
-            f"{role} has read no other topic; choose another place, or the other role with --role"
+        raise Conflict(
+            f"{role} has read no other topic; choose another place, or the other role with ", Field("role")
         )
     if max(rows) >= topic.partitions:
-        raise UserError(f"the earlier topic had more partitions than {topic.name}; give `--at` a time")
+        raise Conflict(
+            f"the earlier topic had more partitions than {topic.name}; give `", Field("at"), "` a time"
+        )
     return earlier_id, rows
 
 
@@ -157,7 +200,7 @@ async def _resumed(conn: Connection, admin: Admin, topic: Topic, role: str, ends
 
 def _offsets_at(admin: Admin, topic: Topic, timestamps_ms: dict[int, int], ends: Offsets) -> Offsets:
     if admin.cluster().is_builtin:
-        raise UserError("the built-in broker cannot find a record by its time; choose another place")
+        raise Conflict("the built-in broker cannot find a record by its time; choose another place")
     found = admin.offsets_at(topic.name, timestamps_ms)
     return {number: ends[number] if offset < 0 else offset for number, offset in found.items()}
 

@@ -1,5 +1,6 @@
-"""A rule's condition holding for one transaction."""
+"""One finding of one rule version."""
 
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -13,15 +14,17 @@ ALERTING_ACTIONS = frozenset({"alert", "review", "block"})
 
 class Hit(msgspec.Struct, kw_only=True):
     id: UUID  # derived from the workspace, the record's identity and the rule version
-    record: Record
+    records: list[Record]  # the transactions that it is about: usually one, but it may be several or none
+    occurred_at: datetime  # of the last of them, or else the time that the rule looked at
     rule: str
     version: int
     severity: str
     action: str
     score: int
     shadow: bool
-    subject_type: str  # customer, account or counterparty
+    subject_type: str  # a kind of party
     subject: str  # its reference; a counterparty's fingerprint
+    subject_name: str  # what people call it
     features: dict[str, int | float]  # every feature that the rule declares
     inputs: dict[str, Any]  # every other value that its condition read, ready for JSON
     suppression: UUID | None = None

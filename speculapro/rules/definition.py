@@ -8,7 +8,7 @@ from uuid import UUID
 
 import msgspec
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Invalid
 from speculapro.cel.api import Checked, check, compile_function, compile_inputs
 from speculapro.cel.errors import CelError, EvaluationError
 from speculapro.features.definitions import Feature, FeatureError, Where, define
@@ -27,7 +27,7 @@ _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _ANY_WORKSPACE = Workspace(id=UUID(int=0), name="", currency="USD", exponent=2)
 
 
-class InvalidRule(UserError):
+class InvalidRule(Invalid):
     """`keys` lead to the value to change."""
 
     def __init__(self, keys: tuple[str, ...], reason: str) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from speculapro.base.errors import UsageError, UserError
+from speculapro.base.errors import Invalid, UsageError
 from speculapro.base.yaml_file import Document, read_documents, suggest
 from speculapro.rules.definition import InvalidRule, Rule, build
 from speculapro.rules.schema import RuleInFile, WrittenRule
@@ -15,7 +15,7 @@ _PACKS = Path(__file__).parent / "packs"
 
 
 def load_rules(paths: Iterable[str | Path]) -> list[Rule]:
-    """Raises UserError with a message for every rule that is wrong."""
+    """Raises Invalid with a message for every rule that is wrong."""
     rules: list[Rule] = []
     places: dict[str, str] = {}
     problems: list[str] = []
@@ -28,13 +28,13 @@ def load_rules(paths: Iterable[str | Path]) -> list[Rule]:
                 rule = _read_rule(document)
                 if rule.id in places:
                     raise document.error(("id",), f"{rule.id} is also at {places[rule.id]}; rename one")
-            except UserError as error:
+            except Invalid as error:
                 problems.append(str(error))
             else:
                 places[rule.id] = document.place("id")
                 rules.append(rule)
     if problems:
-        raise UserError("\nerror: ".join(problems))
+        raise Invalid("\nerror: ".join(problems))
     return rules
 
 
@@ -42,11 +42,15 @@ def pack_names() -> list[str]:
     return sorted(path.stem for path in _PACKS.glob("*.yaml"))
 
 
-def pack_paths(name: str) -> list[Path]:
+def packs_called(name: str) -> list[str]:
     """The name `all` stands for every pack."""
     if name != "all" and name not in pack_names():
         raise UsageError(f"there is no pack {name!r}; {suggest(name, [*pack_names(), 'all'])}")
-    return [_PACKS / f"{pack}.yaml" for pack in pack_names() if name in (pack, "all")]
+    return pack_names() if name == "all" else [name]
+
+
+def pack_paths(name: str) -> list[Path]:
+    return [_PACKS / f"{pack}.yaml" for pack in packs_called(name)]
 
 
 def load_pack(name: str) -> list[Rule]:
@@ -70,7 +74,7 @@ def _directory(path: Path) -> list[Path]:
         and not any(part.startswith(".") for part in file.relative_to(path).parts)
     )
     if not found:
-        raise UserError(f"{path}: the directory holds no .yaml or .yml file")
+        raise Invalid(f"{path}: the directory holds no .yaml or .yml file")
     return found
 
 

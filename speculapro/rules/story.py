@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Invalid
 from speculapro.base.yaml_file import Document, Keys
 from speculapro.records.model import Record, Workspace
 from speculapro.records.money import exponent
@@ -54,7 +54,7 @@ def read_story(written: WrittenStory, document: Document, index: int) -> Story:
         workspace, start = _workspace(written), _start(written)
         known = {kind: getattr(written, kind) for kind in ("customer", "account", "counterparty")}
         parties = {kind: _party(party, start) for kind, party in known.items() if party}
-    except (UserError, OverflowError) as error:
+    except (Invalid, OverflowError) as error:
         raise document.error(keys, str(error)) from None
     script = _Script(written, workspace, start)
     steps: list[Step] = []
@@ -62,8 +62,8 @@ def read_story(written: WrittenStory, document: Document, index: int) -> Story:
         place = document.place(*keys, "records", position)
         try:
             steps += script.steps(msgspec.to_builtins(line), place)
-        except (UserError, Unreadable, OverflowError) as error:
-            raise UserError(f"{place}: {error}") from None
+        except (Invalid, Unreadable, OverflowError) as error:
+            raise Invalid(f"{place}: {error}") from None
     return Story(
         name=written.name,
         workspace=workspace,
@@ -92,7 +92,7 @@ class _Script:
         repeat, every = keys.pop("repeat", 1), _span("every", keys.pop("every", "1m"))
         hit, features = keys.pop("hit", False), keys.pop("features", {})
         if not 1 <= repeat <= MAX_RECORDS - self._count:
-            raise UserError(f"repeat must be at least 1, and a story has at most {MAX_RECORDS:,} records")
+            raise Invalid(f"repeat must be at least 1, and a story has at most {MAX_RECORDS:,} records")
         first = self._start + _span("at", keys.pop("at")) if "at" in keys else self._now
         for number in range(1, repeat + 1):
             self._now = first + every * (number - 1)
@@ -115,7 +115,7 @@ def _numbered(value: Any, number: str) -> Any:
 
 def _span(key: str, text: str) -> timedelta:
     if not re.fullmatch(rf"0|[-+]?({_SPAN_PART})+", text):
-        raise UserError(f"{key} {text!r} is not a span of time like 90m, 1d2h or -30d")
+        raise Invalid(f"{key} {text!r} is not a span of time like 90m, 1d2h or -30d")
     seconds = sum(int(number) * _UNIT_S[unit] for number, unit in re.findall(_SPAN_PART, text))
     return timedelta(seconds=-seconds if text.startswith("-") else seconds)
 
@@ -136,11 +136,11 @@ def _start(story: WrittenStory) -> datetime:
     try:
         zone = ZoneInfo(story.timezone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise UserError(f"timezone {story.timezone!r} is not a name like Africa/Accra") from None
+        raise Invalid(f"timezone {story.timezone!r} is not a name like Africa/Accra") from None
     try:
         start = datetime.fromisoformat(story.start)
     except ValueError:
-        raise UserError(f"start {story.start!r} is not a time like 2026-01-05T12:00:00") from None
+        raise Invalid(f"start {story.start!r} is not a time like 2026-01-05T12:00:00") from None
     return start.replace(tzinfo=start.tzinfo or zone).astimezone(UTC)
 
 

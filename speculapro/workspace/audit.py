@@ -1,17 +1,14 @@
 """The append-only log of who changed what, when and why."""
 
 import socket
-from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import Any
 
 import msgspec
 
-from speculapro.records.model import Workspace
-from speculapro.services.postgres import rows
-from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres.listing import Listing
 from speculapro.services.postgres.sql import as_json, load_queries
-from speculapro.workspace.access.requester import Actor, os_user
+from speculapro.workspace.access.requester import Requester, os_user
 
 SQL = load_queries(__file__)
 
@@ -30,22 +27,25 @@ class Entry(msgspec.Struct):
     login: str
 
 
+class EntryFilter(msgspec.Struct, kw_only=True):
+    since: datetime | None = None
+    actor: str | None = None
+    action: str | None = None  # such as rule.deploy, or rule for all of them
+    target: str | None = None
+
+
 async def record(
-    conn: Connection,
-    workspace: Workspace,
-    actor: Actor,
+    by: Requester,
     action: str,
     target: object,
     before: object = None,
     after: object = None,
 ) -> None:
     """Call inside the transaction that makes the change."""
-    await rows.execute(
-        conn,
-        workspace.id,
+    await by.execute(
         SQL["record"],
-        actor=actor.name,
-        reason=actor.reason,
+        actor=by.actor.name,
+        reason=by.actor.reason,
         os_user=os_user(),
         host=socket.gethostname(),
         action=action,
@@ -55,16 +55,6 @@ async def record(
     )
 
 
-def list_entries(
-    conn: Connection,
-    workspace: Workspace,
-    *,
-    since: datetime | None = None,
-    actor: str | None = None,
-    action: str | None = None,
-    target: str | None = None,
-    limit: int | None = None,
-) -> AsyncIterator[Entry]:
-    """Oldest first; with a limit, the newest that many."""
-    filters = {"since": since, "actor": actor, "action": action, "target": target, "limit": limit}
-    return rows.stream(conn, workspace.id, Entry, SQL["list"], **filters)
+def list_entries(by: Requester, wanted: EntryFilter) -> Listing[Entry]:
+    action = "%(action)s IN (action, split_part(action, '.', 1))"
+    return by.listing(Entry, SQL["list"], ("id",), wanted, since="at >= %(since)s", action=action)

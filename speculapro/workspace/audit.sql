@@ -4,13 +4,5 @@ VALUES (%(workspace)s, %(actor)s, %(os_user)s, %(host)s, %(action)s, %(target)s,
         %(before)s::json, %(after)s::json);
 
 -- name: list
-SELECT * FROM (
-    SELECT id, at, actor, action, target, reason, before, after, os_user, host, login
-    FROM audit_log
-    WHERE workspace_id = %(workspace)s
-      AND at >= coalesce(%(since)s::timestamptz, '-infinity')
-      AND actor = coalesce(%(actor)s, actor)
-      AND target = coalesce(%(target)s, target)
-      AND coalesce(%(action)s, action) IN (action, split_part(action, '.', 1))
-    ORDER BY id DESC LIMIT %(limit)s
-) newest ORDER BY id;
+SELECT id, at, actor, action, target, reason, before, after, os_user, host, login
+FROM audit_log WHERE workspace_id = %(workspace)s;

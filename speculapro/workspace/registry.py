@@ -11,14 +11,19 @@ import msgspec
 from psycopg import errors
 from psycopg.rows import dict_row
 
-from speculapro.base.errors import UsageError, UserError
+from speculapro.base.errors import (
+    Action,
+    Conflict,
+    NotFound,
+    UsageError,
+)
 from speculapro.records.model import Workspace
 from speculapro.records.money import exponent
 from speculapro.services.postgres import rows
-from speculapro.services.postgres.connect import Connection, workspace_transaction
+from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace import audit
-from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.access.requester import Actor, Requester
 
 SQL = load_queries(__file__)
 # No colon or brace: the name goes into Kafka keys and metric labels.
@@ -79,31 +84,15 @@ def _checked_country(code: str) -> str:
     return code
 
 
-async def create(
-    conn: Connection,
-    actor: Actor,
-    name: str,
-    *,
-    currency: str,
-    timezone: str = "UTC",
-    country: str = "",
-    counterparty_key: str = "full",
-    four_eyes: bool = False,
-) -> Workspace:
-    workspace = define(
-        name,
-        currency=currency,
-        timezone=timezone,
-        country=country,
-        counterparty_key=counterparty_key,
-        four_eyes=four_eyes,
-    )
+async def create(conn: Connection, actor: Actor, workspace: Workspace) -> Workspace:
+    """Store a workspace that `define` has checked."""
+    by, name = Requester(conn, workspace, actor), workspace.name
     try:
-        async with workspace_transaction(conn, workspace.id):
+        async with by.transaction():
             await conn.execute(SQL["create"], msgspec.structs.asdict(workspace))
-            await audit.record(conn, workspace, actor, "workspace.create", name, after=workspace)
+            await audit.record(by, "workspace.create", name, after=workspace)
     except errors.UniqueViolation:
-        raise UserError(f"workspace {name} already exists; see `speculapro workspace list`") from None
+        raise Conflict(f"workspace {name} already exists; see ", Action("workspace list")) from None
     return workspace
 
 
@@ -119,8 +108,8 @@ async def find_with_revision(conn: Connection, name: str) -> tuple[Workspace, in
 async def find(conn: Connection, name: str) -> Workspace:
     if found := await find_with_revision(conn, name):
         return found[0]
-    raise UserError(
-        f"there is no workspace {name!r}; see `speculapro workspace list`, or `workspace create` it"
+    raise NotFound(
+        f"there is no workspace {name!r}; see ", Action("workspace list"), ", or `workspace create` it"
     )
 
 
@@ -131,10 +120,10 @@ async def list_workspaces(conn: Connection) -> list[Workspace]:
 
 
 @asynccontextmanager
-async def changing_setup(conn: Connection, workspace: Workspace) -> AsyncIterator[None]:
+async def changing_setup(by: Requester) -> AsyncIterator[None]:
     """A transaction that workers will notice. Such changes to a workspace take turns."""
-    async with workspace_transaction(conn, workspace.id):
-        await rows.execute(conn, workspace.id, SQL["advance_setup"])
+    async with by.transaction():
+        await by.execute(SQL["advance_setup"])
         yield
 
 

@@ -7,25 +7,34 @@ from uuid import UUID, uuid4
 
 import msgspec
 
-from speculapro.base.errors import UsageError, UserError
+from speculapro.base.errors import (
+    Action,
+    Conflict,
+    Forbidden,
+    NotFound,
+    UsageError,
+    with_fields,
+)
 from speculapro.records.entities import ENTITIES, PARTY_KINDS
 from speculapro.records.fingerprint import identifier_key
 from speculapro.records.model import Record, Workspace
 from speculapro.services.postgres import rows
-from speculapro.services.postgres.connect import Connection, workspace_transaction
+from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres.listing import Listing
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace import audit
 from speculapro.workspace.access import four_eyes
-from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.registry import changing_setup
 from speculapro.workspace.rules import deployment, rule_versions
 
 SQL = load_queries(__file__)
+STATUSES = ("pending", "scheduled", "active", "expired", "revoked")
 
 
 class Suppression(msgspec.Struct, frozen=True, kw_only=True):
     id: UUID
-    status: str  # pending, scheduled, active, expired or revoked, when it was read
+    status: str  # when it was read
     party_type: str
     party: str
     rule: str | None
@@ -38,6 +47,14 @@ class Suppression(msgspec.Struct, frozen=True, kw_only=True):
     approved_at: datetime | None
     revoked_at: datetime | None
     alerts_only: bool = False  # its hits keep their say in real-time decisions
+    created_at: datetime | None = None
+    author_is_verified: bool = False
+
+
+class SuppressionFilter(msgspec.Struct, kw_only=True):
+    id: UUID | None = None
+    status: str | None = None
+    is_approved: bool | None = None  # and neither expired nor revoked
 
 
 class Suppressions:
@@ -76,22 +93,24 @@ class Suppressions:
 
 
 async def load_approved(conn: Connection, workspace: Workspace) -> Suppressions:
-    return Suppressions(await _select(conn, workspace, statuses=["scheduled", "active"]), workspace.country)
+    approved = list_suppressions(Requester(conn, workspace), SuppressionFilter(is_approved=True))
+    return Suppressions([each async for each in approved], workspace.country)
 
 
-async def list_suppressions(conn: Connection, workspace: Workspace, status: str | None) -> list[Suppression]:
-    return await _select(conn, workspace, statuses=[status] if status else None)
+def list_suppressions(by: Requester, wanted: SuppressionFilter) -> Listing[Suppression]:
+    is_approved = "(status IN ('scheduled', 'active')) = %(is_approved)s"
+    return by.listing(Suppression, SQL["select"], ("created_at", "id"), wanted, is_approved=is_approved)
 
 
-async def deciding_rules(conn: Connection, workspace: Workspace, rule_id: str | None) -> dict[str, str]:
+async def deciding_rules(by: Requester, rule_id: str | None) -> dict[str, str]:
     """The action of each active rule, or of the one named, that can change a real-time decision."""
     documents = {
         version.rule: version.document
-        for version, shadow in await rule_versions.deployed(conn, workspace)
+        for version, shadow in await rule_versions.deployed(by.conn, by.workspace)
         if not shadow and rule_id in (None, version.rule)
     }
     if rule_id and not documents:  # it may be deployed, or enabled again, while the suppression lasts
-        documents[rule_id] = (await rule_versions.history(conn, workspace, rule_id))[-1].document
+        documents[rule_id] = (await rule_versions.history(by, rule_id))[-1].document
     return {
         rule: document["action"]
         for rule, document in documents.items()
@@ -100,9 +119,7 @@ async def deciding_rules(conn: Connection, workspace: Workspace, rule_id: str | 
 
 
 async def create(
-    conn: Connection,
-    workspace: Workspace,
-    actor: Actor,
+    by: Requester,
     party: tuple[str, str],
     *,
     expires_at: datetime,
@@ -115,60 +132,53 @@ async def create(
     now = datetime.now(UTC)
     starts_at = starts_at or now
     if expires_at <= max(now, starts_at):
-        raise UsageError("--until must be in the future, and later than --from")
-    if party_type == "counterparty" and not identifier_key(ref, workspace.country):
+        raise UsageError(*with_fields("{until} must be in the future, and later than {from}"))
+    if party_type == "counterparty" and not identifier_key(ref, by.workspace.country):
         raise UsageError(f"{ref!r} has no letter or digit, so it identifies no counterparty")
     terms = {"party_type": party_type, "party": ref, "rule": rule, "alerts_only": alerts_only}
     period = {"starts_at": starts_at, "expires_at": expires_at}
     new_id = uuid4()
-    async with workspace_transaction(conn, workspace.id):
+    async with by.transaction():
         if rule:
-            await deployment.find(conn, workspace, rule)
-        origin = {"id": new_id, "author": actor.name, "reason": actor.reason}
-        await rows.execute(conn, workspace.id, SQL["create"], **terms, **period, **origin)
-        await audit.record(conn, workspace, actor, "suppression.create", new_id, after=terms | period)
+            await deployment.find(by, rule)
+        origin = {"id": new_id, **msgspec.structs.asdict(by.actor)}
+        await by.execute(SQL["create"], **terms, **period, **origin)
+        await audit.record(by, "suppression.create", new_id, after=terms | period)
     return new_id
 
 
-async def approve(conn: Connection, workspace: Workspace, actor: Actor, id_text: str | UUID) -> Suppression:
-    async with changing_setup(conn, workspace):
-        before = await _find(conn, workspace, id_text)
+async def approve(by: Requester, id_text: str | UUID) -> Suppression:
+    async with changing_setup(by):
+        before = await _find(by, id_text)
         if before.status != "pending":
-            raise UserError(f"suppression {before.id} is {before.status}, not waiting for approval")
-        if workspace.four_eyes:
-            await four_eyes.require_second_login(conn, before.author_login, "created this suppression")
-        elif actor.name.casefold() == before.author.casefold():
-            raise UserError(f"{before.author!r} created this suppression, so someone else must approve it")
-        await rows.execute(conn, workspace.id, SQL["approve"], id=before.id, approver=actor.name)
-        return await _audited(conn, workspace, actor, "suppression.approve", before)
+            raise Conflict(f"suppression {before.id} is {before.status}, not waiting for approval")
+        author = four_eyes.Person(before.author, before.author_login, before.author_is_verified)
+        if by.workspace.four_eyes:
+            await four_eyes.require_second_person(by, author, "created this suppression")
+        elif author.has_name(by.actor.name):
+            raise Forbidden(f"{before.author!r} created this suppression, so someone else must approve it")
+        await by.execute(SQL["approve"], id=before.id, approver=by.actor.name)
+        return await _audited(by, "suppression.approve", before)
 
 
-async def revoke(conn: Connection, workspace: Workspace, actor: Actor, id_text: str | UUID) -> Suppression:
-    async with changing_setup(conn, workspace):
-        before = await _find(conn, workspace, id_text)
+async def revoke(by: Requester, id_text: str | UUID) -> Suppression:
+    async with changing_setup(by):
+        before = await _find(by, id_text)
         if before.status in ("revoked", "expired"):
-            raise UserError(f"suppression {before.id} is already {before.status}")
-        await rows.execute(conn, workspace.id, SQL["revoke"], id=before.id)
-        return await _audited(conn, workspace, actor, "suppression.revoke", before)
+            raise Conflict(f"suppression {before.id} is already {before.status}")
+        await by.execute(SQL["revoke"], id=before.id)
+        return await _audited(by, "suppression.revoke", before)
 
 
-async def _audited(
-    conn: Connection, workspace: Workspace, actor: Actor, action: str, before: Suppression
-) -> Suppression:
-    after = await _find(conn, workspace, before.id)
+async def _audited(by: Requester, action: str, before: Suppression) -> Suppression:
+    after = await _find(by, before.id)
     statuses = {"status": before.status}, {"status": after.status}
-    await audit.record(conn, workspace, actor, action, before.id, *statuses)
+    await audit.record(by, action, before.id, *statuses)
     return after
 
 
-async def _find(conn: Connection, workspace: Workspace, id_text: str | UUID) -> Suppression:
+async def _find(by: Requester, id_text: str | UUID) -> Suppression:
     wanted = rows.parse_id(id_text, "suppression")
-    if found := await _select(conn, workspace, only=wanted):
-        return found[0]
-    raise UserError(f"{workspace.name} has no suppression {wanted}; see `speculapro suppressions list`")
-
-
-async def _select(
-    conn: Connection, workspace: Workspace, *, only: UUID | None = None, statuses: list[str] | None = None
-) -> list[Suppression]:
-    return await rows.fetch_all(conn, workspace.id, Suppression, SQL["select"], id=only, statuses=statuses)
+    if found := await list_suppressions(by, SuppressionFilter(id=wanted)).first():
+        return found
+    raise NotFound(f"{by.workspace.name} has no suppression {wanted}; see ", Action("suppressions list"))

@@ -1,6 +1,6 @@
 -- name: select
 SELECT id, status, party_type, party, rule_id AS rule, starts_at, expires_at, reason, author, author_login,
-       approver, approved_at, revoked_at, alerts_only
+       approver, approved_at, revoked_at, alerts_only, created_at, author_is_verified
 FROM suppressions, LATERAL (
     SELECT CASE
         WHEN revoked_at IS NOT NULL THEN 'revoked'
@@ -10,17 +10,15 @@ FROM suppressions, LATERAL (
         ELSE 'active'
     END AS status
 ) judged
-WHERE workspace_id = %(workspace)s
-  AND id = coalesce(%(id)s, id)
-  AND (%(statuses)s::text[] IS NULL OR status = ANY(%(statuses)s::text[]))
-ORDER BY created_at, id;
+WHERE workspace_id = %(workspace)s;
 
 -- name: create
 INSERT INTO suppressions (
-    workspace_id, id, party_type, party, rule_id, starts_at, expires_at, reason, author, alerts_only
+    workspace_id, id, party_type, party, rule_id, starts_at, expires_at, reason, author, alerts_only,
+    author_is_verified
 )
 VALUES (%(workspace)s, %(id)s, %(party_type)s, %(party)s, %(rule)s, %(starts_at)s, %(expires_at)s, %(reason)s,
-        %(author)s, %(alerts_only)s);
+        %(name)s, %(alerts_only)s, %(is_verified)s);
 
 -- name: approve
 UPDATE suppressions SET approver = %(approver)s, approved_at = now()

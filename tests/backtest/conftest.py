@@ -1,9 +1,8 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
-from speculapro.cli.backtest import command
+from tests.support.commands import run_command
 
 
 class Runner:
@@ -18,7 +17,7 @@ class Runner:
             (self.directory / ".".join(name.rsplit("_", 1))).write_text(text)
 
     def attempt(self, *arguments, **options):
-        return CliRunner().invoke(command, list(map(str, arguments)), **options)
+        return run_command("backtest", *arguments, **options)
 
     def run(self, *arguments, **options):
         result = self.attempt(*arguments, catch_exceptions=False, **options)

@@ -6,15 +6,12 @@ from uuid import uuid4
 
 import pytest
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Conflict
 from speculapro.casework import alerts as queue
 from speculapro.casework import cases
 from speculapro.casework.record import Recorded, record_hits
 from speculapro.records.hit import SEVERITIES
-from speculapro.workspace.access.requester import Actor
 from tests.support.books import hit_on, payment
-
-ANALYST = Actor("ama", "looked into it")
 
 
 def test_hits_merge_into_one_alert_that_counts_each_transaction_once(book):
@@ -101,12 +98,12 @@ def test_a_batch_that_fails_leaves_nothing(book):
     assert book.record(hit_on(payment())) == Recorded(hits=1, alerts=1)
 
 
-def close(book, conn, what):
+def close(book, by, what):
     if what == "alert":
         [alert] = book.rows("alerts", "list")
-        return queue.close_alert(conn, book.workspace, ANALYST, alert["id"], "false_positive")
+        return queue.close_alert(by, alert["id"], "false_positive")
     case = book.cli("cases", "open", "--customer", "c-1").stdout
-    return cases.close_case(conn, book.workspace, ANALYST, case, "false_positive")
+    return cases.close_case(by, case, "false_positive")
 
 
 @pytest.mark.parametrize("what", ["alert", "case"])
@@ -115,8 +112,11 @@ def close(book, conn, what):
 )
 def test_closing_in_the_middle_of_a_batch_loses_no_hit(book, what, first, expected):
     book.record(hit_on(payment("t-1")))
-    worker, analyst = book.connect("speculapro_system"), book.connect("speculapro_app")
-    steps = [(worker, book.commit(worker, [hit_on(payment("t-2"))])), (analyst, close(book, analyst, what))]
+    worker, analyst = book.connect("speculapro_system"), book.by()
+    steps = [
+        (worker, book.commit(worker, [hit_on(payment("t-2"))])),
+        (analyst.conn, close(book, analyst, what)),
+    ]
     (leader, leading), (follower, following) = steps if first == "batch" else reversed(steps)
 
     async def overlap():
@@ -148,24 +148,24 @@ def test_racing_workers_and_analysts_keep_every_alert_equal_to_a_recount_of_its_
     async def work(conn):
         return [await book.commit(conn, batches.pop()) for _ in iter(lambda: bool(batches), False)]
 
-    async def triage(conn):
+    async def triage(by):
         while batches:
             subject = f"c-{rng.randrange(7)}"
-            filters = {"subject": subject, "status": "open"}
-            for alert in [each async for each in queue.list_alerts(conn, book.workspace, **filters)]:
+            wanted = queue.AlertFilter(subject=subject, status="open")
+            for alert in [each async for each in queue.list_alerts(by, wanted)]:
                 try:
                     if rng.random() < 0.3:
-                        await queue.close_alert(conn, book.workspace, ANALYST, alert.id, "duplicate")
+                        await queue.close_alert(by, alert.id, "duplicate")
                     elif alert.case:
-                        await cases.close_case(conn, book.workspace, ANALYST, alert.case, "duplicate")
+                        await cases.close_case(by, alert.case, "duplicate")
                     else:
-                        await cases.open_for_alert(conn, book.workspace, ANALYST, alert.id, "low")
-                except UserError as error:
+                        await cases.open_for_alert(by, alert.id, "low")
+                except Conflict as error:
                     assert "already" in str(error)  # the other analyst got there first
         return []
 
     tasks = [work(book.connect("speculapro_system")) for _ in range(4)]
-    tasks += [triage(book.connect("speculapro_app")) for _ in range(2)]
+    tasks += [triage(book.by()) for _ in range(2)]
 
     async def race():
         return [recorded for results in await asyncio.gather(*tasks) for recorded in results]

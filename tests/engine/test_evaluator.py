@@ -199,7 +199,7 @@ def test_another_error_in_the_batch_does_not_hide_the_step_limit(records):
 def test_rules_run_on_their_statuses_and_decisions_only_on_realtime_rules():
     rules = [running("true", "money"), running("true", "failures", statuses=["failed"], realtime=True)]
     records = [msgspec.structs.replace(BARE, status=status) for status in ("pending", "failed", "reversal")]
-    assert [(hit.rule, hit.record.status) for hit in evaluate(rules, records).hits] == [
+    assert [(hit.rule, hit.records[0].status) for hit in evaluate(rules, records).hits] == [
         ("money", "pending"),
         ("failures", "failed"),
     ]

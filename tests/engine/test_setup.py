@@ -42,7 +42,7 @@ def test_an_unknown_workspace_is_looked_up_again(book):
     name, app = fresh_name(), book.connect("speculapro_app")
     assert book.run(book.setups.get(app, name)) is None
     assert book.run(book.setups.get(app, "nul\0")) is None
-    created = book.run(registry.create(app, Actor("a"), name, currency="JPY"))
+    created = book.run(registry.create(app, Actor("a"), registry.define(name, currency="JPY")))
     assert book.run(book.setups.get(app, name)).workspace == created
 
 

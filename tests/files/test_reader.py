@@ -6,7 +6,6 @@ from decimal import Decimal
 import msgspec
 import pytest
 
-from speculapro.base.errors import UserError
 from speculapro.files.identities import SeenIds
 from speculapro.files.ledger import Ledger
 from speculapro.files.ordering import in_time_order
@@ -14,6 +13,7 @@ from speculapro.files.reader import SAMPLE_ROWS, Accepted, Reject, Watcher
 from speculapro.records.rates import Rate, Rates
 from speculapro.records.wire import parse
 from tests.records.samples import decode, payload, workspace
+from tests.support.commands import refused
 
 HEADER = "occurred_at,customer_external_id,direction,type,amount"
 ROW = "2026-03-03,c-1,in,cash_in,"
@@ -189,7 +189,7 @@ def test_three_decimals_are_no_doubt_in_a_currency_that_has_them(read):
     ],
 )
 def test_an_ambiguous_file_names_the_key_that_settles_it(read, row, message):
-    with pytest.raises(UserError, match=message):
+    with refused(message):
         read(f"{HEADER}\n{ROW}5\n{row}\n")
 
 
@@ -244,7 +244,7 @@ def test_a_misspelt_optional_column_is_pointed_out(read):
     ],
 )
 def test_missing_and_doubled_columns_refuse_the_file(read, text, mapping, message):
-    with pytest.raises(UserError, match=message):
+    with refused(message):
         read(text, mapping)
 
 
@@ -272,7 +272,7 @@ def test_missing_and_doubled_columns_refuse_the_file(read, text, mapping, messag
     ],
 )
 def test_a_faulty_mapping_is_refused_with_the_remedy(read, mapping, message):
-    with pytest.raises(UserError, match=message):
+    with refused(message):
         read(HEADER, mapping)
 
 

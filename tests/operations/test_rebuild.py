@@ -10,8 +10,6 @@ from redis import Redis
 from speculapro.base.errors import UserError
 from speculapro.operations import rebuild as rebuilding
 from speculapro.services.kafka.producer import Publisher
-from speculapro.services.postgres.connect import connect
-from speculapro.services.redis import RedisClient
 from speculapro.workspace.access.requester import Actor
 from tests.support.pipeline import (
     as_message,
@@ -54,17 +52,7 @@ def redis(stack):
 
 
 def rebuild(stack, name: str, on_progress):
-    async def run():
-        tallies = RedisClient(stack.settings.redis)
-        try:
-            async with await connect(stack.settings.db_system_url) as conn:
-                return await rebuilding.rebuild(
-                    conn, tallies, stack.settings, name, Actor(), on_progress=on_progress
-                )
-        finally:
-            await tallies.close()
-
-    return asyncio.run(run())
+    return asyncio.run(rebuilding.rebuild(stack.settings, Actor(), name, on_progress=on_progress))
 
 
 def undisturbed(stack, records: list[dict]) -> dict:

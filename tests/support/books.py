@@ -10,12 +10,10 @@ from uuid import NAMESPACE_OID, uuid5
 
 import psycopg
 import pytest
-from click.testing import CliRunner
 from psycopg.conninfo import make_conninfo
 
 from speculapro.base.errors import UserError
 from speculapro.casework.record import record_hits
-from speculapro.cli.main import cli
 from speculapro.engine.evaluator import Evaluator
 from speculapro.engine.setup import SetupCache
 from speculapro.features.readings import Reading, Signals
@@ -25,12 +23,14 @@ from speculapro.records.model import Counterparty, Record
 from speculapro.services.postgres.connect import connect
 from speculapro.services.postgres.migrate import migrate
 from speculapro.workspace import registry
-from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.access.requester import Actor, Requester
 from speculapro.workspace.parties.lookup import PartyCache, look_up
 from speculapro.workspace.rules.activity import record_activity
+from tests.support.commands import run_command
 from tests.support.stack import fresh_name
 
 START = datetime(2026, 3, 3, 14, 0, tzinfo=UTC)
+ANALYST = Actor("ama", "looked into it")
 
 
 def empty_database(postgres_url: str, options: str = "") -> str:
@@ -70,14 +70,14 @@ def payment(external_id="t-1", amount_minor=100_00, *, minutes=0, customer="c-1"
 
 def hit_on(record: Record, rule="r", severity="medium", **fields) -> Hit:
     defaults = {"action": "alert", "shadow": False, "subject_type": "customer", "subject": record.customer}
+    about = {"records": [record], "occurred_at": record.occurred_at, "subject_name": record.customer}
     return Hit(
         id=uuid5(NAMESPACE_OID, f"{record.external_id} {record.direction} {rule}"),
-        record=record,
         rule=rule,
         version=1,
         severity=severity,
         score=0,
-        **defaults | {"features": {}, "inputs": {}} | fields,
+        **defaults | about | {"features": {}, "inputs": {}} | fields,
     )
 
 
@@ -87,7 +87,9 @@ class Book:
         self._connections = []
         self.system = self.connect("speculapro_system")
         self.workspace = self.run(
-            registry.create(self.system, Actor("setup"), fresh_name(), **{"currency": "GHS"} | facts)
+            registry.create(
+                self.system, Actor("setup"), registry.define(fresh_name(), **{"currency": "GHS"} | facts)
+            )
         )
         self.parties = PartyCache()
         self.setups = SetupCache()
@@ -99,6 +101,9 @@ class Book:
         self._connections.append(self.run(connect(self.url(login))))
         return self._connections[-1]
 
+    def by(self, login="speculapro_app", actor=ANALYST) -> Requester:
+        return Requester(self.connect(login), self.workspace, actor)
+
     def close(self) -> None:
         for conn in self._connections:
             self.run(conn.close())
@@ -106,7 +111,7 @@ class Book:
     def invoke(self, *args, login="speculapro_app", scoped=True):
         env = {"SP_DB_URL": self.url(login), "SP_DB_SYSTEM_URL": self.url("speculapro_system")}
         words = [*map(str, args), *(["-w", self.workspace.name] if scoped else [])]
-        return CliRunner().invoke(cli, words, env=env)
+        return run_command(*words, env=env)
 
     def cli(self, *args, **options):
         result = self.invoke(*args, **options)

@@ -4,18 +4,16 @@ import asyncio
 import json
 
 import psycopg
-from click.testing import CliRunner
 
-from speculapro.cli.main import cli
 from speculapro.operations.status import wait_for_no_lag
 from speculapro.services.kafka.producer import Publisher, message_key
-from speculapro.services.postgres.connect import connect
+from tests.support.commands import run_command
 from tests.support.stack import fresh_name
 
 
 def invoke(stack, *args, env=None):
     """A command, in this process. A refusal is in the result's `exception`."""
-    return CliRunner().invoke(cli, [str(arg) for arg in args], env=stack.env | (env or {}))
+    return run_command(*args, env=stack.env | (env or {}))
 
 
 def command(stack, *args) -> str:
@@ -62,11 +60,7 @@ def send(stack, records) -> None:
 
 
 def drain(stack, role: str = "stream", timeout_s: float = 180) -> None:
-    async def wait():
-        async with await connect(stack.settings.db_url) as conn:
-            return await wait_for_no_lag(conn, stack.settings, role, timeout_s)
-
-    status = asyncio.run(wait())
+    status = asyncio.run(wait_for_no_lag(stack.settings, role, timeout_s))
     assert status.lag == 0, (role, status.lag, status.workers)
 
 

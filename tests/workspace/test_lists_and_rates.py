@@ -4,10 +4,10 @@ from decimal import Decimal
 
 import pytest
 
-from speculapro.base.errors import UserError
 from speculapro.workspace.reference.lists import read_list_file
 from speculapro.workspace.reference.rates import load_rates
 from tests.support.books import payment
+from tests.support.commands import refused
 
 
 def test_a_rule_reads_a_list_as_it_changes(book):
@@ -70,7 +70,7 @@ def test_a_list_file_reads_the_same_however_it_was_saved(tmp_path, name, content
 )
 def test_a_list_file_that_would_be_misread_is_refused(tmp_path, content, message):
     (tmp_path / "a.csv").write_bytes(content)
-    with pytest.raises(UserError, match=message):
+    with refused(message):
         read_list_file(tmp_path / "a.csv")
 
 

@@ -6,7 +6,6 @@ import pytest
 
 from speculapro.base.errors import UserError
 from speculapro.workspace import registry
-from speculapro.workspace.access.requester import Actor
 from speculapro.workspace.parties.book import PartyBook, Update
 from speculapro.workspace.parties.lookup import PartyCache, load_party_book, look_up
 from speculapro.workspace.parties.party_file import read_party_file
@@ -113,7 +112,7 @@ def test_the_database_and_a_backtests_book_give_the_same_parties(book, capacity)
 def test_workers_and_an_import_that_meet_the_same_new_parties_do_not_deadlock(book):
     refs = [f"{prefix}{n}" for prefix in ("a", "B", "é", "_") for n in range(600)]
     updates = [Update("customer", ref, {"risk_rating": "high"}) for ref in reversed(refs)]
-    tasks = [import_parties(book.connect("speculapro_app"), book.workspace, Actor("a"), updates)]
+    tasks = [import_parties(book.by(), updates)]
     for seed in range(3):
         records = [payment(customer=ref, minutes=seed) for ref in random.Random(seed).sample(refs, len(refs))]
         tasks.append(look_up(book.connect("speculapro_system"), book.workspace, records))

@@ -7,7 +7,7 @@ import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from speculapro.backtest import summary
-from speculapro.backtest.findings import Alert
+from speculapro.backtest.findings import FoundAlert
 from speculapro.backtest.report import charts
 from speculapro.backtest.run import Backtest
 from speculapro.records.hit import SEVERITIES, Hit
@@ -61,15 +61,15 @@ def render(backtest: Backtest, source: str, cautions: Sequence[str]) -> str:
     )
 
 
-def _urgency(alert: Alert) -> tuple[int, int, int]:
-    return SEVERITIES.index(alert.severity), len(alert.hits), alert.exposure_minor
+def _urgency(alert: FoundAlert) -> tuple[int, int, int]:
+    return SEVERITIES.index(alert.merged.severity), len(alert.hits), alert.merged.exposure_minor
 
 
 def _subject_name(hit: Hit) -> str:
     """A counterparty's reference is a fingerprint, which tells a reader nothing."""
-    if hit.subject_type == "counterparty" and (other := hit.record.counterparty):
+    if hit.subject_type == "counterparty" and hit.records and (other := hit.records[0].counterparty):
         return " ".join(filter(None, (other.identifier, other.provider, other.name)))
-    return hit.subject
+    return hit.subject_name
 
 
 def _value(value: object) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Invalid
 from speculapro.files.tables.delimited import delimited_table
 from speculapro.files.tables.json_lines import is_json, json_table
 from speculapro.files.tables.model import Layout, Row, Table, column_key
@@ -37,7 +37,7 @@ def open_table(
             with workbook_table(name, stream, expected, layout) as table:
                 yield table
         elif start.startswith(_OLD_OFFICE):
-            raise UserError(f"{name}: an .xls or password-protected workbook; save it as plain .xlsx or CSV")
+            raise Invalid(f"{name}: an .xls or password-protected workbook; save it as plain .xlsx or CSV")
         else:
             lines = Lines(name, stream, start, layout.encoding)
             table = (
@@ -48,7 +48,7 @@ def open_table(
 
 
 def read_table(path: Path, required: Collection[str] = (), optional: Collection[str] = ()) -> Iterator[Row]:
-    """For files that are taken whole or not at all: the first bad row raises `UserError`."""
+    """For files that are taken whole or not at all: the first bad row raises `Invalid`."""
     with open_table(path, {*required, *optional}) as table:
         table.require(required)
         table.refuse_repeated(optional)

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Invalid
 from speculapro.files.tables.header import ABSENT, Header, find_header, repeats_header, skipped_note
 from speculapro.files.tables.model import Layout, Row, Table, bad_row
 from speculapro.files.tables.source import Lines
@@ -27,10 +27,10 @@ def delimited_table(lines: Lines, expected: Collection[str], layout: Layout) -> 
         if header := find_header(rows, expected):
             found.append((header, separator))
     if not found:
-        raise UserError(f"{lines.name}: no header row; the first row should name the columns")
+        raise Invalid(f"{lines.name}: no header row; the first row should name the columns")
     header, separator = max(found, key=lambda pair: (pair[0].rank, pair[0].width))
     if problem := lines.problem(dict(lines.head)[header.line]):
-        raise UserError(f"{lines.name}:{header.line}: {problem}")
+        raise Invalid(f"{lines.name}:{header.line}: {problem}")
     notes = skipped_note(lines.name, header, lines.head[0][0] + bool(declared))
     return Table(lines.name, header.keys, _rows(lines, header, separator, notes), False, separator, notes)
 

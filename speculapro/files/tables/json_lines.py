@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Invalid
 from speculapro.files.tables.model import ATTRIBUTE, Row, Table, bad_row, column_key
 from speculapro.files.tables.source import Lines
 from speculapro.records.wire import Wire, WireCounterparty, WireLocation
@@ -51,7 +51,7 @@ def json_table(lines: Lines, messages: bool) -> Table:
     opening = lines.head[0][1].strip()
     if opening == "{" or opening.startswith("["):
         query = "." if opening == "{" else ".[]"
-        raise UserError(f"{lines.name}: JSON, but not one object a line; convert it with jq -c '{query}'")
+        raise Invalid(f"{lines.name}: JSON, but not one object a line; convert it with jq -c '{query}'")
     numbered = ((line, text) for line, text in lines if text.strip())
     first = [_row(lines, line, text) for line, text in islice(numbered, ROWS_THAT_NAME_COLUMNS)]
     columns = dict.fromkeys(key for row in first if not row.problem for key in row.values)

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Invalid, Phrase
 
 ATTRIBUTE = "attributes."
 
@@ -52,20 +52,20 @@ class Table:
     separator: str = ""
     notes: list[str] = field(default_factory=list)  # worth telling the user; complete once rows are read
 
-    def require(self, keys: Iterable[str], remedy: str = "") -> None:
+    def require(self, keys: Iterable[str], *remedy: Phrase) -> None:
         keys = list(keys)
         if absent := [key for key in keys if key not in self.columns]:
             found = ", ".join(repr(column[:40])[1:-1] for column in self.columns[:40] if column)
-            raise UserError(f"{self.name}: no column {', '.join(absent)}; it has {found}{remedy}")
+            raise Invalid(f"{self.name}: no column {', '.join(absent)}; it has {found}", *remedy)
         self.refuse_repeated(keys)
 
     def refuse_repeated(self, keys: Iterable[str]) -> None:
         for key in keys:
             if self.columns.count(key) > 1:
-                raise UserError(f"{self.name}: two columns are called {key!r}; rename one")
+                raise Invalid(f"{self.name}: two columns are called {key!r}; rename one")
 
     def sound_rows(self) -> Iterator[Row]:
         for row in self.rows:
             if row.problem:
-                raise UserError(f"{self.name}:{row.line}: {row.problem}")
+                raise Invalid(f"{self.name}:{row.line}: {row.problem}")
             yield row

@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Invalid
 from speculapro.files.tables.model import Row
 
 MAX_LINE = 1024 * 1024
@@ -54,7 +54,7 @@ def open_source(
                 stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
             start = stream.peek(4)[:4]
         except READ_ERRORS as error:
-            raise UserError(f"{name}: {read_failure(error)}") from None
+            raise Invalid(f"{name}: {read_failure(error)}") from None
         yield stream, start
 
 
@@ -74,7 +74,7 @@ class Lines:
         elif start.startswith(codecs.BOM_UTF8):
             encoding = "utf-8"
         elif b"\0" in start and not encoding:
-            raise UserError(f"{name}: not UTF-8 text; save it as UTF-8, or set `encoding` in a mapping")
+            raise Invalid(f"{name}: not UTF-8 text; save it as UTF-8, or set `encoding` in a mapping")
         self._encoding = encoding or "utf-8"
         self._damage: Row | None = None
         self._rest = self._read(io.TextIOWrapper(stream, self._encoding, "surrogateescape", newline=""))
@@ -107,7 +107,7 @@ class Lines:
             if len(head) == HEAD_LINES or len(line) >= MAX_LINE:
                 break
         if not head:
-            raise UserError(f"{self.name}: {self._damage.problem if self._damage else 'the file is empty'}")
+            raise Invalid(f"{self.name}: {self._damage.problem if self._damage else 'the file is empty'}")
         return head
 
     def _read(self, text: io.TextIOWrapper) -> Iterator[tuple[int, str]]:

@@ -13,7 +13,7 @@ from typing import Any
 
 import openpyxl
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Invalid
 from speculapro.files.tables.header import ABSENT, Header, find_header, repeats_header, skipped_note
 from speculapro.files.tables.model import Layout, Row, Table
 from speculapro.files.tables.source import HEAD_LINES, READ_ERRORS, read_failure
@@ -31,7 +31,7 @@ def workbook_table(
         try:
             shutil.copyfileobj(stream, copy)
         except READ_ERRORS as error:
-            raise UserError(f"{name}: {read_failure(error)}") from None
+            raise Invalid(f"{name}: {read_failure(error)}") from None
         # openpyxl warns of every style and extension that it leaves out.
         warnings.filterwarnings("ignore", module="openpyxl")
         with _as_user_error(name):
@@ -49,7 +49,7 @@ def _as_user_error(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # openpyxl passes on whatever zipfile, the XML parser or a lookup raises
-        raise UserError(
+        raise Invalid(
             f"{name}: cut off, or not an xlsx workbook ({error}); save it again as xlsx or CSV, unzipped"
         ) from None
 
@@ -57,19 +57,19 @@ def _as_user_error(name: str) -> Iterator[None]:
 def _chosen_sheet(name: str, workbook: Any, expected: Collection[str], wanted: str) -> tuple[Any, Header]:
     sheets = [sheet for sheet in workbook.worksheets if sheet.title.casefold() == wanted.casefold()]
     if wanted and not sheets:
-        raise UserError(f"{name}: no sheet {wanted!r}; it has {', '.join(map(repr, workbook.sheetnames))}")
+        raise Invalid(f"{name}: no sheet {wanted!r}; it has {', '.join(map(repr, workbook.sheetnames))}")
     found = [
         (sheet, header)
         for sheet in sheets or workbook.worksheets
         if (header := find_header(islice(_cells(name, sheet), HEAD_LINES), expected))
     ]
     if not found:
-        raise UserError(f"{name}: the {'sheet' if wanted else 'workbook'} is empty")
+        raise Invalid(f"{name}: the {'sheet' if wanted else 'workbook'} is empty")
     most = max(header.matches for _, header in found)
     best = [(sheet, header) for sheet, header in found if header.matches == most]
     if most and len(best) > 1:
         titles = ", ".join(repr(sheet.title) for sheet, _ in best)
-        raise UserError(f"{name}: the sheets {titles} all have these columns; set `sheet` in a mapping")
+        raise Invalid(f"{name}: the sheets {titles} all have these columns; set `sheet` in a mapping")
     return best[0]
 
 

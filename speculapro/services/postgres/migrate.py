@@ -1,13 +1,14 @@
 """Brings the schema up to date, and checks that a database suits this release."""
 
 import hmac
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from psycopg import errors
 
 from speculapro.base.errors import ConfigError
-from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres.connect import Connection, connect, require_system_role
 from speculapro.services.postgres.sql import load_queries
 
 SQL = load_queries(__file__)
@@ -52,6 +53,16 @@ async def pending(conn: Connection, directory: Path = MIGRATIONS) -> list[str]:
 async def require_current(conn: Connection) -> None:
     if missing := await pending(conn):
         raise ConfigError(f"the database lacks migration {missing[0]}; run `speculapro migrate`")
+
+
+@asynccontextmanager
+async def database(url: str, *, as_system: bool = False) -> AsyncIterator[Connection]:
+    """A connection to a database whose schema is current."""
+    async with await connect(url) as conn:
+        await require_current(conn)
+        if as_system:
+            await require_system_role(conn)
+        yield conn
 
 
 async def check_hash_key(conn: Connection, key: bytes) -> None:

@@ -1,8 +1,8 @@
 """Runs a statement for one workspace, which it names as %(workspace)s, and returns typed rows."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from typing import Any, TypeVar
-from uuid import UUID, uuid4
+from uuid import UUID
 
 from psycopg.rows import kwargs_row
 
@@ -10,7 +10,6 @@ from speculapro.base.errors import Action, UsageError
 from speculapro.services.postgres.connect import Connection, workspace_transaction
 
 Row = TypeVar("Row")
-_PAGE_ROWS = 2000
 
 
 def untyped(**columns: Any) -> dict[str, Any]:
@@ -38,20 +37,6 @@ async def fetch_one(
     conn: Connection, workspace_id: UUID, shape: Callable[..., Row], query: str, /, **params: Any
 ) -> Row | None:
     return next(iter(await fetch_all(conn, workspace_id, shape, query, **params)), None)
-
-
-async def stream(
-    conn: Connection, workspace_id: UUID, shape: Callable[..., Row], query: str, /, **params: Any
-) -> AsyncIterator[Row]:
-    """Any number of rows, a page in memory at a time."""
-    # WITH HOLD lets the transaction end here, so a slow reader holds back neither vacuum nor a migration.
-    cursor = conn.cursor(f"rows_{uuid4().hex}", row_factory=kwargs_row(shape), withhold=True)
-    async with cursor:
-        async with workspace_transaction(conn, workspace_id):
-            await cursor.execute(query, {"workspace": workspace_id, **params})
-        while page := await cursor.fetchmany(_PAGE_ROWS):
-            for row in page:
-                yield row
 
 
 def parse_id(text: str | UUID, noun: str) -> UUID:

@@ -1,18 +1,34 @@
 """The check that a second person agrees."""
 
-from speculapro.base.errors import UserError
-from speculapro.services.postgres.connect import Connection
+import msgspec
+
+from speculapro.base.errors import Forbidden
+from speculapro.workspace.access.requester import Requester
 
 
-async def current_login(conn: Connection) -> str:
-    [(login,)] = await (await conn.execute("SELECT session_user")).fetchall()
-    return str(login)
+class Person(msgspec.Struct, frozen=True):
+    """What is known of whoever did something."""
+
+    name: str
+    login: str  # to the database; everyone behind one pool of connections shares it
+    is_verified: bool = False
+
+    def has_name(self, name: str) -> bool:
+        return self.name.casefold() == name.casefold()
 
 
-async def require_second_login(conn: Connection, first_login: str, deed: str) -> None:
-    """The four-eyes check."""
-    if await current_login(conn) == first_login:
-        raise UserError(
-            f"the database login {first_login} {deed}; this workspace needs a second person,"
+async def person_asking(by: Requester) -> Person:
+    [(login,)] = await (await by.conn.execute("SELECT session_user")).fetchall()
+    return Person(by.actor.name, login, by.actor.is_verified)
+
+
+async def require_second_person(by: Requester, first: Person, deed: str) -> None:
+    """Verified people differ by name. Anyone else could claim any name, so needs a login of their own."""
+    second = await person_asking(by)
+    if (first.is_verified or second.is_verified) and first.has_name(second.name):
+        raise Forbidden(f"{first.name!r} {deed}; this workspace needs a second person")
+    if not (first.is_verified and second.is_verified) and first.login == second.login:
+        raise Forbidden(
+            f"the database login {first.login} {deed}; this workspace needs a second person,"
             " with their own login in SP_DB_URL"
         )

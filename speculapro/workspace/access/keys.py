@@ -2,20 +2,22 @@
 
 import hashlib
 import secrets
-from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID, uuid4
 
 import msgspec
 
-from speculapro.base.errors import UserError
-from speculapro.records.model import Workspace
-from speculapro.services.postgres import rows
-from speculapro.services.postgres.connect import Connection, workspace_transaction
+from speculapro.base.errors import (
+    Action,
+    Conflict,
+    NotFound,
+)
+from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres.listing import Listing
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace import audit
-from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.access.requester import Requester
 
 SQL = load_queries(__file__)
 _PREFIX_CHARS = 12
@@ -44,42 +46,32 @@ def digest_of(key: str) -> bytes:
     return hashlib.sha256(key.encode(errors="replace")).digest()
 
 
-async def create(conn: Connection, workspace: Workspace, actor: Actor, name: str = "") -> str:
+async def create(by: Requester, name: str = "") -> str:
     """Returns the key, which cannot be had again."""
     key, key_id = f"spk_{secrets.token_hex(32)}", uuid4()
     shown = {"prefix": key[:_PREFIX_CHARS], "name": name}
-    async with workspace_transaction(conn, workspace.id):
-        await rows.execute(
-            conn,
-            workspace.id,
-            SQL["create"],
-            id=key_id,
-            digest=digest_of(key),
-            created_by=actor.name,
-            **shown,
-        )
-        await audit.record(conn, workspace, actor, "key.create", key_id, after=shown)
+    async with by.transaction():
+        await by.execute(SQL["create"], id=key_id, digest=digest_of(key), created_by=by.actor.name, **shown)
+        await audit.record(by, "key.create", key_id, after=shown)
     return key
 
 
-def list_keys(conn: Connection, workspace: Workspace) -> AsyncIterator[Key]:
-    return rows.stream(conn, workspace.id, Key, SQL["list"])
+def list_keys(by: Requester) -> Listing[Key]:
+    return by.listing(Key, SQL["list"], ("created_at", "id"))
 
 
-async def revoke(conn: Connection, workspace: Workspace, actor: Actor, reference: str) -> Key:
+async def revoke(by: Requester, reference: str) -> Key:
     """`reference` is a key's ID, its prefix, or the key itself."""
     reference = reference.strip().lower()
-    keys = [key async for key in list_keys(conn, workspace)]
+    keys = [key async for key in list_keys(by)]
     matches = [key for key in keys if reference == str(key.id) or reference[:_PREFIX_CHARS] == key.prefix]
     if len(matches) != 1:
-        raise UserError(f"that is not one key of {workspace.name}; copy an ID from `speculapro keys list`")
+        raise NotFound(f"that is not one key of {by.workspace.name}; copy an ID from ", Action("keys list"))
     [key] = matches
-    async with workspace_transaction(conn, workspace.id):
-        if not await rows.execute(conn, workspace.id, SQL["revoke"], id=key.id):
-            raise UserError(f"key {key.prefix} is already revoked")
-        await audit.record(
-            conn, workspace, actor, "key.revoke", key.id, {"status": "live"}, {"status": "revoked"}
-        )
+    async with by.transaction():
+        if not await by.execute(SQL["revoke"], id=key.id):
+            raise Conflict(f"key {key.prefix} is already revoked")
+        await audit.record(by, "key.revoke", key.id, {"status": "live"}, {"status": "revoked"})
     return key
 
 

@@ -5,7 +5,7 @@ VALUES (%(workspace)s, %(id)s, %(digest)s, %(prefix)s, %(name)s, %(created_by)s)
 -- name: list
 SELECT id, prefix, name, CASE WHEN revoked_at IS NULL THEN 'live' ELSE 'revoked' END AS status,
        created_at, created_by, revoked_at
-FROM api_keys WHERE workspace_id = %(workspace)s ORDER BY created_at;
+FROM api_keys WHERE workspace_id = %(workspace)s;
 
 -- name: revoke
 UPDATE api_keys SET revoked_at = now()

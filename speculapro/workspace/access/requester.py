@@ -2,11 +2,18 @@
 
 import getpass
 import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any, TypeVar
 
 import msgspec
 
 from speculapro.records.model import Workspace
-from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres import rows
+from speculapro.services.postgres.connect import Connection, workspace_transaction
+from speculapro.services.postgres.listing import Listing
+
+Row = TypeVar("Row")
 
 
 def os_user() -> str:
@@ -17,16 +24,45 @@ def os_user() -> str:
 
 
 class Actor(msgspec.Struct, frozen=True):
-    """Who says they are making a change, and why. The database adds its own login."""
+    """Who is making a change, and why. The database adds its own login."""
 
     name: str = msgspec.field(default_factory=os_user)
     reason: str = ""
+    is_verified: bool = False  # they proved the name by signing in; otherwise it is only their claim
 
 
 SYSTEM = Actor("system")
 
 
 class Requester(msgspec.Struct, frozen=True):
+    """Its statements see only its workspace, which they name as %(workspace)s."""
+
     conn: Connection
     workspace: Workspace
-    actor: Actor
+    actor: Actor = SYSTEM
+
+    def transaction(self) -> AbstractAsyncContextManager[None]:
+        return workspace_transaction(self.conn, self.workspace.id)
+
+    @asynccontextmanager
+    async def snapshot(self) -> AsyncIterator[None]:
+        """Reads in it are as of one instant, though workers go on writing."""
+        async with self.conn.transaction():
+            await self.conn.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield
+
+    async def execute(self, query: str, /, **params: Any) -> int:
+        return await rows.execute(self.conn, self.workspace.id, query, **params)
+
+    async def fetch_all(self, shape: Callable[..., Row], query: str, /, **params: Any) -> list[Row]:
+        return await rows.fetch_all(self.conn, self.workspace.id, shape, query, **params)
+
+    def listing(
+        self,
+        shape: Callable[..., Row],
+        query: str,
+        key: tuple[str, ...],
+        filters: msgspec.Struct | None = None,
+        **conditions: str,
+    ) -> Listing[Row]:
+        return Listing(self.conn, self.workspace.id, shape, query, key, filters, conditions)

@@ -12,6 +12,7 @@ from speculapro.records.model import Record, Workspace
 from speculapro.records.party import Parties, Party
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres.listing import Listing
 from speculapro.services.postgres.sql import as_json, load_queries
 from speculapro.workspace.parties.book import Details, PartyBook, broader_refs, make_party, sightings
 
@@ -142,7 +143,7 @@ async def read_stored(
 async def load_party_book(conn: Connection, workspace: Workspace) -> PartyBook:
     """All of a workspace's parties, for a backtest, which must not create any."""
     book = PartyBook(workspace)
-    async for row in rows.stream(conn, workspace.id, rows.untyped, SQL["all"]):
+    async for row in Listing(conn, workspace.id, rows.untyped, SQL["all"], ("kind", "ref")):
         details = msgspec.convert(row["details"], Details | None)
         book.add_stored(row["kind"], row["ref"], row["first_seen_at"], details)
     return book

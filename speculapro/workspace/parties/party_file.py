@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import Invalid
 from speculapro.files.cells.convention import Ambiguous
 from speculapro.files.cells.numbers import NumberColumn
 from speculapro.files.cells.text import as_boolean, as_reference, as_text
@@ -48,13 +48,13 @@ def read_party_file(
         try:
             update = reader.read(row.values)
         except Unreadable as error:
-            raise UserError(f"{table.name}:{row.line}: {error}") from None
+            raise Invalid(f"{table.name}:{row.line}: {error}") from None
         except Ambiguous as error:
             remedy = "write dates as 2026-03-04 and numbers as 1234.50"
-            raise UserError(f"{table.name}:{row.line}: {error}; {remedy}") from None
+            raise Invalid(f"{table.name}:{row.line}: {error}; {remedy}") from None
         line, first = found.setdefault((update.kind, update.ref), (row.line, update))
         if first != update:
-            raise UserError(f"{table.name}:{row.line}: line {line} has this {update.kind} too; keep one row")
+            raise Invalid(f"{table.name}:{row.line}: line {line} has this {update.kind} too; keep one row")
     if on_note:
         for note in (*table.notes, *_ignored(table)):
             on_note(note)
@@ -69,7 +69,7 @@ def _check_columns(table: Table) -> None:
     absent = [key for key in _FACTS if key not in table.columns]
     for key in _unknown_columns(table):
         if nearest := get_close_matches(key, absent, n=1, cutoff=0.8):
-            raise UserError(f"{table.name}: column {quoted(key)} is not read; did you mean {nearest[0]}?")
+            raise Invalid(f"{table.name}: column {quoted(key)} is not read; did you mean {nearest[0]}?")
 
 
 def _unknown_columns(table: Table) -> list[str]:

@@ -15,6 +15,4 @@ SET parties_revision = parties_revision + 1,
 WHERE id = %(workspace)s;
 
 -- name: list
-SELECT kind, ref, first_seen_at, details FROM parties
-WHERE workspace_id = %(workspace)s AND kind = coalesce(%(kind)s, kind)
-ORDER BY kind, ref;
+SELECT kind, ref, first_seen_at, details FROM parties WHERE workspace_id = %(workspace)s;

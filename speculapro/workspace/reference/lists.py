@@ -7,7 +7,13 @@ from pathlib import Path
 
 import msgspec
 
-from speculapro.base.errors import UsageError, UserError
+from speculapro.base.errors import (
+    Action,
+    Invalid,
+    NotFound,
+    UsageError,
+    with_fields,
+)
 from speculapro.files.cells.text import as_reference
 from speculapro.files.tables import column_key, read_table
 from speculapro.files.tables.source import Lines, open_source
@@ -15,9 +21,10 @@ from speculapro.records.model import Workspace
 from speculapro.records.wire import Unreadable, quoted
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres.listing import Listing
 from speculapro.services.postgres.sql import as_json, load_queries
 from speculapro.workspace import audit
-from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.registry import changing_setup
 
 SQL = load_queries(__file__)
@@ -33,6 +40,14 @@ class Summary(msgspec.Struct):
     updated_at: datetime
 
 
+class Item(msgspec.Struct):
+    item: str
+
+
+class _ItemFilter(msgspec.Struct):
+    list: str
+
+
 class Change(msgspec.Struct):
     added: int
     removed: int
@@ -40,9 +55,7 @@ class Change(msgspec.Struct):
 
 def checked_item(text: str) -> str:
     if len(text) > MAX_ITEM_CHARS or "\0" in text:
-        raise UserError(
-            f"{quoted(text)} cannot be a list item; give text of up to {MAX_ITEM_CHARS} characters"
-        )
+        raise Invalid(f"{quoted(text)} cannot be a list item; give text of up to {MAX_ITEM_CHARS} characters")
     return text
 
 
@@ -52,10 +65,10 @@ def read_list_file(path: Path, column: str | None = None) -> frozenset[str]:
     for line, value in _column_cells(path, column_key(column)) if column else _lines(path):
         try:
             items.add(checked_item(as_reference(value, "item")))
-        except (Unreadable, UserError) as error:
-            raise UserError(f"{path}:{line}: {error}") from None
+        except (Unreadable, Invalid) as error:
+            raise Invalid(f"{path}:{line}: {error}") from None
         if len(items) > MAX_ITEMS:
-            raise UserError(f"{path}: a list holds at most {MAX_ITEMS:,} items")
+            raise Invalid(f"{path}: a list holds at most {MAX_ITEMS:,} items")
     return frozenset(items - {""})
 
 
@@ -64,29 +77,27 @@ def _column_cells(path: Path, key: str) -> Iterator[tuple[int, object]]:
 
 
 def _lines(path: Path) -> Iterator[tuple[int, object]]:
-    as_table = "name the column to read with --column"
+    as_table = with_fields("name the column to read with {column}")
     with open_source(path, str(path), None) as (stream, start):
         if start == b"PK\x03\x04":
-            raise UserError(f"{path}: this is a workbook; {as_table}")
+            raise Invalid(f"{path}: this is a workbook; ", *as_table)
         lines = Lines(str(path), stream, start, "")
         is_csv = ".csv" in path.name.lower()
         for line, text in lines:
             if problem := lines.problem(text):
-                raise UserError(f"{path}:{line}: {problem}")
+                raise Invalid(f"{path}:{line}: {problem}")
             text = text.strip()
             if is_csv and re.fullmatch(r'"(?:[^"]|"")*"', text):
                 text = text[1:-1].replace('""', '"').strip()
             elif "\t" in text or text.startswith('{"') or (is_csv and re.search("[,;]", text)):
-                raise UserError(f"{path}:{line}: this line has several columns; {as_table}")
+                raise Invalid(f"{path}:{line}: this line has several columns; ", *as_table)
             yield line, text
         for damage in lines.with_damage(iter(())):
-            raise UserError(f"{path}:{damage.line}: {damage.problem}")
+            raise Invalid(f"{path}:{damage.line}: {damage.problem}")
 
 
 async def add(
-    conn: Connection,
-    workspace: Workspace,
-    actor: Actor,
+    by: Requester,
     name: str,
     items: Iterable[str],
     *,
@@ -98,29 +109,23 @@ async def add(
             f"rules could not read a list called {name!r}; use letters, digits and _, a letter first"
         )
     wanted = set(map(checked_item, items))
-    async with changing_setup(conn, workspace):
-        await rows.execute(conn, workspace.id, SQL["create"], name=name)
-        stored = await load_items(conn, workspace, name)
+    async with changing_setup(by):
+        await by.execute(SQL["create"], name=name)
+        stored = await load_items(by.conn, by.workspace, name)
         if len(wanted if replace else wanted | stored) > MAX_ITEMS:
-            raise UserError(f"a list holds at most {MAX_ITEMS:,} items")
-        return await _change(
-            conn, workspace, actor, name, wanted - stored, stored - wanted if replace else ()
-        )
+            raise Invalid(f"a list holds at most {MAX_ITEMS:,} items")
+        return await _change(by, name, wanted - stored, stored - wanted if replace else ())
 
 
-async def remove(
-    conn: Connection, workspace: Workspace, actor: Actor, name: str, items: Iterable[str]
-) -> Change:
-    async with changing_setup(conn, workspace):
-        await require(conn, workspace, name)
-        stored = await load_items(conn, workspace, name)
-        return await _change(conn, workspace, actor, name, (), stored.intersection(items))
+async def remove(by: Requester, name: str, items: Iterable[str]) -> Change:
+    async with changing_setup(by):
+        await _require(by, name)
+        stored = await load_items(by.conn, by.workspace, name)
+        return await _change(by, name, (), stored.intersection(items))
 
 
 async def _change(
-    conn: Connection,
-    workspace: Workspace,
-    actor: Actor,
+    by: Requester,
     name: str,
     added: Iterable[str],
     removed: Iterable[str],
@@ -129,17 +134,22 @@ async def _change(
     for verb, items in changes.items():
         for start in range(0, len(items), _ITEMS_PER_AUDIT_ENTRY):
             chunk = items[start : start + _ITEMS_PER_AUDIT_ENTRY]
-            await rows.execute(conn, workspace.id, SQL[verb], name=name, items=as_json(chunk))
+            await by.execute(SQL[verb], name=name, items=as_json(chunk))
             values = (None, {"items": chunk}) if verb == "add" else ({"items": chunk}, None)
-            await audit.record(conn, workspace, actor, f"list.{verb}", name, *values)
+            await audit.record(by, f"list.{verb}", name, *values)
     if any(changes.values()):
-        await rows.execute(conn, workspace.id, SQL["advance"], name=name)
+        await by.execute(SQL["advance"], name=name)
     return Change(len(changes["add"]), len(changes["remove"]))
 
 
-async def require(conn: Connection, workspace: Workspace, name: str) -> None:
-    if name not in await revisions(conn, workspace):
-        raise UserError(f"{workspace.name} has no list {name!r}; see `speculapro lists list`")
+async def _require(by: Requester, name: str) -> None:
+    if name not in await revisions(by.conn, by.workspace):
+        raise NotFound(f"{by.workspace.name} has no list {name!r}; see ", Action("lists list"))
+
+
+async def list_items(by: Requester, name: str) -> Listing[Item]:
+    await _require(by, name)
+    return by.listing(lambda item, **_: Item(item), SQL["list_items"], ("item",), _ItemFilter(name))
 
 
 async def revisions(conn: Connection, workspace: Workspace) -> dict[str, int]:
@@ -153,5 +163,5 @@ async def load_items(conn: Connection, workspace: Workspace, name: str) -> froze
     return msgspec.json.decode(row["items"] or "[]", type=frozenset[str])
 
 
-async def summaries(conn: Connection, workspace: Workspace) -> list[Summary]:
-    return await rows.fetch_all(conn, workspace.id, Summary, SQL["summaries"])
+async def summaries(by: Requester) -> list[Summary]:
+    return await by.fetch_all(Summary, SQL["summaries"])

@@ -20,6 +20,9 @@ SELECT name, revision FROM lists WHERE workspace_id = %(workspace)s;
 -- name: items
 SELECT json_agg(item)::text AS items FROM list_items WHERE workspace_id = %(workspace)s AND list = %(name)s;
 
+-- name: list_items
+SELECT list, item FROM list_items WHERE workspace_id = %(workspace)s;
+
 -- name: summaries
 SELECT name, updated_at,
        (SELECT count(*) FROM list_items WHERE workspace_id = l.workspace_id AND list = l.name COLLATE "C") AS items

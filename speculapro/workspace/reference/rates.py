@@ -2,50 +2,67 @@
 
 from collections.abc import Iterable
 from datetime import date
+from decimal import Decimal
 
-from speculapro.base.errors import UserError
+import msgspec
+
+from speculapro.base.errors import (
+    Action,
+    Invalid,
+    NotFound,
+)
 from speculapro.records.model import Workspace
 from speculapro.records.rates import Rate, Rates
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import as_json, load_queries
 from speculapro.workspace import audit
-from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.registry import changing_setup
 
 SQL = load_queries(__file__)
+
+
+class ListedRate(msgspec.Struct):
+    currency: str
+    date: date
+    rate: Decimal
+
+
+async def list_rates(by: Requester) -> list[ListedRate]:
+    return [ListedRate(*rate) for rate in (await load_rates(by.conn, by.workspace)).all]
 
 
 async def load_rates(conn: Connection, workspace: Workspace) -> Rates:
     return Rates(await rows.fetch_all(conn, workspace.id, Rate, SQL["all"]))
 
 
-async def set_rates(conn: Connection, workspace: Workspace, actor: Actor, rates: Iterable[Rate]) -> int:
+async def set_rates(by: Requester, rates: Iterable[Rate]) -> int:
     """Returns how many were new or different. Records already sent keep their base amounts."""
     rates = list(rates)
-    if any(rate.currency == workspace.currency and rate.rate != 1 for rate in rates):
-        raise UserError(f"{workspace.currency} is the base currency; give rates for the other currencies")
-    async with changing_setup(conn, workspace):
-        stored = _by_name((await load_rates(conn, workspace)).all)
-        given = _by_name(rate for rate in rates if rate.currency != workspace.currency)
+    if any(rate.currency == by.workspace.currency and rate.rate != 1 for rate in rates):
+        raise Invalid(f"{by.workspace.currency} is the base currency; give rates for the other currencies")
+    async with changing_setup(by):
+        stored = _by_name((await load_rates(by.conn, by.workspace)).all)
+        given = _by_name(rate for rate in rates if rate.currency != by.workspace.currency)
         changed = {name: rate for name, rate in given.items() if stored.get(name) != rate}
         if changed:
             written = as_json([rate._asdict() for rate in changed.values()])
-            await rows.execute(conn, workspace.id, SQL["set"], rates=written)
+            await by.execute(SQL["set"], rates=written)
             before = {name: stored[name].rate for name in changed if name in stored}
             after = {name: rate.rate for name, rate in changed.items()}
             target = ",".join(sorted({rate.currency for rate in changed.values()}))
-            await audit.record(conn, workspace, actor, "rate.set", target, before or None, after)
+            await audit.record(by, "rate.set", target, before or None, after)
     return len(changed)
 
 
-async def remove_rate(conn: Connection, workspace: Workspace, actor: Actor, currency: str, day: date) -> None:
-    async with changing_setup(conn, workspace):
-        removed = await rows.fetch_all(conn, workspace.id, Rate, SQL["remove"], currency=currency, day=day)
+async def remove_rate(by: Requester, currency: str, day: date) -> None:
+    async with changing_setup(by):
+        removed = await by.fetch_all(Rate, SQL["remove"], currency=currency, day=day)
         if not removed:
-            raise UserError(f"no {currency} rate starts on {day}; see `speculapro rates list`")
+            raise NotFound(f"no {currency} rate starts on {day}; see ", Action("rates list"))
         before = {name: rate.rate for name, rate in _by_name(removed).items()}
-        await audit.record(conn, workspace, actor, "rate.remove", currency, before)
+        await audit.record(by, "rate.remove", currency, before)
 
 
 def _by_name(rates: Iterable[Rate]) -> dict[str, Rate]:

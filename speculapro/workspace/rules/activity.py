@@ -10,6 +10,7 @@ from speculapro.records.model import Workspace
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import as_json, load_queries
+from speculapro.workspace.access.requester import Requester
 
 SQL = load_queries(__file__)
 _MAX_MESSAGE_CHARS = 500
@@ -49,7 +50,7 @@ async def record_activity(conn: Connection, workspace: Workspace, errors: Sequen
         await rows.execute(conn, workspace.id, SQL["count_errors"], errors=as_json(counted))
 
 
-async def activity_since(conn: Connection, workspace: Workspace, since: datetime) -> dict[str, Activity]:
+async def activity_since(by: Requester, since: datetime) -> dict[str, Activity]:
     """By rule, over all its versions. Errors are kept by the hour, so they reach back to its start."""
-    found = await rows.fetch_all(conn, workspace.id, Activity, SQL["since"], since=since)
+    found = await by.fetch_all(Activity, SQL["since"], since=since)
     return {each.rule: each for each in found}

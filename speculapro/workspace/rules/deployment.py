@@ -8,16 +8,23 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import (
+    Action,
+    Conflict,
+    Field,
+    NotFound,
+    UserError,
+)
 from speculapro.records.model import Workspace
 from speculapro.rules.definition import RULE_FORMAT, Rule, RunningRule
+from speculapro.rules.files import load_pack, packs_called
 from speculapro.rules.unloadable import Unloadable, describe
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection
-from speculapro.services.postgres.sql import load_queries
+from speculapro.services.postgres.sql import as_json, load_queries
 from speculapro.workspace import audit
 from speculapro.workspace.access import four_eyes
-from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.registry import changing_setup
 from speculapro.workspace.rules import rule_versions, warm_up
 from speculapro.workspace.rules.rule_versions import Version
@@ -33,6 +40,7 @@ class Deployment(msgspec.Struct, frozen=True, kw_only=True):
     shadow: int | None
     latest: int
     disable_asked_by: str | None
+    disable_asker: four_eyes.Person | None  # None too if only the login was kept, in `disable_asked_by`
 
     def slot_of(self, version: int) -> Slot | None:
         return "active" if version == self.active else "shadow" if version == self.shadow else None
@@ -49,16 +57,27 @@ class Applied(msgspec.Struct):
     awaits_approval: bool
 
 
-async def list_deployments(conn: Connection, workspace: Workspace) -> list[Deployment]:
-    return await rows.fetch_all(conn, workspace.id, Deployment, SQL["select"], rule=None)
+class Installed(msgspec.Struct):
+    applied: list[Applied]
+    left_alone: list[str]  # rules that the workspace has changed
 
 
-async def find(conn: Connection, workspace: Workspace, rule_id: str) -> Deployment:
-    if found := await rows.fetch_one(conn, workspace.id, Deployment, SQL["select"], rule=rule_id):
-        return found
-    nearest = get_close_matches(rule_id, [each.rule for each in await list_deployments(conn, workspace)], n=1)
-    remedy = f"did you mean {nearest[0]}?" if nearest else "see `speculapro rules list`"
-    raise UserError(f"{workspace.name} has no rule {rule_id!r}; {remedy}")
+async def list_deployments(by: Requester, rule_id: str | None = None) -> list[Deployment]:
+    return msgspec.convert(await by.fetch_all(rows.untyped, SQL["select"], rule=rule_id), list[Deployment])
+
+
+async def find(by: Requester, rule_id: str) -> Deployment:
+    if found := await list_deployments(by, rule_id):
+        return found[0]
+    nearest = get_close_matches(rule_id, [each.rule for each in await list_deployments(by)], n=1)
+    remedy = (f"did you mean {nearest[0]}?",) if nearest else ("see ", Action("rules list"))
+    raise NotFound(f"{by.workspace.name} has no rule {rule_id!r}; ", *remedy)
+
+
+async def find_version(by: Requester, rule_id: str, number: int | None = None) -> Version:
+    """By default the latest."""
+    state = await find(by, rule_id)
+    return await rule_versions.find_version(by.conn, by.workspace, rule_id, number or state.latest)
 
 
 async def load_deployed(
@@ -93,28 +112,38 @@ async def load_failures(conn: Connection, workspace: Workspace) -> list[str]:
     ]
 
 
-async def apply(
-    conn: Connection, workspace: Workspace, actor: Actor, rules: Sequence[Rule], slot: Slot | None = None
-) -> list[Applied]:
+async def apply(by: Requester, rules: Sequence[Rule], slot: Slot | None = None) -> list[Applied]:
     """Save the rules that changed, all or none. With a slot, deploy those that need no second person."""
-    async with _changing_rules(conn, workspace):
-        return [await _apply_one(conn, workspace, actor, rule, slot) for rule in rules]
+    async with _changing_rules(by):
+        return [await _apply_one(by, rule, slot) for rule in rules]
 
 
-async def _apply_one(
-    conn: Connection, workspace: Workspace, actor: Actor, rule: Rule, slot: Slot | None
-) -> Applied:
-    versions = await rule_versions.history(conn, workspace, rule.id)
-    same = _same_version(rule, versions, await find(conn, workspace, rule.id)) if versions else None
+async def install(by: Requester, pack: str, slot: Slot = "active") -> Installed:
+    """Deploy a pack's rules, or upgrade them, but for those of which the workspace has its own version."""
+    packed = [(name, rule) for name in packs_called(pack) for rule in load_pack(name)]
+    installed = Installed([], [])
+    async with _changing_rules(by):
+        for name, rule in packed:
+            versions = await rule_versions.history(by, rule.id)
+            if all(version.pack or version.canonical == rule.canonical for version in versions):
+                installed.applied.append(await _apply_one(by, rule, slot, name))
+            else:
+                installed.left_alone.append(rule.id)
+    return installed
+
+
+async def _apply_one(by: Requester, rule: Rule, slot: Slot | None, pack: str | None = None) -> Applied:
+    versions = await rule_versions.history(by, rule.id)
+    same = _same_version(rule, versions, await find(by, rule.id)) if versions else None
     latest = versions[-1] if versions else None
-    version = same or await rule_versions.add_version(conn, workspace, actor, rule, latest)
-    state = await find(conn, workspace, rule.id)
+    version = same or await rule_versions.add_version(by, rule, latest, pack)
+    state = await find(by, rule.id)
     approved = version.approver is not None
-    if slot and (approved or not workspace.four_eyes):
-        approved = await rule_versions.approve(conn, workspace, actor, version) or approved
+    if slot and (approved or not by.workspace.four_eyes):
+        approved = await rule_versions.approve(by, version) or approved
         if state.active != version.version:
             placed = _placed(state, version.version, slot)
-            state = await _store(conn, workspace, actor, "rule.deploy", state, placed)
+            state = await _store(by, "rule.deploy", state, placed)
     slot = state.slot_of(version.version)
     return Applied(rule.id, version.version, same is None, slot, state.enabled, not approved)
 
@@ -127,23 +156,19 @@ def _same_version(rule: Rule, versions: list[Version], state: Deployment) -> Ver
     return None
 
 
-async def deploy(
-    conn: Connection, workspace: Workspace, actor: Actor, rule_id: str, number: int | None, slot: Slot
-) -> Deployment:
+async def deploy(by: Requester, rule_id: str, number: int | None, slot: Slot) -> Deployment:
     """Put an approved version, by default the latest, in a slot."""
-    async with _changing_rules(conn, workspace):
-        state = await find(conn, workspace, rule_id)
+    async with _changing_rules(by):
+        state = await find(by, rule_id)
         number = number or state.latest
-        version = await rule_versions.find_version(conn, workspace, rule_id, number)
+        version = await rule_versions.find_version(by.conn, by.workspace, rule_id, number)
         if version.approver is None:
-            raise UserError(
-                f"{rule_id} version {number} is not approved;"
-                f" run `speculapro rules approve {rule_id} --version {number}`"
-            )
+            approval = Action("rules approve", (rule_id, Field("version", number)))
+            raise Conflict(f"{rule_id} version {number} is not approved; run ", approval)
         if slot == "shadow" and state.active == number:
-            raise UserError(f"{rule_id} version {number} is active, so it cannot also be its own shadow")
+            raise Conflict(f"{rule_id} version {number} is active, so it cannot also be its own shadow")
         version.load()  # refuses a version that this release cannot run
-        return await _store(conn, workspace, actor, "rule.deploy", state, _placed(state, number, slot))
+        return await _store(by, "rule.deploy", state, _placed(state, number, slot))
 
 
 def _placed(state: Deployment, version: int, slot: Slot) -> Deployment:
@@ -152,46 +177,48 @@ def _placed(state: Deployment, version: int, slot: Slot) -> Deployment:
     return replace(state, active=version, shadow=None if state.shadow == version else state.shadow)
 
 
-async def stop_shadow(conn: Connection, workspace: Workspace, actor: Actor, rule_id: str) -> Deployment:
-    async with _changing_rules(conn, workspace):
-        state = await find(conn, workspace, rule_id)
-        return await _store(conn, workspace, actor, "rule.stop_shadow", state, replace(state, shadow=None))
+async def stop_shadow(by: Requester, rule_id: str) -> Deployment:
+    async with _changing_rules(by):
+        state = await find(by, rule_id)
+        return await _store(by, "rule.stop_shadow", state, replace(state, shadow=None))
 
 
-async def enable(conn: Connection, workspace: Workspace, actor: Actor, rule_id: str) -> Deployment:
+async def enable(by: Requester, rule_id: str) -> Deployment:
     """Also withdraws a request to disable."""
-    async with _changing_rules(conn, workspace):
-        state = await find(conn, workspace, rule_id)
-        enabled = replace(state, enabled=True, disable_asked_by=None)
-        return await _store(conn, workspace, actor, "rule.enable", state, enabled)
+    async with _changing_rules(by):
+        state = await find(by, rule_id)
+        enabled = replace(state, enabled=True, disable_asked_by=None, disable_asker=None)
+        return await _store(by, "rule.enable", state, enabled)
 
 
-async def disable(conn: Connection, workspace: Workspace, actor: Actor, rule_id: str) -> Deployment:
-    """Under four eyes the first login only asks, and the rule runs until a second one agrees."""
-    async with _changing_rules(conn, workspace):
-        state = await find(conn, workspace, rule_id)
-        if workspace.four_eyes and state.enabled:
+async def disable(by: Requester, rule_id: str) -> Deployment:
+    """Under four eyes the first person only asks, and the rule runs until a second one agrees."""
+    async with _changing_rules(by):
+        state = await find(by, rule_id)
+        if by.workspace.four_eyes and state.enabled:
             if state.disable_asked_by is None:
-                asked = replace(state, disable_asked_by=await four_eyes.current_login(conn))
-                return await _store(conn, workspace, actor, "rule.ask_disable", state, asked)
-            await four_eyes.require_second_login(conn, state.disable_asked_by, f"asked to disable {rule_id}")
-        disabled = replace(state, enabled=False, disable_asked_by=None)
-        return await _store(conn, workspace, actor, "rule.disable", state, disabled)
+                asker = await four_eyes.person_asking(by)
+                shown = asker.name if asker.is_verified else asker.login
+                asked = replace(state, disable_asked_by=shown, disable_asker=asker)
+                return await _store(by, "rule.ask_disable", state, asked)
+            first = state.disable_asker or four_eyes.Person("", state.disable_asked_by)
+            await four_eyes.require_second_person(by, first, f"asked to disable {rule_id}")
+        disabled = replace(state, enabled=False, disable_asked_by=None, disable_asker=None)
+        return await _store(by, "rule.disable", state, disabled)
 
 
 @asynccontextmanager
-async def _changing_rules(conn: Connection, workspace: Workspace) -> AsyncIterator[None]:
-    async with changing_setup(conn, workspace):
+async def _changing_rules(by: Requester) -> AsyncIterator[None]:
+    async with changing_setup(by):
         yield
-        await warm_up.track(conn, workspace, await load_running(conn, workspace))
+        await warm_up.track(by.conn, by.workspace, await load_running(by.conn, by.workspace))
 
 
-async def _store(
-    conn: Connection, workspace: Workspace, actor: Actor, action: str, before: Deployment, after: Deployment
-) -> Deployment:
+async def _store(by: Requester, action: str, before: Deployment, after: Deployment) -> Deployment:
     old, new = msgspec.structs.asdict(before), msgspec.structs.asdict(after)
-    if changed := [key for key in new if old[key] != new[key]]:
-        await rows.execute(conn, workspace.id, SQL["store"], **new)
+    if changed := [key for key in new if old[key] != new[key] and key != "disable_asker"]:
+        asker = after.disable_asker and as_json(after.disable_asker)
+        await by.execute(SQL["store"], **new | {"disable_asker": asker})
         values = ({key: state[key] for key in changed} for state in (old, new))
-        await audit.record(conn, workspace, actor, action, after.rule, *values)
+        await audit.record(by, action, after.rule, *values)
     return after

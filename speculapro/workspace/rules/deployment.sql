@@ -1,5 +1,5 @@
 -- name: select
-SELECT rule_id AS rule, enabled, active_version AS active, shadow_version AS shadow, disable_asked_by,
+SELECT rule_id AS rule, enabled, active_version AS active, shadow_version AS shadow, disable_asked_by, disable_asker,
        (SELECT max(version) FROM rule_versions v
         WHERE v.workspace_id = r.workspace_id AND v.rule_id = r.rule_id) AS latest
 FROM rules r
@@ -9,5 +9,5 @@ ORDER BY rule_id COLLATE "C";
 -- name: store
 UPDATE rules
 SET enabled = %(enabled)s, active_version = %(active)s, shadow_version = %(shadow)s,
-    disable_asked_by = %(disable_asked_by)s
+    disable_asked_by = %(disable_asked_by)s, disable_asker = %(disable_asker)s::json
 WHERE workspace_id = %(workspace)s AND rule_id = %(rule)s;

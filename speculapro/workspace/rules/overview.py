@@ -1,11 +1,11 @@
 """One row a rule: what runs, what it has done lately, and why it might see less than it should."""
 
 from datetime import datetime
+from itertools import pairwise
 
 import msgspec
 
-from speculapro.records.model import Workspace
-from speculapro.services.postgres.connect import Connection
+from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.reference import lists
 from speculapro.workspace.rules import deployment, rule_versions, warm_up
 from speculapro.workspace.rules.activity import Activity, activity_since
@@ -30,11 +30,39 @@ class RuleSummary(msgspec.Struct, kw_only=True):
     notes: list[str]
 
 
-async def cautions(conn: Connection, workspace: Workspace) -> dict[str, tuple[datetime | None, list[str]]]:
+class VersionSummary(msgspec.Struct, kw_only=True):
+    version: int
+    slot: str | None
+    created_at: datetime
+    author: str
+    approved_at: datetime | None
+    approver: str | None
+    changed: list[str]
+    reason: str
+    pack: str | None
+
+
+async def summarise_versions(by: Requester, rule_id: str) -> list[VersionSummary]:
+    state = await deployment.find(by, rule_id)
+    return [
+        msgspec.convert(
+            msgspec.structs.asdict(version)
+            | {
+                "slot": state.slot_of(version.version),
+                "changed": rule_versions.changed_keys(before, version),
+            },
+            VersionSummary,
+        )
+        for before, version in pairwise([None, *await rule_versions.history(by, rule_id)])
+        if version
+    ]
+
+
+async def cautions(by: Requester) -> dict[str, tuple[datetime | None, list[str]]]:
     """By running rule: until when it is warming up, and a sentence for each thing that blinds it."""
-    running, unloadable = await deployment.load_deployed(conn, workspace)
-    warming = await warm_up.warming_up(conn, workspace, running)
-    filled = {each.name for each in await lists.summaries(conn, workspace) if each.items}
+    running, unloadable = await deployment.load_deployed(by.conn, by.workspace)
+    warming = await warm_up.warming_up(by.conn, by.workspace, running)
+    filled = {each.name for each in await lists.summaries(by) if each.items}
     found: dict[str, tuple[datetime | None, list[str]]] = {}
     for rule_id in dict.fromkeys(each.rule.id for each in running):
         versions = [each for each in running if each.rule.id == rule_id]
@@ -48,11 +76,11 @@ async def cautions(conn: Connection, workspace: Workspace) -> dict[str, tuple[da
     return found
 
 
-async def summarise(conn: Connection, workspace: Workspace, since: datetime) -> list[RuleSummary]:
-    activity, blind = await activity_since(conn, workspace, since), await cautions(conn, workspace)
+async def summarise(by: Requester, since: datetime) -> list[RuleSummary]:
+    activity, blind = await activity_since(by, since), await cautions(by)
     summaries = []
-    for state in await deployment.list_deployments(conn, workspace):
-        versions = await rule_versions.history(conn, workspace, state.rule)
+    for state in await deployment.list_deployments(by):
+        versions = await rule_versions.history(by, state.rule)
         document = versions[(state.active or state.shadow or state.latest) - 1].document
         until, notes = blind.get(state.rule, (None, []))
         if versions[-1].approver is None:

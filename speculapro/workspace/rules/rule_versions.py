@@ -5,15 +5,19 @@ from typing import Any
 
 import msgspec
 
-from speculapro.base.errors import UserError
+from speculapro.base.errors import (
+    Action,
+    Conflict,
+    NotFound,
+)
 from speculapro.records.model import Workspace
 from speculapro.rules.definition import RULE_FORMAT, Rule, from_stored
 from speculapro.services.postgres import rows
-from speculapro.services.postgres.connect import Connection, workspace_transaction
+from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace import audit
 from speculapro.workspace.access import four_eyes
-from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.access.requester import Requester
 
 SQL = load_queries(__file__)
 
@@ -29,6 +33,8 @@ class Version(msgspec.Struct, frozen=True, kw_only=True):
     reason: str
     approver: str | None
     approved_at: datetime | None
+    author_is_verified: bool
+    pack: str | None  # that it was installed from, as the pack then was
 
     @property
     def document(self) -> dict[str, Any]:
@@ -37,15 +43,15 @@ class Version(msgspec.Struct, frozen=True, kw_only=True):
 
     def load(self) -> Rule:
         if self.format > RULE_FORMAT:
-            raise UserError(
+            raise Conflict(
                 f"{self.rule} version {self.version} was saved by a later release; upgrade speculapro"
             )
         return from_stored(self.canonical)
 
 
-async def history(conn: Connection, workspace: Workspace, rule_id: str) -> list[Version]:
+async def history(by: Requester, rule_id: str) -> list[Version]:
     """Oldest first."""
-    return await rows.fetch_all(conn, workspace.id, Version, SQL["select"], rule=rule_id, version=None)
+    return await by.fetch_all(Version, SQL["select"], rule=rule_id, version=None)
 
 
 async def find_version(conn: Connection, workspace: Workspace, rule_id: str, version: int) -> Version:
@@ -53,7 +59,7 @@ async def find_version(conn: Connection, workspace: Workspace, rule_id: str, ver
         conn, workspace.id, Version, SQL["select"], rule=rule_id, version=version
     ):
         return found
-    raise UserError(f"{rule_id} has no version {version}; see `speculapro rules history {rule_id}`")
+    raise NotFound(f"{rule_id} has no version {version}; see ", Action("rules history", (rule_id,)))
 
 
 async def deployed(conn: Connection, workspace: Workspace) -> list[tuple[Version, bool]]:
@@ -69,41 +75,38 @@ async def load_version(conn: Connection, workspace: Workspace, rule_id: str, ver
     return (await find_version(conn, workspace, rule_id, version)).load()
 
 
-async def add_version(
-    conn: Connection, workspace: Workspace, actor: Actor, rule: Rule, latest: Version | None
-) -> Version:
+async def add_version(by: Requester, rule: Rule, latest: Version | None, pack: str | None) -> Version:
     """Call inside `changing_setup`, which keeps two people from taking one number."""
     number = latest.version + 1 if latest else 1
-    await rows.execute(
-        conn,
-        workspace.id,
+    await by.execute(
         SQL["add"],
         rule=rule.id,
         version=number,
         format=RULE_FORMAT,
         document=rule.canonical,
-        author=actor.name,
-        reason=actor.reason,
+        pack=pack,
+        **msgspec.structs.asdict(by.actor),
     )
     before = {"version": latest.version, **latest.document} if latest else None
     after = {"version": number, **rule.document}
-    await audit.record(conn, workspace, actor, "rule.save", rule.id, before, after)
-    return await find_version(conn, workspace, rule.id, number)
+    await audit.record(by, "rule.save", rule.id, before, after)
+    return await find_version(by.conn, by.workspace, rule.id, number)
 
 
-async def approve(conn: Connection, workspace: Workspace, actor: Actor, version: Version) -> bool:
+async def approve(by: Requester, version: Version) -> bool:
     """False if it was approved already."""
     if version.approver is not None:
         return False
     key = {"rule": version.rule, "version": version.version}
-    async with workspace_transaction(conn, workspace.id):
-        if workspace.four_eyes:
+    async with by.transaction():
+        if by.workspace.four_eyes:
             deed = f"saved {version.rule} version {version.version}"
-            await four_eyes.require_second_login(conn, version.author_login, deed)
-        if not await rows.execute(conn, workspace.id, SQL["approve"], **key, approver=actor.name):
+            author = four_eyes.Person(version.author, version.author_login, version.author_is_verified)
+            await four_eyes.require_second_person(by, author, deed)
+        if not await by.execute(SQL["approve"], **key, approver=by.actor.name):
             return False
         states = ({"version": version.version, "approved": approved} for approved in (False, True))
-        await audit.record(conn, workspace, actor, "rule.approve", version.rule, *states)
+        await audit.record(by, "rule.approve", version.rule, *states)
     return True
 
 

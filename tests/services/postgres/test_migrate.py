@@ -61,7 +61,7 @@ def test_an_owner_who_is_not_a_superuser_can_migrate_and_the_application_role_ca
         on(as_app, migrate)
 
     assert on(make_conninfo(url, user="plain_owner"), migrate) == ALL
-    created = on(as_app, registry.create, Actor("a"), "acme", currency="GHS")
+    created = on(as_app, registry.create, Actor("a"), registry.define("acme", currency="GHS"))
     assert on(as_app, registry.find, "acme") == created
 
     on(as_app, check_hash_key, b"first")
