@@ -5,10 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from speculapro.base.errors import (
-    Field,
-    Invalid,
-)
+from speculapro.base.errors import Field, Invalid
 from speculapro.files.cells.text import as_boolean, as_reference, as_text
 from speculapro.files.tables import column_key, open_table
 from speculapro.records.model import Record

@@ -9,12 +9,7 @@ import msgspec
 from speculapro.backtest.labels import Labels
 from speculapro.backtest.run import Backtest
 from speculapro.backtest.sweep import parse_sweeps
-from speculapro.base.errors import (
-    Conflict,
-    Field,
-    UsageError,
-    with_fields,
-)
+from speculapro.base.errors import Conflict, Field, UsageError, with_fields
 from speculapro.base.times import parse_since
 from speculapro.base.yaml_file import suggest
 from speculapro.engine.setup import Setup, SetupCache

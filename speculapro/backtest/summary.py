@@ -8,11 +8,7 @@ from speculapro.backtest.findings import Count
 from speculapro.backtest.labels import Score
 from speculapro.backtest.run import Backtest
 from speculapro.backtest.sweep import Sweep
-from speculapro.base.errors import (
-    Field,
-    Message,
-    with_fields,
-)
+from speculapro.base.errors import Field, Message, with_fields
 from speculapro.records.entities import PARTY_KINDS
 from speculapro.records.hit import ALERTING_ACTIONS
 from speculapro.rules.definition import Rule, RunningRule, check_when

@@ -5,11 +5,7 @@ from typing import Any
 
 import msgspec
 
-from speculapro.base.errors import (
-    Field,
-    Invalid,
-    UsageError,
-)
+from speculapro.base.errors import Field, Invalid, UsageError
 from speculapro.base.yaml_file import parse_documents, suggest
 from speculapro.rules.definition import Rule, RunningRule
 

@@ -7,11 +7,7 @@ from uuid import UUID
 
 import msgspec
 
-from speculapro.base.errors import (
-    Action,
-    Conflict,
-    NotFound,
-)
+from speculapro.base.errors import Action, Conflict, NotFound
 from speculapro.casework import timeline
 from speculapro.casework.subjects import IS_ABOUT, lock_subjects
 from speculapro.records.model import Workspace

@@ -5,11 +5,7 @@ from uuid import UUID, uuid4
 
 import msgspec
 
-from speculapro.base.errors import (
-    Action,
-    Conflict,
-    NotFound,
-)
+from speculapro.base.errors import Action, Conflict, NotFound
 from speculapro.casework import alerts as queue
 from speculapro.casework import timeline
 from speculapro.casework.alerts import Alert, AlertFilter

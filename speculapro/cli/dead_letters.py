@@ -4,11 +4,7 @@ from pathlib import Path
 
 import click
 
-from speculapro.base.errors import (
-    Action,
-    Conflict,
-    NotFound,
-)
+from speculapro.base.errors import Action, Conflict, NotFound
 from speculapro.base.settings import load
 from speculapro.cli import options
 from speculapro.cli.output import note, print_rows

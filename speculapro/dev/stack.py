@@ -8,10 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
-from speculapro.base.errors import (
-    NotFound,
-    UsageError,
-)
+from speculapro.base.errors import NotFound, UsageError
 from speculapro.base.settings import DEFAULTS, Settings, from_mapping, read_env_file
 from speculapro.operations.migrate import DEAD_LETTER_PARTITIONS, PARTITIONS, migrate
 from speculapro.servers.kafka import KafkaServer, start_apache_kafka, start_builtin_kafka

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from speculapro.features.caches import BaseCache, PageCache
-from speculapro.features.kernel.batch import Batch
+from speculapro.features.kernel.batch import JournalBatch
+from speculapro.features.kernel.folding import fold_of
 from speculapro.features.kernel.journal import Journal, Limits
 from speculapro.features.keys import Keys, tag_of
 from speculapro.features.scripts import script
@@ -25,7 +26,7 @@ class Journals:
         self._settled_in = redis.epoch
         self.missing_pages = 0
 
-    def appending(self, keys: Keys, batch: Batch, lease: int) -> list[Command]:
+    def appending(self, keys: Keys, batch: JournalBatch, lease: int) -> list[Command]:
         return [
             script("append", prefix, lease, b"".join(run.digests), b"".join(run.markers), *run.rows)
             for tag, prefix in enumerate(keys.prefixes)
@@ -34,7 +35,7 @@ class Journals:
         ]
 
     async def fetch(
-        self, keys: Keys, batch: Batch, appending: list[Command], *, pretend: bool = False
+        self, keys: Keys, batch: JournalBatch, appending: list[Command], *, pretend: bool = False
     ) -> None:
         """Load the batch's journals, after `appending`. With `pretend`, its rows are added only in memory."""
         if self._redis.is_cluster:  # where a redirected command runs after those that follow it
@@ -109,7 +110,7 @@ class Journals:
                 missing.append(page_id)
         return missing
 
-    def settling(self, keys: Keys, batch: Batch, shared: set[bytes]) -> Iterator[Command]:
+    def settling(self, keys: Keys, batch: JournalBatch, shared: set[bytes]) -> Iterator[Command]:
         """Let the batch's rows be folded, now that their records have snapshots.
 
         Gives the commands for rows that another writer touched. The other rows wait for `unmarking`.
@@ -133,7 +134,7 @@ class Journals:
         if self._settled_in != self._redis.epoch:
             self._settled, self._settled_in, self._bases = {}, self._redis.epoch, BaseCache()
 
-    def due(self, batch: Batch, with_turns: bool) -> list[list[Journal]]:
+    def due(self, batch: JournalBatch, with_turns: bool) -> list[list[Journal]]:
         """By tag, the journals whose tails are long enough to fold."""
         enough = self._limits.tail_rows
         return [
@@ -156,7 +157,7 @@ class Journals:
         for prefix, journals in zip(keys.prefixes, due, strict=True):
             arguments: list[bytes | int] = []
             for journal in journals:
-                if not (fold := journal.fold(unread, lease, self._limits, timezone)):
+                if not (fold := fold_of(journal, unread, lease, self._limits, timezone)):
                     continue
                 self._bases.drop(prefix + b"t" + fold.digest)
                 place = (fold.last_marker, fold.last_offset, fold.tail_bytes)

@@ -6,7 +6,7 @@ import msgspec
 from xxhash import xxh3_64_digest
 
 from speculapro.features.definitions import Feature
-from speculapro.features.kernel.measures import Lens
+from speculapro.features.kernel.measures import JournalKind
 from speculapro.features.keys import Keys
 from speculapro.features.readings import Reading, Signals
 from speculapro.records.entities import ALWAYS_TALLIED
@@ -27,7 +27,7 @@ class Plan:
         # Snapshots carry the short ID; the definitions are stored once beside them.
         self.definitions = msgspec.json.encode(self.feature_keys)
         self.id = xxh3_64_digest(self.definitions)
-        self.lenses = self._arrange()
+        self.journal_kinds = self._arrange()
 
     def index(self, feature: Feature) -> int:
         """The feature's place in `Reading.values`."""
@@ -43,12 +43,14 @@ class Plan:
             for each in records
         ]
 
-    def _arrange(self) -> list[Lens]:
+    def _arrange(self) -> list[JournalKind]:
         """The entities' own journals come first, in the order of ALWAYS_TALLIED."""
-        lenses = {(entity, ""): Lens(entity, self.keys.salt(entity), None) for entity in ALWAYS_TALLIED}
+        journal_kinds = {
+            (entity, ""): JournalKind(entity, self.keys.salt(entity), None) for entity in ALWAYS_TALLIED
+        }
         for column, feature in enumerate(self.features):
             journal = (feature.entity, feature.where.text if feature.where else "")
-            if journal not in lenses:
-                lenses[journal] = Lens(feature.entity, self.keys.salt(*journal), feature.where)
-            lenses[journal].add(feature, column, self.workspace.exponent)
-        return list(lenses.values())
+            if journal not in journal_kinds:
+                journal_kinds[journal] = JournalKind(feature.entity, self.keys.salt(*journal), feature.where)
+            journal_kinds[journal].add(feature, column, self.workspace.exponent)
+        return list(journal_kinds.values())

@@ -7,8 +7,10 @@ journals' tails to itself. Only their bases and pages, which change at a fold, a
 import asyncio
 from collections.abc import Sequence
 
-from speculapro.features.kernel.batch import Batch, identities_of, read_journals
+from speculapro.features.kernel.batch import JournalBatch, identities_of
+from speculapro.features.kernel.folding import fold_of
 from speculapro.features.kernel.journal import Journal, Limits
+from speculapro.features.kernel.reading import read_journals
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
 from speculapro.records.model import Record
@@ -28,7 +30,10 @@ class SoleWriter:
     async def apply(self, records: Sequence[Record]) -> list[Reading | None]:
         """What `FeatureStore.apply` would give."""
         plan = self._plan
-        batch, readings = Batch(plan.lenses, plan.workspace.timezone, _NO_LEASE), plan.blank_readings(records)
+        batch, readings = (
+            JournalBatch(plan.journal_kinds, plan.workspace.timezone, _NO_LEASE),
+            plan.blank_readings(records),
+        )
         identities = identities_of(plan.keys.record_salt, list(records))
         for record, identity, reading in zip(records, identities, readings, strict=True):
             batch.add(record, identity, reading, True)
@@ -58,7 +63,7 @@ class SoleWriter:
         limits, timezone = self._limits, self._plan.workspace.timezone
         written: list[bytes] = []
         for journal in [each for each in journals if each.tail_rows >= limits.tail_rows]:
-            if fold := journal.fold(set(), _NO_LEASE, limits, timezone):
+            if fold := fold_of(journal, set(), _NO_LEASE, limits, timezone):
                 self._folded.add(fold.digest)
                 self._tails[fold.digest] = self._tails[fold.digest][fold.tail_bytes :]
                 written += fold.digest, fold.base

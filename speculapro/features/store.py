@@ -6,7 +6,7 @@ Every step can be repeated, by this writer or another, so a crash anywhere loses
 from collections.abc import Container, Iterable, Mapping, Sequence
 
 from speculapro.features.journals import Journals, unread_in
-from speculapro.features.kernel.batch import Batch, content_of, identities_of
+from speculapro.features.kernel.batch import JournalBatch, content_of, identities_of
 from speculapro.features.kernel.journal import Limits
 from speculapro.features.keys import KEY_TTL_S, LEASE_S, Keys
 from speculapro.features.plan import Plan
@@ -46,7 +46,7 @@ class Work:
         self.lease = lease
         self.epoch = redis.epoch
         self.recall = Recall(redis, plan)
-        self.batch = Batch(plan.lenses, plan.workspace.timezone, lease, shared)
+        self.batch = JournalBatch(plan.journal_kinds, plan.workspace.timezone, lease, shared)
         self.is_appended = False
         self.identities = identities_of(plan.keys.record_salt, list(records))
         self.records = records
@@ -152,9 +152,9 @@ class FeatureStore:
         asking = self._journals.asking_unread(plan.keys, due)
         unread = unread_in(asking, await self._save_snapshots(work, asking))
         folding = self._journals.folding(plan.keys, due, unread, lease, plan.workspace.timezone)
-        pressing = [*self._journals.settling(plan.keys, work.batch, work.shared), *folding]
-        if pressing or not settle_later:
-            await self.redis.run([*self._journals.unmarking(), *pressing])
+        urgent = [*self._journals.settling(plan.keys, work.batch, work.shared), *folding]
+        if urgent or not settle_later:
+            await self.redis.run([*self._journals.unmarking(), *urgent])
         return work.in_order()
 
     async def preview(self, plan: Plan, records: Sequence[Record]) -> list[Reading | None]:
@@ -204,25 +204,25 @@ class FeatureStore:
             work.incomplete[identity] = entry
         return is_complete
 
-    async def _save_snapshots(self, work: Work, passengers: list[Command]) -> list[list[int]]:
-        """The first snapshot stored wins. Returns the replies to `passengers`, which share the trip."""
+    async def _save_snapshots(self, work: Work, extra: list[Command]) -> list[list[int]]:
+        """The first snapshot stored wins. Returns the replies to `extra`, which share the trip."""
         plan, readings = work.plan, work.readings
         entries = {each: first_entry(plan, work.contents[each], readings[each]) for each in work.unsaved}
-        passenger_replies: list[list[int]] = []
-        while entries or work.incomplete or passengers:
+        extra_replies: list[list[int]] = []
+        while entries or work.incomplete or extra:
             replaced, work.incomplete = work.incomplete, {}
             for identity, entry in replaced.items():
                 if reading := readings[identity]:
                     entries[identity] = extended_entry(plan, entry, reading)
             commands = storing(plan, work.lease, entries, replaced)
-            replies = await self.redis.run(commands + passengers)
-            passenger_replies += replies[len(commands) :]
+            replies = await self.redis.run(commands + extra)
+            extra_replies += replies[len(commands) :]
             for identity, entry in pairs(replies[: len(commands)]).items():
                 work.shared.add(identity)
                 if readings[identity] and (identity in replaced or entry != entries[identity]):
                     await self._recall(work, identity, entry)
-            entries, passengers = {}, []
-        return passenger_replies
+            entries, extra = {}, []
+        return extra_replies
 
     async def release(
         self, workspace: Workspace, records: Sequence[Record], first: Sequence[Command] = ()

@@ -4,9 +4,7 @@ import difflib
 from collections.abc import Callable
 from typing import Any
 
-from speculapro.base.errors import (
-    Field,
-)
+from speculapro.base.errors import Field
 from speculapro.files.cells.text import as_reference
 from speculapro.files.mapping import AMOUNT_FIELDS, PARTY_FIELDS, RECORD_FIELDS, Mapping, Source
 from speculapro.files.tables import Table, column_key

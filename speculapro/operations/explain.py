@@ -8,10 +8,7 @@ from uuid import UUID
 
 import msgspec
 
-from speculapro.base.errors import (
-    Action,
-    NotFound,
-)
+from speculapro.base.errors import Action, NotFound
 from speculapro.casework.hits import HitFilter, HitTransaction, StoredHit, list_hits
 from speculapro.features.definitions import Feature
 from speculapro.features.windows import bounds

@@ -7,9 +7,7 @@ from operator import attrgetter
 
 import msgspec
 
-from speculapro.base.errors import (
-    Field,
-)
+from speculapro.base.errors import Field
 from speculapro.base.settings import Settings
 from speculapro.files.intake import Intake
 from speculapro.files.ordering import in_time_order

@@ -15,10 +15,7 @@ import msgspec
 import psycopg
 from msgspec.structs import replace
 
-from speculapro.base.errors import (
-    Conflict,
-    Unavailable,
-)
+from speculapro.base.errors import Conflict, Unavailable
 from speculapro.base.settings import Settings
 from speculapro.consumer import progress
 from speculapro.consumer.rollback import noting_counted

@@ -7,11 +7,7 @@ from itertools import takewhile
 
 import msgspec
 
-from speculapro.base.errors import (
-    Conflict,
-    Field,
-    UsageError,
-)
+from speculapro.base.errors import Conflict, Field, UsageError
 from speculapro.base.settings import Settings
 from speculapro.base.times import parse_time
 from speculapro.consumer import progress, reports

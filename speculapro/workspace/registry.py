@@ -11,12 +11,7 @@ import msgspec
 from psycopg import errors
 from psycopg.rows import dict_row
 
-from speculapro.base.errors import (
-    Action,
-    Conflict,
-    NotFound,
-    UsageError,
-)
+from speculapro.base.errors import Action, Conflict, NotFound, UsageError
 from speculapro.records.model import Workspace
 from speculapro.records.money import exponent
 from speculapro.services.postgres import rows

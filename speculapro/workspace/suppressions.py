@@ -7,14 +7,7 @@ from uuid import UUID, uuid4
 
 import msgspec
 
-from speculapro.base.errors import (
-    Action,
-    Conflict,
-    Forbidden,
-    NotFound,
-    UsageError,
-    with_fields,
-)
+from speculapro.base.errors import Action, Conflict, Forbidden, NotFound, UsageError, with_fields
 from speculapro.records.entities import ENTITIES, PARTY_KINDS
 from speculapro.records.fingerprint import identifier_key
 from speculapro.records.model import Record, Workspace

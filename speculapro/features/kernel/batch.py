@@ -4,19 +4,20 @@ import cython
 import msgspec
 from xxhash import xxh3_64_digest, xxh3_128_digest
 
-from speculapro.features.kernel.rows import PLACEHOLDER, kind_of
+from speculapro.features.kernel.reading import read_journals
+from speculapro.features.kernel.rows import traits_of
 from speculapro.features.keys import TAGS
 from speculapro.features.readings import Reading
 from speculapro.features.windows import local_minute
 from speculapro.records.entities import ALWAYS_TALLIED
 from speculapro.records.model import Record
 
-if not cython.compiled:  # otherwise the .pxd file imports them
+if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
     from speculapro.features.kernel.journal import Journal
-    from speculapro.features.kernel.measures import Lens, Visit
+    from speculapro.features.kernel.layout import HOUR_SHIFT, PLACEHOLDER, TAIL_BYTES, TAIL_MARKER, WORD_BYTES
+    from speculapro.features.kernel.measures import JournalKind, Posting
     from speculapro.features.kernel.profile import profile_inputs
     from speculapro.features.kernel.rows import party_hash, tail_row
-    from speculapro.features.kernel.tally import Tally
     from speculapro.features.kernel.words import octets, prefix_of, words
 
 DEVICE = cython.declare(cython.Py_ssize_t, ALWAYS_TALLIED.index("device"))  # which the profile remembers
@@ -50,24 +51,32 @@ def _digest(salt: bytes, name: str) -> bytes:
     return xxh3_128_digest(salt + name.encode()) if name else b""
 
 
+@cython.cfunc
+def _tag_of(digest: bytes) -> cython.Py_ssize_t:
+    """As `keys.tag_of`, without a call into Python."""
+    return octets(digest)[15] & 15
+
+
 @cython.cclass
-class Batch:
-    _lenses: list[Lens]
+class JournalBatch:
+    _kinds: list[JournalKind]
     _timezone: str
     _lease: cython.ulonglong
-    _is_shared: list[bool]  # for each lens
+    _is_shared: list[bool]  # for each kind
     _scratch: bytearray
     _by_digest: dict[bytes, Journal]
     journals = cython.declare(list, visibility="readonly")  # by tag
     _recalled: list[list[bytes]]  # by tag, the markers of records that were counted before
 
-    def __init__(self, lenses: list[Lens], timezone: str, lease: int, shared: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, journal_kinds: list[JournalKind], timezone: str, lease: int, shared: tuple[str, ...] = ()
+    ) -> None:
         """Only the rows of `shared` entities carry their records' turns."""
-        self._is_shared = [lens.entity in shared for lens in lenses]
-        self._lenses = lenses
+        self._is_shared = [kind.entity in shared for kind in journal_kinds]
+        self._kinds = journal_kinds
         self._timezone = timezone
         self._lease = lease
-        self._scratch = bytearray(40)
+        self._scratch = bytearray(TAIL_BYTES)
         self._by_digest = {}
         self.journals = [[] for _ in TAGS]
         self._recalled = [[] for _ in TAGS]
@@ -76,51 +85,51 @@ class Batch:
         self, record: Record, identity: bytes, reading: Reading | None, append: cython.bint, turn: bytes = b""
     ) -> None:
         """Count the record if `append`, and read it if it has a `reading`. `turn` is from `pack_turn`."""
-        lens: Lens
-        digests = [_digest(lens.salt, lens.reference(record)) for lens in self._lenses]
+        kind: JournalKind
+        digests = [_digest(kind.salt, kind.reference(record)) for kind in self._kinds]
         time_ms: cython.longlong = record.occurred_ms
         received_ms: cython.longlong = record.received_ms
         clock_s: cython.ulonglong = (max(0, min(time_ms, received_ms)) + 999) // 1000
         time_s: cython.longlong = time_ms // 1000
         local = local_minute(self._timezone, time_ms // 60000)
         hour: cython.ulonglong = local.hour
-        base_kind: cython.ulonglong = kind_of(record.direction, record.status, record.type, record.channel)
+        own_traits: cython.ulonglong = traits_of(record.direction, record.status, record.type, record.channel)
         amount: cython.ulonglong = record.amount_minor
         number: cython.Py_ssize_t
         for number in range(len(digests)):
             digest: bytes = digests[number]
             if not digest:
                 continue
-            lens = self._lenses[number]
-            kind: cython.ulonglong = base_kind | hour << 4 if lens.keeps_hours else base_kind
-            if lens.matches is not None and not lens.matches(record):
-                kind |= cython.cast(cython.ulonglong, PLACEHOLDER)
-            party: bytes = _other_party(lens, digests)
+            kind = self._kinds[number]
+            traits: cython.ulonglong = own_traits | hour << HOUR_SHIFT if kind.keeps_hours else own_traits
+            if kind.matches is not None and not kind.matches(record):
+                traits |= cython.cast(cython.ulonglong, PLACEHOLDER)
+            party: bytes = _other_party(kind, digests)
             row: bytes = tail_row(
                 self._scratch,
                 words(identity)[0] ^ words(digest)[0],
                 self._lease,
                 clock_s,
-                kind,
+                traits,
                 time_s,
                 party_hash(party) if party else 0,
                 amount,
-                profile_inputs(record, digests[DEVICE]) if lens.keeps_profile else b"",
+                profile_inputs(record, digests[DEVICE]) if kind.keeps_profile else b"",
                 turn if self._is_shared[number] else b"",
             )
             if not append:
-                self._recalled[octets(digest)[15] & 15].append(prefix_of(row, 8))
+                self._recalled[_tag_of(digest)].append(prefix_of(row, WORD_BYTES))
             if append or reading is not None:
-                visit: Visit = Visit(row, reading, local)
-                visit.time_s, visit.hour = time_s, hour
-                self._journal(digest, lens).visit(visit, append)
+                posting: Posting = Posting(row, reading, local)
+                posting.time_s, posting.hour = time_s, hour
+                self._journal(digest, kind).post(posting, append)
 
     @cython.cfunc
-    def _journal(self, digest: bytes, lens: Lens) -> Journal:
+    def _journal(self, digest: bytes, kind: JournalKind) -> Journal:
         journal = self._by_digest.get(digest)
         if journal is None:
-            journal = self._by_digest[digest] = Journal(digest, lens)
-            self.journals[octets(digest)[15] & 15].append(journal)
+            journal = self._by_digest[digest] = Journal(digest, kind)
+            self.journals[_tag_of(digest)].append(journal)
         return journal
 
     def appends(self, tag: int, most_rows: cython.Py_ssize_t) -> list[Append]:
@@ -140,7 +149,7 @@ class Batch:
                 run.rows.append(b"".join(taken))
                 markers: list[bytes] = run.markers
                 for row in taken:
-                    markers.append(prefix_of(row, 8))
+                    markers.append(prefix_of(row, WORD_BYTES))
                 room -= len(taken)
         return runs
 
@@ -155,29 +164,19 @@ class Batch:
         row: bytes
         for journal in self.journals[tag]:
             for row in journal.new_rows:
-                is_shared = shared and (words(row)[0] ^ words(journal.digest)[0]) in shared
-                (others if is_shared else alone).append(prefix_of(row, 8))
+                is_shared = shared and (words(row)[TAIL_MARKER] ^ words(journal.digest)[0]) in shared
+                (others if is_shared else alone).append(prefix_of(row, WORD_BYTES))
         return alone, others
 
     def read(self) -> int:
         return read_journals(list(self._by_digest.values()))
 
 
-def read_journals(journals: list[Journal]) -> int:
-    """Fill in the readings from loaded journals. Returns how many visits were read out of place."""
-    tally: Tally = Tally()
-    misplaced: cython.Py_ssize_t = 0
-    journal: Journal
-    for journal in journals:
-        misplaced += journal.read(tally)
-    return misplaced
-
-
 @cython.cfunc
-def _other_party(lens: Lens, digests: list[bytes]) -> bytes:
+def _other_party(kind: JournalKind, digests: list[bytes]) -> bytes:
     """Whom a distinct count counts."""
     position: cython.Py_ssize_t
-    for position in lens.distinct_of:
+    for position in kind.distinct_of:
         if digests[position]:
             return digests[position]
     return b""

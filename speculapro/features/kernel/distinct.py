@@ -7,11 +7,17 @@ from collections.abc import Iterable
 
 import cython
 
-if not cython.compiled:  # otherwise the .pxd file imports them
+if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
+    from speculapro.features.kernel.layout import (
+        DISTINCT_SLOTS,
+        EXACT_UP_TO,
+        PARTY_BITS,
+        SKETCH_BITS,
+        SKETCH_BYTES,
+        WORD_BYTES,
+    )
     from speculapro.features.kernel.words import octets, words
 
-EXACT_UP_TO = 2048
-SKETCH_BYTES = 16384
 _LAST_RANK = cython.declare(cython.ulonglong, 0x100000000)
 _LOW_46 = cython.declare(cython.ulonglong, 0x3FFFFFFFFFFF)
 
@@ -21,7 +27,7 @@ _LOW_46 = cython.declare(cython.ulonglong, 0x3FFFFFFFFFFF)
 @cython.exceptval(check=False)
 def _rank(party: cython.ulonglong) -> cython.uchar:
     """One more than the run of zero bits above the register number."""
-    rest: cython.ulonglong = party >> 14 | _LAST_RANK
+    rest: cython.ulonglong = party >> SKETCH_BITS | _LAST_RANK
     rank: cython.uchar = 1
     while not rest & 1:
         rest >>= 1
@@ -34,7 +40,7 @@ def sketch_of(parties: Iterable[int], earlier: bytes = b"") -> bytes:
     register: cython.p_uchar = octets(sketch)
     party: cython.ulonglong
     for party in parties:
-        register[party & 16383] = max(register[party & 16383], _rank(party))
+        register[party & (SKETCH_BYTES - 1)] = max(register[party & (SKETCH_BYTES - 1)], _rank(party))
     return bytes(sketch)
 
 
@@ -42,9 +48,9 @@ def sketch_of(parties: Iterable[int], earlier: bytes = b"") -> bytes:
 @cython.cclass
 class Distinct:
     def __init__(self) -> None:
-        self._slots = bytearray(8 * 4096)
+        self._slots = bytearray(WORD_BYTES * DISTINCT_SLOTS)
         self._registers = bytearray(SKETCH_BYTES)
-        self._histogram = bytearray(8 * 64)
+        self._histogram = bytearray(WORD_BYTES * 64)
         self._slot = words(self._slots)
         self._register = octets(self._registers)
         self._with_rank = words(self._histogram)
@@ -55,7 +61,7 @@ class Distinct:
     def clear(self) -> cython.void:
         # A slot is in use only if its top bits name this round, so clearing seldom touches the table.
         self._round += 1
-        if self._round >> 18:
+        if self._round >> (64 - PARTY_BITS):
             self._slots[:] = bytes(len(self._slots))
             self._round = 1
         self._size = 0
@@ -67,15 +73,15 @@ class Distinct:
         if self._sketching:
             self._raise_register(party)
             return
-        entry: cython.ulonglong = self._round << 46 | party
-        at: cython.Py_ssize_t = party & 4095
-        while self._slot[at] >> 46 == self._round:
+        entry: cython.ulonglong = self._round << PARTY_BITS | party
+        at: cython.Py_ssize_t = party & (DISTINCT_SLOTS - 1)
+        while self._slot[at] >> PARTY_BITS == self._round:
             if self._slot[at] == entry:
                 return
-            at = (at + 1) & 4095
+            at = (at + 1) & (DISTINCT_SLOTS - 1)
         self._slot[at] = entry
         self._size += 1
-        if self._size > 2048:
+        if self._size > EXACT_UP_TO:
             self._start_sketching()
 
     @cython.cfunc
@@ -85,13 +91,13 @@ class Distinct:
         theirs: cython.p_uchar = octets(page)
         ours: cython.p_uchar = self._register
         at: cython.Py_ssize_t
-        for at in range(16384):
+        for at in range(SKETCH_BYTES):
             ours[at] = max(ours[at], theirs[offset + at])
         self._histogram_is_stale = True
 
     @cython.cfunc
     def count(self) -> cython.longlong:
-        return max(2049, round(self._estimate())) if self._sketching else self._size
+        return max(EXACT_UP_TO + 1, round(self._estimate())) if self._sketching else self._size
 
     @cython.cfunc
     @cython.exceptval(check=False)
@@ -100,20 +106,20 @@ class Distinct:
         self._histogram_is_stale = True
         register: cython.p_uchar = self._register
         at: cython.Py_ssize_t
-        for at in range(16384):
+        for at in range(SKETCH_BYTES):
             register[at] = 0
-        for at in range(4096):
-            if self._slot[at] >> 46 == self._round:
+        for at in range(DISTINCT_SLOTS):
+            if self._slot[at] >> PARTY_BITS == self._round:
                 self._raise_register(self._slot[at] & _LOW_46)
 
     @cython.cfunc
     @cython.exceptval(check=False)
     def _raise_register(self, party: cython.ulonglong) -> cython.void:
-        held: cython.uchar = self._register[party & 16383]
-        if party >> 14 & ((cython.cast(cython.ulonglong, 1) << held) - 1):
+        held: cython.uchar = self._register[party & (SKETCH_BYTES - 1)]
+        if party >> SKETCH_BITS & ((cython.cast(cython.ulonglong, 1) << held) - 1):
             return
         rank: cython.uchar = _rank(party)
-        self._register[party & 16383] = rank
+        self._register[party & (SKETCH_BYTES - 1)] = rank
         if not self._histogram_is_stale:
             self._with_rank[held] -= 1
             self._with_rank[rank] += 1
@@ -126,17 +132,17 @@ class Distinct:
         if self._histogram_is_stale:
             for at in range(64):
                 with_rank[at] = 0
-            for at in range(16384):
+            for at in range(SKETCH_BYTES):
                 with_rank[self._register[at] & 63] += 1
             self._histogram_is_stale = False
         harmonic: cython.double = 0.0
         for at in range(33, 0, -1):
             harmonic = 0.5 * (harmonic + with_rank[at])
-        empty: cython.double = with_rank[0] / 16384.0
+        empty: cython.double = with_rank[0] / (1.0 * SKETCH_BYTES)
         correction: cython.double = empty
         weight: cython.double = 1.0
         while 1e-18 < empty < 1.0:
             empty *= empty
             correction += empty * weight
             weight += weight
-        return 0.7213475204444817 * 16384 * 16384 / (harmonic + 16384 * correction)
+        return 0.7213475204444817 * SKETCH_BYTES * SKETCH_BYTES / (harmonic + SKETCH_BYTES * correction)

@@ -6,7 +6,7 @@ cdef class Measure:
     cdef bint is_distinct, is_plain, has_lists, same_hour, exclude_current
     cdef double scale
 
-cdef class Lens:
+cdef class JournalKind:
     cdef readonly str entity
     cdef object reference
     cdef list distinct_of
@@ -16,10 +16,10 @@ cdef class Lens:
     cdef readonly bint keeps_profile
     cdef list measures, reach_s
 
-cdef class Visit:
+cdef class Posting:
     cdef bytes row
     cdef object reading, local
     cdef list values
     cdef long long time_s, clock_s, hour, start_s, end_s
     cdef Py_ssize_t before, through
-    cdef bint is_doubtful, is_pending
+    cdef bint is_inexact, is_pending

@@ -6,11 +6,21 @@ from typing import Any
 import cython
 
 from speculapro.features.definitions import AGGS, CALENDAR_WINDOWS, DISTINCT_AGGS, Feature, Where
-from speculapro.features.kernel.rows import EVENT, STATUS_CODES, label_hash
+from speculapro.features.kernel.rows import STATUS_CODES, label_hash
 from speculapro.features.readings import Reading
 from speculapro.features.windows import DAY_S, RESOLUTIONS, LocalTime, resolution_of
 from speculapro.records.entities import ALWAYS_TALLIED, ENTITIES
 from speculapro.records.model import DIRECTIONS
+
+if not cython.compiled:  # otherwise setup.py supplies them
+    from speculapro.features.kernel.layout import (
+        CHANNEL_SHIFT,
+        EVENT,
+        HOUR_MASK,
+        LABEL_MASK,
+        STATUS_SHIFT,
+        TYPE_SHIFT,
+    )
 
 _NO_VALUES: list[int | float] = []
 
@@ -40,11 +50,11 @@ class Measure:
         self.channels = channels.tobytes()
         self.has_lists = len(types) > 1 or len(channels) > 1
         self.is_plain = feature.agg in ("count", "sum", "avg", "max") and not self.has_lists
-        # A single type or channel is one comparison on the row's kind.
-        mask, pattern = (31 << 4 if self.same_hour else 0), 0
-        for hashes, shift in ((types, 10), (channels, 37)):
+        # A single type or channel is one comparison on the row's traits.
+        mask, pattern = (HOUR_MASK if self.same_hour else 0), 0
+        for hashes, shift in ((types, TYPE_SHIFT), (channels, CHANNEL_SHIFT)):
             if len(hashes) == 1:
-                mask |= (2**27 - 1) * 2**shift
+                mask |= LABEL_MASK * 2**shift
                 pattern |= hashes[0] * 2**shift
         self.mask = mask
         self.pattern = pattern
@@ -58,11 +68,11 @@ def _flows(feature: Feature) -> int:
         directions = list(range(len(DIRECTIONS)))
     else:
         directions = list(range(EVENT))
-    return sum(1 << (direction | STATUS_CODES[feature.status] << 2) for direction in directions)
+    return sum(1 << (direction | STATUS_CODES[feature.status] << STATUS_SHIFT) for direction in directions)
 
 
 @cython.cclass
-class Lens:
+class JournalKind:
     """One kind of journal, and the features that are read from it."""
 
     def __init__(self, entity: str, salt: bytes, where: Where | None) -> None:
@@ -85,18 +95,18 @@ class Lens:
 
 
 @cython.cclass
-class Visit:
+class Posting:
     """One record's appearance in one journal."""
 
     def __init__(self, row: bytes, reading: Reading | None, local: LocalTime) -> None:
         self.row = row
-        self.reading: Any = reading  # only visits that have one are read
+        self.reading: Any = reading  # only those that have one are read
         self.values = reading.values if reading is not None else _NO_VALUES
         self.local = local
         self.time_s = self.hour = 0
         # Set once the row is found: the rows before it, those and its own, and the entity's clock there.
         self.before = self.through = self.clock_s = 0
-        self.is_doubtful = False  # the journal could not be read as of this row
+        self.is_inexact = False  # the journal could not be read as of this row
         # Scratch for the feature being read.
         self.start_s = self.end_s = 0
         self.is_pending = False

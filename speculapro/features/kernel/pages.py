@@ -1,9 +1,4 @@
-"""Rolls a busy entity's raw rows up into pages of buckets.
-
-A page is named by its slot (twice the resolution's number, plus one for parties) and its start.
-A page of cells holds CELL after CELL. A page of parties holds groups: a GROUP header, then that many
-party hashes or, where the number is 0, a sketch. Day buckets are split at local midnight.
-"""
+"""Rolls a busy entity's rows up into pages of buckets. Day buckets are split at local midnight."""
 
 import struct
 from array import array
@@ -12,23 +7,32 @@ from collections.abc import Iterator
 
 import cython
 
-from speculapro.features.kernel.distinct import EXACT_UP_TO, SKETCH_BYTES, sketch_of
+from speculapro.features.kernel.distinct import sketch_of
 from speculapro.features.windows import DAYS, RESOLUTIONS, Resolution, local_minute
 
-if not cython.compiled:  # otherwise the .pxd file imports them
+if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
+    from speculapro.features.kernel.layout import (
+        EXACT_UP_TO,
+        FLOW_MASK,
+        HALF,
+        ROW_TRAITS,
+        ROW_WORDS,
+        SKETCH_BYTES,
+        WORD_BYTES,
+    )
     from speculapro.features.kernel.rows import amount_of, party_of, time_of
     from speculapro.features.kernel.words import words
 
-CELL = struct.Struct("<QIIdddd")  # kind, count, start, total, least, most, squared deviations
+CELL = struct.Struct("<QIIdddd")  # traits, count, start, total, least, most, squared deviations
 GROUP = struct.Struct("<HHI")  # parties listed, direction and status, start
 
-# What arrived for one page: amounts by start and kind, or parties by start, direction and status.
+# What arrived for one page: amounts by start and traits, or parties by start, direction and status.
 Arrivals = defaultdict[tuple[int, int], list[int]]
 Pages = defaultdict[int, Arrivals]
 
 
 def has_expired(page_id: int, clock_s: int) -> bool:
-    resolution = RESOLUTIONS[page_id >> 33]
+    resolution = RESOLUTIONS[page_id >> HALF >> 1]
     return (page_id & 0xFFFFFFFF) + resolution.page_s <= resolution.first_kept_s(clock_s)
 
 
@@ -37,7 +41,7 @@ def roll_up(rows: bytes, pages: dict[int, bytes], clock_s: int, timezone: str) -
     changed = {}
     for resolution in RESOLUTIONS:
         for page_id, arrivals in _sort_into_pages(rows, resolution, clock_s, timezone).items():
-            merge = _merge_parties if page_id >> 32 & 1 else _merge_cells
+            merge = _merge_parties if page_id >> HALF & 1 else _merge_cells
             changed[page_id] = merge(pages.get(page_id, b""), arrivals)
     return changed
 
@@ -50,7 +54,7 @@ def _sort_into_pages(rows: bytes, resolution: Resolution, clock_s: int, timezone
     page_s: cython.longlong = resolution.page_s
     slot: cython.longlong = 2 * resolution.number
     at: cython.Py_ssize_t
-    for at in range(0, len(rows) >> 3, 3):
+    for at in range(0, len(rows) // WORD_BYTES, ROW_WORDS):
         time_s: cython.longlong = time_of(row, at)
         if time_s < first_kept_s:
             continue
@@ -58,9 +62,11 @@ def _sort_into_pages(rows: bytes, resolution: Resolution, clock_s: int, timezone
         if resolution is DAYS:
             start_s = max(start_s, local_minute(timezone, time_s // 60).starts_s[0])
         page_start_s: cython.longlong = time_s - time_s % page_s
-        by_page[slot << 32 | page_start_s][start_s, row[at]].append(amount_of(row, at))
+        by_page[slot << HALF | page_start_s][start_s, row[at + ROW_TRAITS]].append(amount_of(row, at))
         if party_of(row, at):
-            by_page[(slot + 1) << 32 | page_start_s][start_s, row[at] & 15].append(party_of(row, at))
+            by_page[(slot + 1) << HALF | page_start_s][start_s, row[at + ROW_TRAITS] & FLOW_MASK].append(
+                party_of(row, at)
+            )
     return by_page
 
 
@@ -72,9 +78,9 @@ def _merge_cells(page: bytes, arrivals: Arrivals) -> bytes:
     most: cython.double
     squares: cython.double
     amount: cython.double
-    for (start_s, kind), amounts in arrivals.items():
-        empty = (kind, 0, start_s, 0.0, amounts[0], 0.0, 0.0)
-        _, count, _, total, least, most, squares = cells.get((start_s, kind), empty)
+    for (start_s, traits), amounts in arrivals.items():
+        empty = (traits, 0, start_s, 0.0, amounts[0], 0.0, 0.0)
+        _, count, _, total, least, most, squares = cells.get((start_s, traits), empty)
         for amount in amounts:
             if count:
                 gap: cython.double = amount - total / count
@@ -83,7 +89,7 @@ def _merge_cells(page: bytes, arrivals: Arrivals) -> bytes:
             total += amount
             least = min(least, amount)
             most = max(most, amount)
-        cells[start_s, kind] = (kind, count, start_s, total, least, most, squares)
+        cells[start_s, traits] = (traits, count, start_s, total, least, most, squares)
     return b"".join([CELL.pack(*cell) for cell in cells.values()])
 
 
@@ -105,5 +111,5 @@ def _groups(page: bytes) -> Iterator[tuple[tuple[int, int], tuple[int, bytes]]]:
     while end < len(page):
         listed, flow, start_s = GROUP.unpack_from(page, end)
         start = end + GROUP.size
-        end = start + (8 * listed or SKETCH_BYTES)
+        end = start + (WORD_BYTES * listed or SKETCH_BYTES)
         yield (start_s, flow), (listed, page[start:end])

@@ -1,14 +1,4 @@
-"""What a customer has been seen with, and the signals that follow from it.
-
-Its inputs ride in the customer's tail rows, from word 5: the time in ms, then an event's type, or the
-hashes of a transaction's device, country and network and, if it has one, its location.
-
-A stored profile is words, then the latest time of each event type in MessagePack:
-    0 its length in words   1 the customer's clock   2 the latest payment
-    3-5 the latest location: time, latitude, longitude   6-8 the one before
-    then pairs: sort (2 bits), hash (46) and day last seen (16); time first seen
-Times in words 2, 3 and 6 are in ms plus one, so that 0 means never.
-"""
+"""What a customer has been seen with, and the signals that follow. Its inputs ride in their tail rows."""
 
 import math
 import struct
@@ -21,9 +11,38 @@ from xxhash import xxh3_64_digest
 from speculapro.features.readings import Signals
 from speculapro.records.model import Record
 
-if not cython.compiled:  # otherwise the .pxd file imports them
+if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
     from math import asin, cos, sin, sqrt
 
+    from speculapro.features.kernel.layout import (
+        DAY_BITS,
+        DAY_MASK,
+        DIRECTION_MASK,
+        EVENT,
+        INPUT_COUNTRY,
+        INPUT_DEVICE,
+        INPUT_EVENT_TYPE,
+        INPUT_LATITUDE,
+        INPUT_LONGITUDE,
+        INPUT_NETWORK,
+        INPUT_TIME_MS,
+        LATITUDE,
+        LONGITUDE,
+        PARTY_BITS,
+        PROFILE_CLOCK,
+        PROFILE_EARLIER_LOCATION,
+        PROFILE_LENGTH,
+        PROFILE_LOCATION,
+        PROFILE_PAYMENT,
+        PROFILE_WORDS,
+        ROW_TRAITS,
+        SEEN_FIRST_MS,
+        SEEN_KEY,
+        SEEN_WORDS,
+        STATUS_MASK,
+        TAIL_ROW,
+        WORD_BYTES,
+    )
     from speculapro.features.kernel.rows import length_before_turn, party_hash, party_of
     from speculapro.features.kernel.words import doubles, words
 
@@ -37,7 +56,7 @@ LIFE_S = cython.declare(cython.longlong, 180 * 86400)
 EARTH_RADIUS_KM = cython.declare(cython.double, 6371.0088)
 RADIAN = cython.declare(cython.double, math.pi / 180)
 
-_HEADER = struct.pack("<9Q", 9, *[0] * 8)
+_HEADER = struct.pack("<9Q", PROFILE_WORDS, *[0] * (PROFILE_WORDS - 1))
 _pack_time = struct.Struct("<Q").pack
 _pack_plain = struct.Struct("<4Q").pack
 _pack_located = struct.Struct("<4Q2d").pack
@@ -72,7 +91,7 @@ def _hours(later_ms: cython.longlong, earlier_ms: cython.longlong) -> cython.dou
 @cython.exceptval(check=False)
 def _staleness_rank(state: cython.p_ulonglong, at: cython.Py_ssize_t) -> cython.ulonglong:
     """Lowest for the pair to forget: the day last seen, then the time first seen."""
-    return (state[at] & 0xFFFF) << 48 | state[at + 1]
+    return (state[at + SEEN_KEY] & DAY_MASK) << (64 - DAY_BITS) | state[at + SEEN_FIRST_MS]
 
 
 @cython.final
@@ -80,7 +99,7 @@ def _staleness_rank(state: cython.p_ulonglong, at: cython.Py_ssize_t) -> cython.
 class Profile:
     def __init__(self, stored: bytes) -> None:
         stored = stored or _HEADER
-        size: cython.Py_ssize_t = 8 * words(stored)[0]
+        size: cython.Py_ssize_t = WORD_BYTES * words(stored)[PROFILE_LENGTH]
         self._state = bytearray(stored[:size])
         self._events = _decode_events(stored[size:]) if len(stored) > size else {}
 
@@ -91,50 +110,56 @@ class Profile:
     @cython.cfunc
     def enter(self, clock_s: cython.longlong) -> cython.void:
         """Move the clock to a record's, forgetting everything if the customer was away too long."""
-        last_s: cython.longlong = words(self._state)[1]
+        last_s: cython.longlong = words(self._state)[PROFILE_CLOCK]
         if last_s and clock_s - last_s > LIFE_S:
             self._state = bytearray(_HEADER)
             self._events = {}
-        words(self._state)[1] = max(last_s, clock_s)
+        words(self._state)[PROFILE_CLOCK] = max(last_s, clock_s)
 
     @cython.cfunc
     def note(self, rows: bytes, at: cython.Py_ssize_t) -> cython.void:
         row: cython.p_ulonglong = words(rows)
-        time_ms: cython.ulonglong = row[at + 5]
-        if row[at + 2] & 3 == 3:
-            name = rows[8 * (at + 6) : 8 * (at + length_before_turn(row, at))].rstrip(b"\0").decode()
+        time_ms: cython.ulonglong = row[at + INPUT_TIME_MS]
+        traits: cython.ulonglong = row[at + TAIL_ROW + ROW_TRAITS]
+        stop: cython.Py_ssize_t = at + length_before_turn(row, at)
+        if traits & DIRECTION_MASK == EVENT:
+            name = rows[WORD_BYTES * (at + INPUT_EVENT_TYPE) : WORD_BYTES * stop].rstrip(b"\0").decode()
             self._events[name] = max(self._events.get(name, 0), time_ms)
             if len(self._events) > MOST_EVENT_TYPES:
                 del self._events[min(self._events, key=self._events.__getitem__)]
-        elif not row[at + 2] & 12:  # a failed or reversed payment makes nothing familiar
-            words(self._state)[2] = max(words(self._state)[2], time_ms + 1)
-            self._see(DEVICE, row[at + 6], time_ms)
-            self._see(COUNTRY, row[at + 7], time_ms)
-            self._see(NETWORK, row[at + 8], time_ms)
-            self._see(COUNTERPARTY, party_of(row, at + 2), time_ms)
-            if length_before_turn(row, at) > 9:
-                self._move(time_ms, doubles(rows)[at + 9], doubles(rows)[at + 10])
+        elif not traits & STATUS_MASK:  # a failed or reversed payment makes nothing familiar
+            words(self._state)[PROFILE_PAYMENT] = max(words(self._state)[PROFILE_PAYMENT], time_ms + 1)
+            self._see(DEVICE, row[at + INPUT_DEVICE], time_ms)
+            self._see(COUNTRY, row[at + INPUT_COUNTRY], time_ms)
+            self._see(NETWORK, row[at + INPUT_NETWORK], time_ms)
+            self._see(COUNTERPARTY, party_of(row, at + TAIL_ROW), time_ms)
+            if stop > at + INPUT_LATITUDE:
+                self._move(time_ms, doubles(rows)[at + INPUT_LATITUDE], doubles(rows)[at + INPUT_LONGITUDE])
 
     @cython.cfunc
     def signals(self, row: bytes, already_noted: cython.bint) -> object:
         word: cython.p_ulonglong = words(row)
-        time_ms: cython.longlong = word[5]
-        device: cython.double = self._hours_known(DEVICE, word[6], time_ms, already_noted)
-        country: cython.double = self._hours_known(COUNTRY, word[7], time_ms, already_noted)
-        network: cython.double = self._hours_known(NETWORK, word[8], time_ms, already_noted)
-        other: cython.double = self._hours_known(COUNTERPARTY, party_of(word, 2), time_ms, already_noted)
+        time_ms: cython.longlong = word[INPUT_TIME_MS]
+        device: cython.double = self._hours_known(DEVICE, word[INPUT_DEVICE], time_ms, already_noted)
+        country: cython.double = self._hours_known(COUNTRY, word[INPUT_COUNTRY], time_ms, already_noted)
+        network: cython.double = self._hours_known(NETWORK, word[INPUT_NETWORK], time_ms, already_noted)
+        other: cython.double = self._hours_known(
+            COUNTERPARTY, party_of(word, TAIL_ROW), time_ms, already_noted
+        )
         signals = Signals(
             device < 0, max(device, 0.0), other < 0, max(other, 0.0),
             country < 0, max(country, 0.0), network < 0, max(network, 0.0),
         )  # fmt: skip
-        last_payment: cython.longlong = words(self._state)[2]
+        last_payment: cython.longlong = words(self._state)[PROFILE_PAYMENT]
         if last_payment:
             signals.has_previous_txn = True
             signals.hours_since_last_txn = _hours(time_ms, last_payment - 1)
         if self._events:
             signals.hours_since = {name: _hours(time_ms, then) for name, then in self._events.items()}
-        if length_before_turn(word, 0) > 9:
-            self._travel(signals, time_ms, doubles(row)[9], doubles(row)[10], already_noted)
+        if length_before_turn(word, 0) > INPUT_LATITUDE:
+            self._travel(
+                signals, time_ms, doubles(row)[INPUT_LATITUDE], doubles(row)[INPUT_LONGITUDE], already_noted
+            )
         return signals
 
     @cython.cfunc
@@ -142,8 +167,8 @@ class Profile:
     def _find(self, key: cython.ulonglong) -> cython.Py_ssize_t:
         state: cython.p_ulonglong = words(self._state)
         at: cython.Py_ssize_t
-        for at in range(9, len(self._state) >> 3, 2):
-            if state[at] >> 16 == key:
+        for at in range(PROFILE_WORDS, len(self._state) // WORD_BYTES, SEEN_WORDS):
+            if state[at + SEEN_KEY] >> DAY_BITS == key:
                 return at
         return 0
 
@@ -153,28 +178,28 @@ class Profile:
     ) -> cython.void:
         if not digest:
             return
-        key: cython.ulonglong = sort << 46 | digest
+        key: cython.ulonglong = sort << PARTY_BITS | digest
         day: cython.ulonglong = time_ms // 86400000
         state: cython.p_ulonglong = words(self._state)
         at: cython.Py_ssize_t = self._find(key)
         if at:
-            state[at] = max(state[at], key << 16 | day)
-            state[at + 1] = min(state[at + 1], time_ms)
+            state[at + SEEN_KEY] = max(state[at + SEEN_KEY], key << DAY_BITS | day)
+            state[at + SEEN_FIRST_MS] = min(state[at + SEEN_FIRST_MS], time_ms)
             return
         kept: cython.Py_ssize_t = 0
         each: cython.Py_ssize_t
-        for each in range(9, len(self._state) >> 3, 2):
-            if state[each] >> 62 == sort:
+        for each in range(PROFILE_WORDS, len(self._state) // WORD_BYTES, SEEN_WORDS):
+            if state[each + SEEN_KEY] >> (PARTY_BITS + DAY_BITS) == sort:
                 kept += 1
                 if not at or _staleness_rank(state, each) < _staleness_rank(state, at):
                     at = each
         if kept < MOST_KEPT[sort]:
-            at = len(self._state) >> 3
-            self._state = self._state + bytes(16)
+            at = len(self._state) // WORD_BYTES
+            self._state = self._state + bytes(WORD_BYTES * SEEN_WORDS)
             state = words(self._state)
-            state[0] = at + 2
-        state[at] = key << 16 | day
-        state[at + 1] = time_ms
+            state[PROFILE_LENGTH] = at + SEEN_WORDS
+        state[at + SEEN_KEY] = key << DAY_BITS | day
+        state[at + SEEN_FIRST_MS] = time_ms
 
     @cython.cfunc
     @cython.exceptval(check=False)
@@ -188,10 +213,10 @@ class Profile:
         """Negative for something new, and 0 for something that the record lacks."""
         if not digest:
             return 0.0
-        at: cython.Py_ssize_t = self._find(sort << 46 | digest)
+        at: cython.Py_ssize_t = self._find(sort << PARTY_BITS | digest)
         if not at:
             return -2.0
-        first_ms: cython.longlong = words(self._state)[at + 1]
+        first_ms: cython.longlong = words(self._state)[at + SEEN_FIRST_MS]
         return -2.0 if already_noted and first_ms == time_ms else _hours(time_ms, first_ms)
 
     @cython.cfunc
@@ -199,15 +224,17 @@ class Profile:
         self, time_ms: cython.longlong, latitude: cython.double, longitude: cython.double
     ) -> cython.void:
         state: cython.p_ulonglong = words(self._state)
-        at: cython.Py_ssize_t = 6
-        if time_ms + 1 >= cython.cast(cython.longlong, state[3]):
-            state[6], state[7], state[8] = state[3], state[4], state[5]
-            at = 3
-        elif time_ms + 1 < cython.cast(cython.longlong, state[6]):
+        at: cython.Py_ssize_t = PROFILE_EARLIER_LOCATION
+        each: cython.Py_ssize_t
+        if time_ms + 1 >= cython.cast(cython.longlong, state[PROFILE_LOCATION]):
+            at = PROFILE_LOCATION
+            for each in range(PROFILE_EARLIER_LOCATION - PROFILE_LOCATION):
+                state[PROFILE_EARLIER_LOCATION + each] = state[at + each]
+        elif time_ms + 1 < cython.cast(cython.longlong, state[at]):
             return
         state[at] = time_ms + 1
-        doubles(self._state)[at + 1] = latitude
-        doubles(self._state)[at + 2] = longitude
+        doubles(self._state)[at + LATITUDE] = latitude
+        doubles(self._state)[at + LONGITUDE] = longitude
 
     @cython.cfunc
     def _travel(
@@ -219,13 +246,14 @@ class Profile:
         again: cython.bint,
     ) -> cython.void:
         state: cython.p_ulonglong = words(self._state)
-        at: cython.Py_ssize_t = 6 if again and cython.cast(cython.longlong, state[3]) == time_ms + 1 else 3
+        is_own: cython.bint = again and cython.cast(cython.longlong, state[PROFILE_LOCATION]) == time_ms + 1
+        at: cython.Py_ssize_t = PROFILE_EARLIER_LOCATION if is_own else PROFILE_LOCATION
         if not state[at]:
             return
         here: cython.double = latitude * RADIAN
-        there: cython.double = doubles(self._state)[at + 1] * RADIAN
+        there: cython.double = doubles(self._state)[at + LATITUDE] * RADIAN
         north: cython.double = sin((here - there) / 2)
-        east: cython.double = sin((longitude - doubles(self._state)[at + 2]) * RADIAN / 2)
+        east: cython.double = sin((longitude - doubles(self._state)[at + LONGITUDE]) * RADIAN / 2)
         chord: cython.double = north * north + cos(here) * cos(there) * (east * east)
         minutes: cython.double = max(0, time_ms + 1 - cython.cast(cython.longlong, state[at])) / 60000.0
         signals.km_from_last = 2 * EARTH_RADIUS_KM * asin(sqrt(min(chord, 1.0)))

@@ -6,7 +6,7 @@ cdef bytes tail_row(
     unsigned long long marker,
     unsigned long long lease,
     unsigned long long clock_s,
-    unsigned long long kind,
+    unsigned long long traits,
     unsigned long long time_s,
     unsigned long long party,
     unsigned long long amount,
@@ -20,9 +20,9 @@ cdef unsigned long long arrived_at(unsigned long long* tail, Py_ssize_t at) noex
 cdef bint goes_before(unsigned long long* tail, Py_ssize_t at, Py_ssize_t other) noexcept
 cdef long long clock_at(unsigned long long* tail, Py_ssize_t at) noexcept
 cdef long long age_s_at(unsigned long long* tail, Py_ssize_t at, unsigned long long lease) noexcept
-cdef long long time_of(unsigned long long* rows, Py_ssize_t kind_at) noexcept
-cdef unsigned long long party_of(unsigned long long* rows, Py_ssize_t kind_at) noexcept
-cdef long long amount_of(unsigned long long* rows, Py_ssize_t kind_at) noexcept
+cdef long long time_of(unsigned long long* rows, Py_ssize_t at) noexcept
+cdef unsigned long long party_of(unsigned long long* rows, Py_ssize_t at) noexcept
+cdef long long amount_of(unsigned long long* rows, Py_ssize_t at) noexcept
 cdef void unpack(
-    unsigned long long* rows, Py_ssize_t kind_at, unsigned long long* table, Py_ssize_t first, Py_ssize_t stop
+    unsigned long long* rows, Py_ssize_t at, unsigned long long* table, Py_ssize_t first, Py_ssize_t stop
 ) noexcept

@@ -1,5 +1,5 @@
 from speculapro.features.kernel.distinct cimport Distinct
-from speculapro.features.kernel.measures cimport Measure, Visit
+from speculapro.features.kernel.measures cimport Measure, Posting
 from speculapro.features.kernel.words cimport doubles, words
 
 cimport cython
@@ -12,9 +12,9 @@ cdef class Tally:
     cdef long long _start_s, _end_s, _count
     cdef double _total, _least, _most, _squares
 
-    cdef void read(self, Measure measure, list[Visit] visits, bytearray table, list[bytes] pages)
-    cdef void _begin(self, Visit visit, list[bytes] pages)
-    cdef inline bint _accepts(self, unsigned long long kind) noexcept
+    cdef void read(self, Measure measure, list[Posting] postings, bytearray table, list[bytes] pages)
+    cdef void _begin(self, Posting posting, list[bytes] pages)
+    cdef inline bint _accepts(self, unsigned long long traits) noexcept
     cdef inline void _add(self, long long count, double total, double least, double most, double squares) noexcept
     cdef void _add_rows(self, unsigned long long* table, Py_ssize_t first, Py_ssize_t stop) noexcept
     cdef void _add_plain_rows(self, unsigned long long* table, Py_ssize_t first, Py_ssize_t stop) noexcept

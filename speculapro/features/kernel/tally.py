@@ -1,8 +1,4 @@
-"""Reads one feature for every visit to a journal.
-
-`table` has five words for each raw row, in order of arrival: time, kind, amount, party, and the newest
-time up to that row. Rolled-up rows are in `pages`, whose layout pages.py gives.
-"""
+"""Reads one feature for every posting to a journal, from its table of rows and its pages."""
 
 from math import sqrt
 
@@ -10,9 +6,34 @@ import cython
 
 from speculapro.features.definitions import AGGS
 
-if not cython.compiled:  # otherwise the .pxd file imports them
+if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
     from speculapro.features.kernel.distinct import Distinct
-    from speculapro.features.kernel.measures import Measure, Visit
+    from speculapro.features.kernel.layout import (
+        CELL_LEAST,
+        CELL_MOST,
+        CELL_SQUARES,
+        CELL_TOTAL,
+        CELL_TRAITS,
+        CELL_WHEN,
+        CELL_WORDS,
+        CHANNEL_SHIFT,
+        FLOW_MASK,
+        GROUP_FLOW_SHIFT,
+        GROUP_SIZE_MASK,
+        HALF,
+        HOUR_SHIFT,
+        LABEL_MASK,
+        SKETCH_BYTES,
+        TABLE_AMOUNT,
+        TABLE_NEWEST,
+        TABLE_PARTY,
+        TABLE_TIME,
+        TABLE_TRAITS,
+        TABLE_WORDS,
+        TYPE_SHIFT,
+        WORD_BYTES,
+    )
+    from speculapro.features.kernel.measures import Measure, Posting
     from speculapro.features.kernel.words import doubles, words
 
 COUNT = cython.declare(cython.int, AGGS.index("count"))
@@ -32,21 +53,21 @@ def _bucket_start(time_s: cython.longlong, width_s: cython.longlong) -> cython.l
 
 
 @cython.cfunc
-def _frame(measure: Measure, visit: Visit) -> cython.void:
+def _frame(measure: Measure, posting: Posting) -> cython.void:
     width_s: cython.longlong = measure.width_s
     if measure.calendar >= 0:
-        visit.start_s = visit.local.starts_s[measure.calendar]
-        visit.end_s = visit.local.day_end_s
+        posting.start_s = posting.local.starts_s[measure.calendar]
+        posting.end_s = posting.local.day_end_s
     else:
-        oldest_s: cython.longlong = _bucket_start(visit.time_s - measure.window_s, width_s)
-        visit.start_s = oldest_s + measure.skipped_buckets * width_s
-        visit.end_s = _bucket_start(visit.time_s, width_s) + width_s
-    wanted_s: cython.longlong = visit.start_s
-    if visit.clock_s - measure.kept_s > wanted_s:
-        visit.start_s = max(wanted_s, _bucket_start(visit.clock_s - measure.kept_s - 1, width_s))
-    if visit.is_doubtful or visit.start_s > wanted_s:  # so late that part of its window is gone
-        visit.reading.inexact += (measure.column,)
-    visit.is_pending = True
+        oldest_s: cython.longlong = _bucket_start(posting.time_s - measure.window_s, width_s)
+        posting.start_s = oldest_s + measure.skipped_buckets * width_s
+        posting.end_s = _bucket_start(posting.time_s, width_s) + width_s
+    wanted_s: cython.longlong = posting.start_s
+    if posting.clock_s - measure.kept_s > wanted_s:
+        posting.start_s = max(wanted_s, _bucket_start(posting.clock_s - measure.kept_s - 1, width_s))
+    if posting.is_inexact or posting.start_s > wanted_s:  # so late that part of its window is gone
+        posting.reading.inexact += (measure.column,)
+    posting.is_pending = True
 
 
 @cython.cfunc
@@ -57,7 +78,7 @@ def _first_row_from(
     low: cython.Py_ssize_t = 0
     while low < stop:
         middle: cython.Py_ssize_t = (low + stop) >> 1
-        if cython.cast(cython.longlong, table[5 * middle + 4]) < start_s:
+        if cython.cast(cython.longlong, table[TABLE_WORDS * middle + TABLE_NEWEST]) < start_s:
             low = middle + 1
         else:
             stop = middle
@@ -70,9 +91,9 @@ def _is_listed(label: cython.ulonglong, listed: bytes) -> cython.bint:
     """An empty list allows every label."""
     labels: cython.p_ulonglong = words(listed)
     at: cython.Py_ssize_t = 0
-    while at < len(listed) >> 3 and labels[at] != label:
+    while at < len(listed) // WORD_BYTES and labels[at] != label:
         at += 1
-    return at < len(listed) >> 3 or not listed
+    return at < len(listed) // WORD_BYTES or not listed
 
 
 @cython.final
@@ -83,40 +104,40 @@ class Tally:
 
     @cython.cfunc
     def read(
-        self, measure: Measure, visits: list[Visit], table: bytearray, pages: list[bytes]
+        self, measure: Measure, postings: list[Posting], table: bytearray, pages: list[bytes]
     ) -> cython.void:
-        """`visits` are in the journal's order. Those that share a window share one pass over it."""
+        """`postings` are in the journal's order. Those that share a window share one pass over it."""
         self._measure = measure
         rows: cython.p_ulonglong = words(table)
-        visit: Visit
-        for visit in visits:
-            _frame(measure, visit)
+        posting: Posting
+        for posting in postings:
+            _frame(measure, posting)
         leading: cython.Py_ssize_t
         following: cython.Py_ssize_t
-        for leading in range(len(visits)):
-            leader: Visit = visits[leading]
+        for leading in range(len(postings)):
+            leader: Posting = postings[leading]
             if not leader.is_pending:
                 continue
             self._begin(leader, pages)
             added: cython.Py_ssize_t = _first_row_from(rows, leader.before, leader.start_s)
-            for following in range(leading, len(visits)):
-                visit = visits[following]
-                if visit.start_s != leader.start_s or visit.end_s != leader.end_s:
+            for following in range(leading, len(postings)):
+                posting = postings[following]
+                if posting.start_s != leader.start_s or posting.end_s != leader.end_s:
                     continue
-                if measure.same_hour and visit.hour != leader.hour:
+                if measure.same_hour and posting.hour != leader.hour:
                     continue
-                stop: cython.Py_ssize_t = visit.before if measure.exclude_current else visit.through
+                stop: cython.Py_ssize_t = posting.before if measure.exclude_current else posting.through
                 self._add_rows(rows, added, stop)
                 added = max(added, stop)
-                visit.values[measure.column] = self._value()
-                visit.is_pending = False
+                posting.values[measure.column] = self._value()
+                posting.is_pending = False
 
     @cython.cfunc
-    def _begin(self, visit: Visit, pages: list[bytes]) -> cython.void:
+    def _begin(self, posting: Posting, pages: list[bytes]) -> cython.void:
         measure: Measure = self._measure
-        self._start_s = visit.start_s
-        self._end_s = visit.end_s
-        self._pattern = measure.pattern | (visit.hour << 4 if measure.same_hour else 0)
+        self._start_s = posting.start_s
+        self._end_s = posting.end_s
+        self._pattern = measure.pattern | (posting.hour << HOUR_SHIFT if measure.same_hour else 0)
         self._count = 0
         self._total = self._least = self._most = self._squares = 0.0
         if measure.is_distinct:
@@ -130,12 +151,15 @@ class Tally:
     @cython.cfunc
     @cython.inline
     @cython.exceptval(check=False)
-    def _accepts(self, kind: cython.ulonglong) -> cython.bint:
-        if not self._measure.flows >> (kind & 15) & 1 or kind & self._measure.mask != self._pattern:
+    def _accepts(self, traits: cython.ulonglong) -> cython.bint:
+        if (
+            not self._measure.flows >> (traits & FLOW_MASK) & 1
+            or traits & self._measure.mask != self._pattern
+        ):
             return False
         return not self._measure.has_lists or (
-            _is_listed(kind >> 10 & 0x7FFFFFF, self._measure.types)
-            and _is_listed(kind >> 37, self._measure.channels)
+            _is_listed(traits >> TYPE_SHIFT & LABEL_MASK, self._measure.types)
+            and _is_listed(traits >> CHANNEL_SHIFT, self._measure.channels)
         )
 
     @cython.cfunc
@@ -168,15 +192,15 @@ class Tally:
             self._add_plain_rows(table, first, stop)
             return
         at: cython.Py_ssize_t
-        for at in range(5 * first, 5 * stop, 5):
-            time_s: cython.longlong = table[at]
-            if not (self._start_s <= time_s < self._end_s and self._accepts(table[at + 1])):
+        for at in range(TABLE_WORDS * first, TABLE_WORDS * stop, TABLE_WORDS):
+            time_s: cython.longlong = table[at + TABLE_TIME]
+            if not (self._start_s <= time_s < self._end_s and self._accepts(table[at + TABLE_TRAITS])):
                 continue
             if not self._measure.is_distinct:
-                amount: cython.double = cython.cast(cython.longlong, table[at + 2])
+                amount: cython.double = cython.cast(cython.longlong, table[at + TABLE_AMOUNT])
                 self._add(1, amount, amount, amount, 0.0)
-            elif table[at + 3]:
-                self._distinct.add(table[at + 3])
+            elif table[at + TABLE_PARTY]:
+                self._distinct.add(table[at + TABLE_PARTY])
 
     @cython.cfunc
     @cython.exceptval(check=False)
@@ -193,12 +217,12 @@ class Tally:
         most: cython.longlong = 0
         total: cython.double = 0.0
         at: cython.Py_ssize_t
-        for at in range(5 * first, 5 * stop, 5):
-            time_s: cython.longlong = table[at]
-            kind: cython.ulonglong = table[at + 1]
-            matches: cython.longlong = flows >> (kind & 15) & 1
-            matches &= (start_s <= time_s) & (time_s < end_s) & (kind & mask == pattern)
-            amount: cython.longlong = cython.cast(cython.longlong, table[at + 2]) & -matches
+        for at in range(TABLE_WORDS * first, TABLE_WORDS * stop, TABLE_WORDS):
+            time_s: cython.longlong = table[at + TABLE_TIME]
+            traits: cython.ulonglong = table[at + TABLE_TRAITS]
+            matches: cython.longlong = flows >> (traits & FLOW_MASK) & 1
+            matches &= (start_s <= time_s) & (time_s < end_s) & (traits & mask == pattern)
+            amount: cython.longlong = cython.cast(cython.longlong, table[at + TABLE_AMOUNT]) & -matches
             count += matches
             total += amount
             most = max(most, amount)
@@ -209,26 +233,30 @@ class Tally:
         cell: cython.p_ulonglong = words(page)
         number: cython.p_double = doubles(page)
         at: cython.Py_ssize_t
-        for at in range(0, len(page) >> 3, 6):
-            time_s: cython.longlong = cell[at + 1] >> 32
-            if self._start_s <= time_s < self._end_s and self._accepts(cell[at]):
-                count: cython.longlong = cell[at + 1] - (time_s << 32)
-                self._add(count, number[at + 2], number[at + 3], number[at + 4], number[at + 5])
+        for at in range(0, len(page) // WORD_BYTES, CELL_WORDS):
+            time_s: cython.longlong = cell[at + CELL_WHEN] >> HALF
+            if self._start_s <= time_s < self._end_s and self._accepts(cell[at + CELL_TRAITS]):
+                count: cython.longlong = cell[at + CELL_WHEN] - (time_s << HALF)
+                least: cython.double = number[at + CELL_LEAST]
+                most: cython.double = number[at + CELL_MOST]
+                self._add(count, number[at + CELL_TOTAL], least, most, number[at + CELL_SQUARES])
 
     @cython.cfunc
     def _add_parties(self, page: bytes) -> cython.void:
         word: cython.p_ulonglong = words(page)
         at: cython.Py_ssize_t = 0
         each: cython.Py_ssize_t
-        while at < len(page) >> 3:
-            time_s: cython.longlong = word[at] >> 32
-            listed: cython.Py_ssize_t = word[at] & 0xFFFF
-            if self._start_s <= time_s < self._end_s and self._accepts(word[at] >> 16 & 15):
+        while at < len(page) // WORD_BYTES:
+            time_s: cython.longlong = word[at] >> HALF
+            listed: cython.Py_ssize_t = word[at] & GROUP_SIZE_MASK
+            if self._start_s <= time_s < self._end_s and self._accepts(
+                word[at] >> GROUP_FLOW_SHIFT & FLOW_MASK
+            ):
                 if not listed:
-                    self._distinct.merge(page, 8 * (at + 1))
+                    self._distinct.merge(page, WORD_BYTES * (at + 1))
                 for each in range(at + 1, at + 1 + listed):
                     self._distinct.add(word[each])
-            at += 1 + (listed or 2048)
+            at += 1 + (listed or SKETCH_BYTES // WORD_BYTES)
 
     @cython.cfunc
     def _value(self) -> object:

@@ -2,7 +2,8 @@
 
 import cython
 
-if not cython.compiled:  # otherwise the .pxd file imports them
+if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
+    from speculapro.features.kernel.layout import INDEX_START, INDEX_WORDS, WORD_BYTES
     from speculapro.features.kernel.rows import arrived_at, goes_before, has_turn
     from speculapro.features.kernel.words import words
 
@@ -11,22 +12,22 @@ if not cython.compiled:  # otherwise the .pxd file imports them
 def sort_by_turn(
     tail: cython.p_ulonglong, index: cython.p_ulonglong, count: cython.Py_ssize_t
 ) -> cython.void:
-    """Every third word of `index` is where a row starts, at first in the order of appending.
+    """Reorders the starts in `index`, which at first are in the order of appending.
 
     A live row has no turn. It stays after all that were appended before it, and any others that go before it.
     """
-    buffers = bytearray(8 * count), bytearray(8 * count), bytearray(8 * count)
+    buffers = [bytearray(WORD_BYTES * count) for _ in range(3)]
     ordered: cython.p_ulonglong = words(buffers[0])
     spare: cython.p_ulonglong = words(buffers[1])
     live: cython.p_ulonglong = words(buffers[2])
     with_turn: cython.Py_ssize_t = 0
     at: cython.Py_ssize_t
     for at in range(count):
-        if has_turn(tail, index[3 * at]):
-            ordered[with_turn] = index[3 * at]
+        if has_turn(tail, index[INDEX_WORDS * at + INDEX_START]):
+            ordered[with_turn] = index[INDEX_WORDS * at + INDEX_START]
             with_turn += 1
         else:
-            live[at - with_turn] = index[3 * at]
+            live[at - with_turn] = index[INDEX_WORDS * at + INDEX_START]
     # By arrival first, since a row may pass only those that arrived at about the same time.
     by_place: cython.int
     for by_place in range(2):
@@ -42,10 +43,10 @@ def sort_by_turn(
             or ordered[left - 1] < live[at - left]
             or goes_before(tail, ordered[left - 1], live[at - left])
         ):
-            index[3 * at] = live[at - left]
+            index[INDEX_WORDS * at + INDEX_START] = live[at - left]
         else:
             left -= 1
-            index[3 * at] = ordered[left]
+            index[INDEX_WORDS * at + INDEX_START] = ordered[left]
 
 
 @cython.cfunc

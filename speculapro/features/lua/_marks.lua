@@ -6,6 +6,7 @@ local prefix = KEYS[1]
 local call = redis.call
 local KEY_TTL_S = 200 * 86400
 local RING = 5
+local IDENTITY_BYTES, DIGEST_BYTES, CONTENT_BYTES, WORD_BYTES = 16, 16, 8, 8
 
 local function split(blob, size)
   local parts = {}

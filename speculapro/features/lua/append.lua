@@ -1,11 +1,11 @@
 -- Adds rows to their journals' tails, except those whose markers show that they are there already.
 -- ARGV: lease, digests (16 bytes each), every row's marker (8 bytes each), then each journal's rows
 check_lease(ARGV[1])
-local markers = split(ARGV[3], 8)
+local markers = split(ARGV[3], WORD_BYTES)
 local stem, tails, renew = prefix .. 't', {}, {}
 
 -- Scripts cannot roll back, so every key is looked at before a row is written.
-for i, digest in ipairs(split(ARGV[2], 16)) do
+for i, digest in ipairs(split(ARGV[2], DIGEST_BYTES)) do
   tails[i] = stem .. digest
   if call('TTL', tails[i]) < 192 * 86400 then
     renew[i] = true
@@ -30,8 +30,9 @@ end
 local function not_yet_there(rows)
   local kept, at = {}, 1
   while at < #rows do
-    local next_at = at + 8 * (string.byte(rows, at + 8) % 128)
-    if not there[string.sub(rows, at, at + 7)] then
+    local length = string.byte(rows, at + WORD_BYTES) % 128  -- the low 7 bits of the stamp
+    local next_at = at + WORD_BYTES * length
+    if not there[string.sub(rows, at, at + WORD_BYTES - 1)] then
       kept[#kept + 1] = string.sub(rows, at, next_at - 1)
     end
     at = next_at

@@ -5,10 +5,10 @@ local at, folded = 1, 0
 while at < #ARGV do
   local digest, version, marker, offset, cut, pages = struct.unpack('<c16c8c8I4I4I4', ARGV[at])
   local base, tail = prefix .. 'b' .. digest, prefix .. 't' .. digest
-  local stored = call('GETRANGE', base, 0, 7)
-  if (stored == '' and string.rep('\0', 8) or stored) == version then
+  local stored = call('GETRANGE', base, 0, WORD_BYTES - 1)
+  if (stored == '' and string.rep('\0', WORD_BYTES) or stored) == version then
     local rest = call('GETRANGE', tail, offset, -1)
-    if string.sub(rest, 1, 8) == marker then
+    if string.sub(rest, 1, WORD_BYTES) == marker then
       local ttl = call('TTL', tail)
       local book = prefix .. 'p' .. digest
       for i = at + 2, at + 2 * pages, 2 do

@@ -1,6 +1,6 @@
 -- ARGV: identities (16 bytes each)
 -- Reply: identity, entry, ... for the records that are known
-local identities = split(ARGV[1], 16)
+local identities = split(ARGV[1], IDENTITY_BYTES)
 local known = {}
 for i, entry in ipairs((look_up(identities))) do
   if entry then

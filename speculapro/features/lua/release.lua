@@ -4,13 +4,14 @@
 local window_ms = tonumber(ARGV[1])
 local opened, turn = prefix .. 'open', prefix .. 'turn'
 local identities, fields = {}, {}
-for i = 1, #ARGV[2] / 24 do
-  identities[i] = string.sub(ARGV[2], 24 * i - 23, 24 * i - 8)
+local PAIR_BYTES = IDENTITY_BYTES + CONTENT_BYTES
+for i = 1, #ARGV[2] / PAIR_BYTES do
+  identities[i] = string.sub(ARGV[2], PAIR_BYTES * (i - 1) + 1, PAIR_BYTES * i - CONTENT_BYTES)
 end
 
 -- A record that lost to other content closes only an entry that was committed before.
 local function may_close(i, entry)
-  if string.sub(entry, 1, 8) == string.sub(ARGV[2], 24 * i - 7, 24 * i) then
+  if string.sub(entry, 1, CONTENT_BYTES) == string.sub(ARGV[2], PAIR_BYTES * i - CONTENT_BYTES + 1, PAIR_BYTES * i) then
     return true
   end
   for slot = 0, RING - 1 do
@@ -23,7 +24,7 @@ end
 
 for i, entry in ipairs(call('HMGET', opened, unpack(identities))) do
   -- An entry without a snapshot belongs to a writer that is still at work.
-  if entry and #entry > 9 and may_close(i, entry) then
+  if entry and #entry > CONTENT_BYTES + 1 and may_close(i, entry) then
     fields[#fields + 1] = identities[i]
     fields[#fields + 1] = entry
   end

@@ -8,11 +8,7 @@ from uuid import UUID, uuid4
 
 import msgspec
 
-from speculapro.base.errors import (
-    Action,
-    Conflict,
-    NotFound,
-)
+from speculapro.base.errors import Action, Conflict, NotFound
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.listing import Listing
 from speculapro.services.postgres.sql import load_queries

@@ -7,13 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from speculapro.base.errors import (
-    Action,
-    Invalid,
-    NotFound,
-    UsageError,
-    with_fields,
-)
+from speculapro.base.errors import Action, Invalid, NotFound, UsageError, with_fields
 from speculapro.files.cells.text import as_reference
 from speculapro.files.tables import column_key, read_table
 from speculapro.files.tables.source import Lines, open_source

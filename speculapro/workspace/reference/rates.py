@@ -6,11 +6,7 @@ from decimal import Decimal
 
 import msgspec
 
-from speculapro.base.errors import (
-    Action,
-    Invalid,
-    NotFound,
-)
+from speculapro.base.errors import Action, Invalid, NotFound
 from speculapro.records.model import Workspace
 from speculapro.records.rates import Rate, Rates
 from speculapro.services.postgres import rows

@@ -8,13 +8,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from speculapro.base.errors import (
-    Action,
-    Conflict,
-    Field,
-    NotFound,
-    UserError,
-)
+from speculapro.base.errors import Action, Conflict, Field, NotFound, UserError
 from speculapro.records.model import Workspace
 from speculapro.rules.definition import RULE_FORMAT, Rule, RunningRule
 from speculapro.rules.files import load_pack, packs_called

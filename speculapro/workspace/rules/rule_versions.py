@@ -5,11 +5,7 @@ from typing import Any
 
 import msgspec
 
-from speculapro.base.errors import (
-    Action,
-    Conflict,
-    NotFound,
-)
+from speculapro.base.errors import Action, Conflict, NotFound
 from speculapro.records.model import Workspace
 from speculapro.rules.definition import RULE_FORMAT, Rule, from_stored
 from speculapro.services.postgres import rows

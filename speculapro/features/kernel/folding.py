@@ -1,0 +1,150 @@
+"""Moves the front of a journal's tail into its base, and a base that is full into pages."""
+
+import struct
+
+import cython
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from speculapro.features.kernel.journal import Limits
+from speculapro.features.kernel.pages import has_expired, roll_up
+from speculapro.features.windows import DAYS
+
+if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
+    from speculapro.features.kernel.journal import Journal
+    from speculapro.features.kernel.layout import (
+        BASE_VERSION,
+        BASE_WORDS,
+        INDEX_CLOCK,
+        INDEX_IS_OURS,
+        INDEX_START,
+        INDEX_WORDS,
+        PLACEHOLDER,
+        ROW_BYTES,
+        ROW_TRAITS,
+        ROW_WORDS,
+        STATUS_MASK,
+        TAIL_ROW,
+        WORD_BYTES,
+    )
+    from speculapro.features.kernel.profile import Profile
+    from speculapro.features.kernel.rows import age_s_at, has_turn, time_of
+    from speculapro.features.kernel.words import prefix_of, words
+
+_HEADER = struct.Struct("<QIIQ")
+_PAGE_ENTRY = struct.Struct("<QQ")
+
+
+class Fold(msgspec.Struct, gc=False):
+    """Replaces a base and the front of its tail, unless another writer did so first."""
+
+    digest: bytes
+    old_version: bytes
+    last_marker: bytes
+    last_offset: int
+    tail_bytes: int
+    base: bytes
+    pages: dict[int, bytes]  # an empty page is deleted
+
+
+def fold_of(journal: Journal, unread: set[bytes], lease: int, limits: Limits, timezone: str) -> Fold | None:
+    """Takes the tail up to the first row whose marker is in `unread`."""
+    count: cython.Py_ssize_t = _foldable_rows(journal, unread, lease, limits)
+    if count < limits.tail_rows:
+        return None
+    index: cython.p_ulonglong = words(journal.index)
+    last: cython.Py_ssize_t = index[INDEX_WORDS * (count - 1) + INDEX_START]
+    clock_s: cython.longlong = index[INDEX_WORDS * (count - 1) + INDEX_CLOCK]
+    rows = _rows_after(journal, count, clock_s)
+    entries = journal.base[WORD_BYTES * journal.pages_at : WORD_BYTES * journal.profile_at]
+    changed: dict[int, bytes] = {}
+    if len(rows) > ROW_BYTES * limits.raw_rows:
+        changed = roll_up(rows, journal.pages or {}, clock_s, timezone)
+        rows, entries = b"", _entries_after(entries, changed, clock_s)
+    version = words(journal.base)[BASE_VERSION] + 1
+    header = _HEADER.pack(version, len(rows) // ROW_BYTES, clock_s, len(entries) // _PAGE_ENTRY.size)
+    return Fold(
+        journal.digest,
+        prefix_of(journal.base, WORD_BYTES),
+        journal.marker_at(last),
+        WORD_BYTES * last,
+        WORD_BYTES * index[INDEX_WORDS * count + INDEX_START],
+        b"".join((header, rows, entries, _profile_after(journal, count))),
+        changed,
+    )
+
+
+@cython.cfunc
+def _foldable_rows(
+    journal: Journal, unread: set[bytes], lease: cython.ulonglong, limits: Limits
+) -> cython.Py_ssize_t:
+    """Leaves the index in the order of appending."""
+    index: cython.p_ulonglong = words(journal.index)
+    tail: cython.p_ulonglong = words(journal.tail)
+    is_long: cython.bint = journal.tail_rows >= limits.blocked_rows
+    stop: cython.Py_ssize_t = journal.tail_rows
+    # Past our own last row, our copy may lack a row whose turn is earlier.
+    while journal.has_turns and stop and not index[INDEX_WORDS * (stop - 1) + INDEX_IS_OURS]:
+        stop -= 1
+    count: cython.Py_ssize_t = 0 if unread else stop
+    while count < stop:
+        at: cython.Py_ssize_t = index[INDEX_WORDS * count + INDEX_START]
+        if journal.marker_at(at) in unread and (
+            not is_long or age_s_at(tail, at, lease) < limits.abandoned_s
+        ):
+            break
+        count += 1
+    if not journal.has_turns:
+        return count
+    first_kept: cython.ulonglong = index[INDEX_WORDS * journal.tail_rows + INDEX_START]
+    place: cython.Py_ssize_t
+    for place in range(count, journal.tail_rows):
+        at = index[INDEX_WORDS * place + INDEX_START]
+        # A live row amid a long backlog must not keep a busy entity's tail growing until the end.
+        if not is_long or has_turn(tail, at) or journal.marker_at(at) in unread:
+            first_kept = min(first_kept, index[INDEX_WORDS * place + INDEX_START])
+    journal.index_tail(False)
+    index = words(journal.index)
+    count = 0
+    while index[INDEX_WORDS * count + INDEX_START] < first_kept:
+        count += 1
+    return count
+
+
+@cython.cfunc
+def _rows_after(journal: Journal, folded: cython.Py_ssize_t, clock_s: cython.longlong) -> bytes:
+    first_kept_s: cython.longlong = DAYS.first_kept_s(clock_s)
+    buffer = bytearray(ROW_BYTES * (journal.base_rows + folded))
+    kept: cython.p_ulonglong = words(buffer)
+    index: cython.p_ulonglong = words(journal.index)
+    rows: cython.p_ulonglong = words(journal.base)
+    size: cython.Py_ssize_t = 0
+    number: cython.Py_ssize_t
+    each: cython.Py_ssize_t
+    for number in range(journal.base_rows + folded):
+        at: cython.Py_ssize_t = BASE_WORDS + ROW_WORDS * number
+        if number >= journal.base_rows:
+            rows = words(journal.tail)
+            at = index[INDEX_WORDS * (number - journal.base_rows) + INDEX_START] + TAIL_ROW
+        if time_of(rows, at) >= first_kept_s and rows[at + ROW_TRAITS] & STATUS_MASK != PLACEHOLDER:
+            for each in range(ROW_WORDS):
+                kept[size + each] = rows[at + each]
+            size += ROW_WORDS
+    return prefix_of(buffer, WORD_BYTES * size)
+
+
+@cython.cfunc
+def _profile_after(journal: Journal, folded: cython.Py_ssize_t) -> bytes:
+    if not journal.kind.keeps_profile:
+        return b""
+    profile: Profile = journal.stored_profile()
+    journal.add_to_profile(profile, 0, folded)
+    return profile.dump()
+
+
+def _entries_after(entries: bytes, changed: dict[int, bytes], clock_s: int) -> bytes:
+    """The base's list of pages after a roll-up. Adds the expired ones to `changed`, empty."""
+    hashes = dict(_PAGE_ENTRY.iter_unpack(entries))
+    hashes.update({page_id: xxh3_64_intdigest(page) for page_id, page in changed.items()})
+    changed.update({page_id: b"" for page_id in hashes if has_expired(page_id, clock_s)})
+    return b"".join([_PAGE_ENTRY.pack(*entry) for entry in hashes.items() if changed.get(entry[0]) != b""])

@@ -1,0 +1,122 @@
+"""Reads each record's features and signals from its journals, as of its own row."""
+
+import cython
+
+if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
+    from speculapro.features.kernel.journal import Journal
+    from speculapro.features.kernel.layout import (
+        BASE_WORDS,
+        HALF,
+        INDEX_CLOCK,
+        INDEX_IS_OURS,
+        INDEX_START,
+        INDEX_WORDS,
+        ROW_BYTES,
+        TAIL_BYTES,
+        TAIL_MARKER,
+        TAIL_ROW,
+        WORD_BYTES,
+    )
+    from speculapro.features.kernel.measures import Measure, Posting
+    from speculapro.features.kernel.profile import Profile
+    from speculapro.features.kernel.tally import Tally
+    from speculapro.features.kernel.words import words
+
+_NO_PAGES: list[bytes] = []
+
+
+def read_journals(journals: list[Journal]) -> int:
+    """Fill in the readings from loaded journals. Returns how many were not read as of their own row."""
+    tally: Tally = Tally()
+    misplaced: cython.Py_ssize_t = 0
+    journal: Journal
+    for journal in journals:
+        readers: list[Posting] = []
+        misplaced += _place_all(journal, readers)
+        if readers and journal.kind.measures:
+            _read_features(journal, readers, tally)
+        if readers and journal.kind.keeps_profile:
+            _read_signals(journal, readers)
+    return misplaced
+
+
+@cython.cfunc
+def _place_all(journal: Journal, readers: list[Posting]) -> cython.Py_ssize_t:
+    """Puts the postings that have a reading in `readers`, in the journal's order."""
+    misplaced: cython.Py_ssize_t = 0
+    guess: cython.Py_ssize_t = max(0, journal.tail_rows - len(journal.postings))
+    previous: cython.Py_ssize_t = 0
+    in_order: cython.bint = True
+    posting: Posting
+    for posting in journal.postings:
+        if _place(journal, posting, guess):
+            guess = posting.through - journal.base_rows
+        elif posting.reading is not None:
+            _place_folded(journal, posting)
+            posting.is_inexact = True
+            misplaced += 1
+        if posting.reading is not None:
+            readers.append(posting)
+            posting.is_inexact = posting.is_inexact or journal.lacks_a_page
+            in_order = in_order and posting.before >= previous
+            previous = posting.before
+    if not in_order:
+        readers.sort(key=_position)
+    return misplaced
+
+
+def _position(posting: Posting) -> tuple[int, int]:
+    return posting.before, posting.through
+
+
+@cython.cfunc
+def _place(journal: Journal, posting: Posting, guess: cython.Py_ssize_t) -> cython.bint:
+    marker: cython.ulonglong = words(posting.row)[TAIL_MARKER]
+    index: cython.p_ulonglong = words(journal.index)
+    tail: cython.p_ulonglong = words(journal.tail)
+    step: cython.Py_ssize_t
+    for step in range(journal.tail_rows):
+        number: cython.Py_ssize_t = (guess + step) % journal.tail_rows
+        if tail[index[INDEX_WORDS * number + INDEX_START] + TAIL_MARKER] == marker:
+            posting.before = journal.base_rows + number
+            posting.through = posting.before + 1
+            posting.clock_s = index[INDEX_WORDS * number + INDEX_CLOCK]
+            index[INDEX_WORDS * number + INDEX_IS_OURS] = 1
+            return True
+    return False
+
+
+@cython.cfunc
+def _place_folded(journal: Journal, posting: Posting) -> cython.void:
+    """The best place for a row that has left the tail: its twin in the base, else the base's start."""
+    rows = journal.base[WORD_BYTES * BASE_WORDS : WORD_BYTES * journal.pages_at]
+    found: cython.Py_ssize_t = rows.rfind(posting.row[WORD_BYTES * TAIL_ROW : TAIL_BYTES])
+    posting.before = max(0, found) // ROW_BYTES
+    posting.through = posting.before + (found >= 0)
+    posting.clock_s = journal.clock_s
+
+
+@cython.cfunc
+def _read_features(journal: Journal, readers: list[Posting], tally: Tally) -> cython.void:
+    table = journal.table()
+    by_slot: dict[int, list[bytes]] = {}
+    if journal.pages:
+        for page_id, page in journal.pages.items():
+            by_slot.setdefault(page_id >> HALF, []).append(page)
+    measure: Measure
+    for measure in journal.kind.measures:
+        tally.read(
+            measure, readers, table, by_slot.get(measure.page_slot, _NO_PAGES) if by_slot else _NO_PAGES
+        )
+
+
+@cython.cfunc
+def _read_signals(journal: Journal, readers: list[Posting]) -> cython.void:
+    profile: Profile = journal.stored_profile()
+    added: cython.Py_ssize_t = 0
+    posting: Posting
+    for posting in readers:
+        journal.add_to_profile(profile, added, posting.before - journal.base_rows)
+        added = max(added, posting.before - journal.base_rows)
+        profile.enter(posting.clock_s)
+        posting.reading.signals = profile.signals(posting.row, posting.through <= journal.base_rows)
