@@ -45,7 +45,7 @@ class CaseFilter(msgspec.Struct, kw_only=True):
 
 class CaseInFull(Case, kw_only=True):
     alerts: list[Alert]
-    timeline: list[timeline.Step]
+    timeline: list[timeline.TimelineEntry]
 
 
 def from_row(now: datetime, **columns: object) -> Case:
@@ -69,8 +69,8 @@ async def show_case(by: Requester, id_text: str | UUID) -> CaseInFull:
     async with by.snapshot():
         case = await find_case(by, id_text)
         alerts = [alert async for alert in queue.list_alerts(by, AlertFilter(case=case.id))]
-        steps = await timeline.read(by, case.id)
-    return CaseInFull(**msgspec.structs.asdict(case), alerts=alerts, timeline=steps)
+        entries = await timeline.read(by, case.id)
+    return CaseInFull(**msgspec.structs.asdict(case), alerts=alerts, timeline=entries)
 
 
 async def open_for_alert(by: Requester, id_text: str | UUID, priority: str | None = None) -> UUID:

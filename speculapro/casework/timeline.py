@@ -13,7 +13,7 @@ from speculapro.workspace.access.requester import Requester
 SQL = load_queries(__file__)
 
 
-class Step(msgspec.Struct):
+class TimelineEntry(msgspec.Struct):
     at: datetime
     event: str
     actor: str
@@ -25,5 +25,5 @@ async def add(by: Requester, case: UUID, event: str, details: Mapping[str, objec
     await by.execute(SQL["add"], case=case, event=event, actor=by.actor.name, details=text)
 
 
-async def read(by: Requester, case: UUID) -> list[Step]:
-    return await by.fetch_all(Step, SQL["read"], case=case)
+async def read(by: Requester, case: UUID) -> list[TimelineEntry]:
+    return await by.fetch_all(TimelineEntry, SQL["read"], case=case)

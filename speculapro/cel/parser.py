@@ -51,7 +51,7 @@ def parse(text: str) -> Node:
     masked = mask(text)
     if not masked.strip():
         raise Mistake(0, "the condition is empty; write one, such as txn.amount > 1000.0")
-    return _Reader(text, masked).read(_parse_with_celpy(text, masked), depth=0)
+    return _TreeBuilder(text, masked).read(_parse_with_celpy(text, masked), depth=0)
 
 
 def _parse_with_celpy(text: str, masked: str) -> Any:
@@ -83,7 +83,7 @@ def _unwrap(tree: Any) -> Any:
     return tree
 
 
-class _Reader:
+class _TreeBuilder:
     def __init__(self, text: str, masked: str) -> None:
         self._text = text
         self._masked = masked

@@ -73,7 +73,7 @@ async def show(by: Requester, case_id: str, output_format: str) -> None:
     click.echo("\nAlerts")
     print_rows(case.alerts, ("id", "status", "severity", "hit_count", "exposure", "rules"), "table")
     click.echo("\nTimeline")
-    print_rows(case.timeline, timeline.Step, "table")
+    print_rows(case.timeline, timeline.TimelineEntry, "table")
 
 
 @command.command()

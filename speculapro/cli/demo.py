@@ -40,9 +40,9 @@ def command(customers: int | None) -> None:
     missed = []
     for scheme in outcome.sent.schemes:
         if alerts := {each: unexplained.pop(each) for each in scheme.subjects if each in unexplained}:
-            _print_alerts(scheme.story, alerts)
+            _print_alerts(scheme.description, alerts)
         else:
-            missed.append(scheme.story)
+            missed.append(scheme.description)
     if unexplained:
         _print_alerts("Not planted", unexplained)
     _print_decisions(outcome)

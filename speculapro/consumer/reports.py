@@ -24,7 +24,7 @@ _TOTALS = {
 }
 
 
-class Report(msgspec.Struct, kw_only=True):
+class WorkerStatus(msgspec.Struct, kw_only=True):
     host: str
     worker: int
     pid: int
@@ -66,10 +66,12 @@ async def withdraw(conn: Connection, role: str) -> None:
     await conn.execute(SQL["withdraw"], _identity(role))
 
 
-async def recent(conn: Connection, role: str) -> list[Report]:
+async def recent(conn: Connection, role: str) -> list[WorkerStatus]:
     cursor = await conn.execute(SQL["recent"], [role])
     found = [{"host": host, "pid": pid, **report} for host, pid, report in await cursor.fetchall()]
-    return sorted(msgspec.convert(found, list[Report]), key=lambda each: (each.host, each.worker, each.pid))
+    return sorted(
+        msgspec.convert(found, list[WorkerStatus]), key=lambda each: (each.host, each.worker, each.pid)
+    )
 
 
 def _identity(role: str) -> dict[str, object]:

@@ -32,13 +32,18 @@ class Supervised:
     """Starts at once, on free ports. Entering waits until every worker is ready; leaving stops it."""
 
     def __init__(
-        self, directory: Path, env: Mapping[str, str], role: str = "stream", workers: int = 1
+        self,
+        directory: Path,
+        env: Mapping[str, str],
+        role: str = "stream",
+        workers: int = 1,
+        python: str = sys.executable,
     ) -> None:
         self.role = role
         self.metrics_port, self.api_port = free_port(), free_port()
         self._log = directory / f"{role}-{self.metrics_port}.log"
         ports = {"SP_METRICS_ADDR": f"{HOST}:{self.metrics_port}", "SP_API_ADDR": f"{HOST}:{self.api_port}"}
-        argv = [sys.executable, "-m", "speculapro_supervisor", "--role", role, "--workers", str(workers)]
+        argv = [python, "-m", "speculapro_supervisor", "--role", role, "--workers", str(workers)]
         launch = Launch(name=role, argv=argv, cwd=str(directory), ready_text="supervisor started")
         self._started_text = launch.ready_text
         self.process = spawn(launch, self._log, tied=True, env=child_environment({**env, **ports}))

@@ -57,7 +57,7 @@ class Customer:
 
 @dataclass(frozen=True)
 class Scheme:
-    story: str
+    description: str
     subjects: list[str]  # whom its alerts may be about
     records: list[Wire]
 

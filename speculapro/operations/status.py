@@ -25,7 +25,7 @@ class PartitionStatus(msgspec.Struct, frozen=True):
 
 class Status(msgspec.Struct, frozen=True):
     partitions: list[PartitionStatus]
-    workers: list[reports.Report]
+    workers: list[reports.WorkerStatus]
     deferred: list[Waiting]
 
     @property

@@ -14,7 +14,9 @@ _HITS = f"""SELECT external_id, rule_id, subject, features, inputs
 _ALERTS = f"""SELECT subject, json_build_object(
     'severity', severity, 'hit_count', hit_count, 'exposure_minor', exposure_minor,
     'rules', ARRAY(SELECT unnest(rules) ORDER BY 1),
-    'linked_hits', (SELECT count(*) FROM hits WHERE alert_id = alerts.id AND subject = alerts.subject)
+    'linked_hits', (SELECT count(*) FROM hits WHERE alert_id = alerts.id AND subject = alerts.subject),
+    'unannounced_revisions', revision - 1 - (SELECT count(*) FROM feed
+        WHERE workspace_id = alerts.workspace_id AND type = 'alert.updated' AND data ->> 'id' = alerts.id::text)
     ) FROM alerts {_OWN}"""
 
 

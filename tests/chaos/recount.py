@@ -64,6 +64,7 @@ class Recount:
                 "severity": min(_SEVERITIES[rule] for _, rule in hits),  # "high" sorts first
                 "hit_count": len(hits),
                 "linked_hits": len(hits),
+                "unannounced_revisions": 0,
                 "exposure_minor": sum(self.stored[each].minor for each in {each for each, _ in hits}),
                 "rules": sorted({rule for _, rule in hits}),
             }

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -9,13 +11,15 @@ from uuid import UUID
 
 import pytest
 from redis.crc import key_slot
+from xxhash import xxh3_128_digest
 
 from speculapro.features.definitions import Where, define
 from speculapro.features.kernel.journal import Limits
-from speculapro.features.keys import TAGS
+from speculapro.features.keys import TAGS, tag_of
 from speculapro.features.plan import Plan
 from tests.features import recount
 from tests.features.harness import new_workspace, record
+from tests.support.deployment import ROOT
 
 STORED = Path(__file__).with_name("stored_v1.json")
 LEASE = 2**32 - 1
@@ -81,6 +85,20 @@ def test_stored_bytes_give_their_history_and_snapshots(writer, client):
         assert reading.values == pytest.approx(expected)
         assert reading.signals.hours_since == recount.signals(RECORDS[:upto]).hours_since
         assert reading.seen_before == (upto < len(RECORDS))
+
+
+def test_the_worked_example_in_the_docs_is_what_is_stored(writer, client):
+    plan = Plan(new_workspace(id=UUID(int=7)), [])
+    deposit = record(
+        external_id="t-1", amount=150_00, account="a-1", other="p-1", direction="out", type="transfer"
+    )
+    writer.run(writer.store.apply(plan, [deposit], LEASE))
+    digest = xxh3_128_digest(plan.keys.salt("account") + b"a-1")
+    tail = client.get(plan.keys.prefixes[tag_of(digest)] + b"t" + digest)
+    page = (ROOT / "docs/explanation/feature-store.md").read_text()
+    assert re.findall(r"`([0-9a-f]{8} [0-9a-f]{8})`", page) == [
+        f"{high:08x} {low:08x}" for low, high in struct.iter_unpack("<II", tail)
+    ]
 
 
 def test_the_tags_are_spread_evenly_over_a_clusters_slots():

@@ -178,3 +178,28 @@ def test_a_shown_rule_is_safe_to_print_and_applies_as_the_same_version(book):
     assert shown.replace("\n", "").isprintable()
     assert "\n  || txn.amount" in shown
     assert "unchanged" in book.deploy(shown).stderr
+
+
+def test_a_newer_pack_upgrades_its_own_rules_and_no_others(book, monkeypatch):
+    def release(limit):
+        book.file(
+            "limits.yaml",
+            "\n---\n".join(big(limit).replace("big", name) for name in ("kept", "tuned", "own")),
+        )
+
+    monkeypatch.setattr("speculapro.rules.files._PACKS", book.directory)
+    book.deploy(big(7.0).replace("big", "own"))
+    release(1.0)
+    book.cli("rules", "install", "limits")
+    book.deploy(big(5.0).replace("big", "tuned"))
+
+    release(2.0)
+    told = book.cli("rules", "install", "limits", "--shadow").stderr
+    assert ("tuned: left alone" in told, "own: left alone" in told) == (True, True)
+    assert running(book) == [("kept", 1, False), ("kept", 2, True), ("own", 1, False), ("tuned", 2, False)]
+    book.cli("rules", "install", "limits")
+    assert running(book) == [("kept", 2, False), ("own", 1, False), ("tuned", 2, False)]
+    origins = {
+        name: [row["pack"] for row in book.rows("rules", "history", name)] for name in ("kept", "tuned")
+    }
+    assert origins == {"kept": ["limits", "limits"], "tuned": ["limits", None]}

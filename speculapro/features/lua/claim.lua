@@ -2,7 +2,7 @@
 -- ARGV: lease, identities (16 bytes each), content hashes (8 bytes each)
 -- Reply: identity, entry, ... for the records that were already known
 check_lease(ARGV[1])
-local identities = split(ARGV[2], 16)
+local identities = split(ARGV[2], IDENTITY_BYTES)
 local entries, closed = look_up(identities)
 local fields, known = {}, {}
 for i, identity in ipairs(identities) do
@@ -12,8 +12,8 @@ for i, identity in ipairs(identities) do
     known[#known + 1] = entry
   end
   if not entry then
-    entry = string.sub(ARGV[3], 8 * i - 7, 8 * i)
-  elseif #entry == 8 then
+    entry = string.sub(ARGV[3], CONTENT_BYTES * (i - 1) + 1, CONTENT_BYTES * i)
+  elseif #entry == CONTENT_BYTES then
     entry = entry .. '!'
   elseif not closed[i] then
     entry = false

@@ -7,18 +7,18 @@ local plan = prefix .. 'plan' .. ARGV[2]
 if call('EXPIRE', plan, KEY_TTL_S) == 0 then
   call('SET', plan, ARGV[3], 'EX', KEY_TTL_S)
 end
-local identities = split(ARGV[4], 16)
+local identities = split(ARGV[4], IDENTITY_BYTES)
 local entries = look_up(identities)
 local fields, shared = {}, {}
 for i, identity in ipairs(identities) do
   local entry = entries[i]
-  local size = entry and #entry or 8
-  if size <= 9 or size == struct.unpack('<I4', ARGV[5], 4 * i - 3) then
+  local size = entry and #entry or CONTENT_BYTES
+  if size <= CONTENT_BYTES + 1 or size == struct.unpack('<I4', ARGV[5], 4 * i - 3) then
     entry = ARGV[5 + i]
     fields[#fields + 1] = identity
     fields[#fields + 1] = entry
   end
-  if size > 8 then
+  if size > CONTENT_BYTES then
     shared[#shared + 1] = identity
     shared[#shared + 1] = entry
   end

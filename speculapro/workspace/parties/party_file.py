@@ -42,7 +42,7 @@ def read_party_file(
     with open_table(path, _COLUMNS) as table:
         _check_columns(table)
         rows = list(table.sound_rows())
-    reader = _Reader(table, rows, workspace, kind)
+    reader = _PartyReader(table, rows, workspace, kind)
     found: dict[tuple[str, str], tuple[int, Update]] = {}
     for row in rows:
         try:
@@ -82,7 +82,7 @@ def _ignored(table: Table) -> list[str]:
     return [f"{table.name}: ignored {', '.join(unknown)}; the columns read are {known}"] if unknown else []
 
 
-class _Reader:
+class _PartyReader:
     def __init__(self, table: Table, rows: list[Row], workspace: Workspace, kind: str | None) -> None:
         self._workspace = workspace
         self._kind = kind

@@ -16,7 +16,7 @@ SQL = load_queries(__file__)
 _MAX_MESSAGE_CHARS = 500
 
 
-class RuleError(Protocol):
+class CountedError(Protocol):
     rule: str
     version: int
     count: int
@@ -31,7 +31,7 @@ class Activity(msgspec.Struct):
     last_error: str | None = None
 
 
-async def record_activity(conn: Connection, workspace: Workspace, errors: Sequence[RuleError]) -> None:
+async def record_activity(conn: Connection, workspace: Workspace, errors: Sequence[CountedError]) -> None:
     """Count a batch's rule errors, inside its transaction. Hits are counted from their own table."""
     if errors:
         # A message may quote a value that the rule computed.

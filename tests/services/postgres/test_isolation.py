@@ -7,7 +7,7 @@ import pytest
 from psycopg.errors import InsufficientPrivilege
 from psycopg.types.json import Json
 
-from tests.support.books import payment
+from tests.support.books import hit_on, payment
 
 # These hold nothing of any workspace.
 SHARED_BY_ALL = {"schema_migrations", "installation", "progress", "worker_reports"}
@@ -34,6 +34,7 @@ def fill(book):
     book.cli("rates", "set", "USD", "15")
     book.cli("suppressions", "create", "--customer", "c-9", "--until", "1d", "--reason", "known")
     book.evaluate(payment())
+    book.record(hit_on(payment("t-2"), records=[payment("t-2"), payment("t-3")]))
     book.cli("cases", "open", "--customer", "c-1")
 
 
@@ -87,7 +88,7 @@ def test_the_application_role_cannot_see_or_change_another_workspace(new_book):
     assert tried >= {
         *("workspaces", "audit_log", "rules", "rule_versions", "rule_approvals", "rule_errors"),
         *("declared_tallies", "lists", "list_items", "parties", "rates", "suppressions"),
-        *("subjects", "hits", "alerts", "cases", "case_events"),
+        *("subjects", "hits", "alerts", "cases", "case_events", "feed", "hit_transactions"),
     }
 
 
@@ -119,6 +120,9 @@ def test_history_is_append_only_for_everyone(book, table):
         "UPDATE hits SET features = '{}'",
         "DELETE FROM hits",
         "DELETE FROM alerts",
+        "UPDATE feed SET data = '{}'",
+        "DELETE FROM feed",
+        "UPDATE hit_transactions SET amount_minor = 0",
     ],
 )
 def test_neither_role_can_rewrite_what_must_last(book, statement):
