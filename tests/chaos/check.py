@@ -16,7 +16,8 @@ _ALERTS = f"""SELECT subject, json_build_object(
     'rules', ARRAY(SELECT unnest(rules) ORDER BY 1),
     'linked_hits', (SELECT count(*) FROM hits WHERE alert_id = alerts.id AND subject = alerts.subject),
     'unannounced_revisions', revision - 1 - (SELECT count(*) FROM feed
-        WHERE workspace_id = alerts.workspace_id AND type = 'alert.updated' AND data ->> 'id' = alerts.id::text)
+        WHERE workspace_id = alerts.workspace_id
+          AND type = 'alert.updated' AND data ->> 'id' = alerts.id::text)
     ) FROM alerts {_OWN}"""
 
 
