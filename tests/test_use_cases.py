@@ -2,9 +2,15 @@
 
 import ast
 import re
+from datetime import UTC, datetime, timedelta
+from uuid import uuid4
 
 import pytest
 
+from speculapro.base.errors import UsageError
+from speculapro.casework import alerts, cases
+from speculapro.workspace import registry, suppressions
+from tests.support.books import book, new_book  # noqa: F401
 from tests.support.deployment import ROOT
 
 PACKAGES = ("files", "rules", "workspace", "casework", "backtest", "operations")
@@ -33,3 +39,29 @@ def test_use_cases_raise_typed_errors_and_know_no_flag():
 @pytest.mark.parametrize("source", ["raise UserError('x')", "x = f'{y}; add --force'", "import click"])
 def test_the_check_finds_each_fault(source):
     assert faults(source)
+
+
+TOMORROW = datetime.now(UTC) + timedelta(1)
+
+
+async def define(by):
+    registry.define("acme", currency="GHS", counterparty_key="name")
+
+
+@pytest.mark.parametrize(
+    ("field", "call"),
+    [
+        ("disposition", lambda by: alerts.close_alert(by, uuid4(), "fine")),
+        ("disposition", lambda by: cases.close_case(by, uuid4(), "fine")),
+        ("kind", lambda by: cases.open_for_subject(by, ("device", "d-1"))),
+        ("priority", lambda by: cases.open_for_subject(by, ("customer", "c-1"), "urgent")),
+        ("priority", lambda by: cases.set_sla_hours(by, {"urgent": 1})),
+        ("high", lambda by: cases.set_sla_hours(by, {"high": 0})),
+        ("kind", lambda by: suppressions.create(by, ("device", "d-1"), expires_at=TOMORROW)),
+        ("counterparty_key", define),
+    ],
+)
+def test_a_use_case_checks_its_own_inputs(book, field, call):  # noqa: F811
+    with pytest.raises(UsageError) as refused:
+        book.run(call(book.by()))
+    assert refused.value.message[0].name == field

@@ -9,7 +9,7 @@ import msgspec
 from speculapro.backtest.labels import Labels
 from speculapro.backtest.run import Backtest
 from speculapro.backtest.sweep import parse_sweeps
-from speculapro.base.errors import Conflict, Field, UsageError, with_fields
+from speculapro.base.errors import Conflict, Field, UsageError, require_one_of, with_fields
 from speculapro.base.times import parse_since
 from speculapro.base.yaml_file import suggest
 from speculapro.engine.setup import Setup, SetupCache
@@ -69,6 +69,8 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
         for message, applies in refusals.items():
             if applies:
                 raise UsageError(*with_fields(message))
+        require_one_of(("transaction", "customer"), score_by=self.score_by)
+        parse_since(self.since, "UTC")
         self._check_outputs(*other_inputs)
 
     def _check_outputs(self, *other_inputs: Path | None) -> None:

@@ -4,7 +4,7 @@ A use case does not know whether a command, a route or a page called it. So its 
 as `Field` and other use cases as `Action`, and the caller spells those as its user would type or click them.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from string import Formatter
 from typing import NamedTuple
 
@@ -77,3 +77,10 @@ class UsageError(Invalid):
 
 class ConfigError(UsageError):
     """A setting is missing or wrong."""
+
+
+def require_one_of(choices: Collection[object], **given: object) -> None:
+    """None means that it was not given."""
+    for name, value in given.items():
+        if value is not None and value not in choices:
+            raise UsageError(Field(name, repr(value)), f": give one of {', '.join(map(str, choices))}")

@@ -7,7 +7,7 @@ from uuid import UUID
 
 import msgspec
 
-from speculapro.base.errors import Action, Conflict, NotFound
+from speculapro.base.errors import Action, Conflict, NotFound, require_one_of
 from speculapro.casework import timeline
 from speculapro.casework.subjects import IS_ABOUT, lock_subjects
 from speculapro.records.model import Workspace
@@ -91,6 +91,7 @@ async def close_alert(
     by: Requester, id_text: str | UUID, disposition: str, expected_hits: int | None = None
 ) -> Alert:
     """`expected_hits` guards against closing hits that arrived after the alert was read."""
+    require_one_of(DISPOSITIONS, disposition=disposition)
     async with by.transaction():
         alert = await lock_open_alert(by, id_text)
         if expected_hits not in (None, alert.hit_count):

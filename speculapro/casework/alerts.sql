@@ -2,6 +2,7 @@
 SELECT * FROM alerts WHERE workspace_id = %(workspace)s;
 
 -- name: revise_case
+-- Its timeline has changed. The update is what makes the trigger write the event.
 UPDATE cases SET revision = revision + 1 WHERE workspace_id = %(workspace)s AND id = %(id)s AND status = 'open';
 
 -- name: close

@@ -5,12 +5,14 @@ from uuid import UUID, uuid4
 
 import msgspec
 
-from speculapro.base.errors import Action, Conflict, NotFound
+from speculapro.base.errors import Action, Conflict, Field, NotFound, UsageError, require_one_of
 from speculapro.casework import alerts as queue
 from speculapro.casework import timeline
 from speculapro.casework.alerts import Alert, AlertFilter
 from speculapro.casework.merge import OpenCase
 from speculapro.casework.subjects import IS_ABOUT, Subject, lock_subjects
+from speculapro.records.entities import PARTY_KINDS
+from speculapro.records.hit import SEVERITIES
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.listing import Listing
 from speculapro.services.postgres.sql import as_json, load_queries
@@ -19,6 +21,7 @@ from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.registry import changing_setup
 
 SQL = load_queries(__file__)
+MAX_SLA_HOURS = 87_600
 
 
 class Case(msgspec.Struct, kw_only=True):
@@ -90,6 +93,8 @@ async def open_for_subject(by: Requester, subject: Subject, priority: str | None
 
 
 async def _open(by: Requester, subject: Subject, alert: Alert | None, priority: str | None) -> UUID:
+    require_one_of(PARTY_KINDS, kind=subject[0])
+    require_one_of(SEVERITIES, priority=priority)
     about = {"subject_type": subject[0], "subject": subject[1]}
     if existing := await list_cases(
         by, CaseFilter(subject_type=subject[0], subject=subject[1], status="open")
@@ -121,13 +126,14 @@ async def note_link(by: Requester, before: OpenCase, after: OpenCase, alert: UUI
 
 async def close_case(by: Requester, id_text: str | UUID, disposition: str) -> list[Alert]:
     """Closes the case's open alert too, with the same disposition, and returns it."""
+    require_one_of(queue.DISPOSITIONS, disposition=disposition)
     async with by.transaction():
         case = await find_case(by, id_text)
         await lock_subjects(by, [(case.subject_type, case.subject)])
-        if not await by.execute(SQL["close"], id=case.id, disposition=disposition):
-            raise Conflict(f"case {case.id} is already closed")
         alerts = [alert async for alert in queue.list_alerts(by, AlertFilter(case=case.id, status="open"))]
         closed = [await queue.close_alert(by, alert.id, disposition) for alert in alerts]
+        if not await by.execute(SQL["close"], id=case.id, disposition=disposition):
+            raise Conflict(f"case {case.id} is already closed")
         await timeline.add(by, case.id, "closed", {"disposition": disposition})
         after = {"status": "closed", "disposition": disposition}
         await audit.record(by, "case.close", case.id, {"status": "open"}, after)
@@ -142,6 +148,10 @@ async def sla_hours(by: Requester) -> dict[str, int]:
 
 async def set_sla_hours(by: Requester, hours: dict[str, int]) -> None:
     """Deadlines that are already set stay as they are."""
+    for priority, value in hours.items():
+        require_one_of(SEVERITIES, priority=priority)
+        if not 1 <= value <= MAX_SLA_HOURS:
+            raise UsageError(Field(priority, value), f": give 1 to {MAX_SLA_HOURS:,} hours")
     async with changing_setup(by):
         before = await sla_hours(by)
         if changed := {priority: value for priority, value in hours.items() if before[priority] != value}:

@@ -14,7 +14,7 @@ from speculapro.workspace.rules import deployment, overview, rule_versions
 from speculapro.workspace.rules.deployment import Applied, Deployment, Slot
 
 LIST_TABLE = ("rule", "status", "active", "shadow", "severity", "hits", "shadow_hits", "errors", "notes")
-HISTORY = ("version", "slot", "created_at", "author", "approved_at", "approver", "changed", "pack", "reason")
+HISTORY = ("version", "slot", "created_at", "author", "approved_at", "approver", "changed", "reason", "pack")
 
 rule_argument = click.argument("rule", type=options.TEXT)
 version_option = click.option("--version", type=click.IntRange(1, 10**9), metavar="N", help="Which version.")
@@ -52,8 +52,8 @@ async def install(by: Requester, pack: str, shadow: bool) -> None:
     """Deploy or upgrade a pack's rules, or with `all` every pack's. Those you changed are left alone."""
     slot: Slot = "shadow" if shadow else "active"
     installed = await deployment.install(by, pack, slot)
-    for rule in installed.left_alone:
-        note(f"{rule}: left alone, as this workspace has its own version")
+    for rule, why in installed.left_alone.items():
+        note(f"{rule}: left alone, as {why}")
     await _report_applied(by, installed.applied, slot)
 
 

@@ -6,6 +6,7 @@ import click
 
 from speculapro.base import settings
 from speculapro.base.errors import Unavailable
+from speculapro.base.roles import READERS
 from speculapro.cli.options import env_file_option, format_option, run
 from speculapro.cli.output import note, print_rows
 
@@ -17,7 +18,7 @@ _TABLE_COLUMNS = tuple(column for column in _WORKER_COLUMNS if column not in ("p
 
 
 @click.command()
-@click.option("--role", type=click.Choice(["stream", "persist"]), default="stream", show_default=True)
+@click.option("--role", type=click.Choice(READERS), default="stream", show_default=True)
 @click.option(
     "--wait",
     type=click.FloatRange(0, 10**7),

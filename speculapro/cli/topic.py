@@ -4,13 +4,13 @@ from pathlib import Path
 
 import click
 
+from speculapro.base.roles import READERS
 from speculapro.base.settings import load
 from speculapro.cli import options
 from speculapro.cli.output import note, print_rows
 from speculapro.operations.topic import PLACES, set_start
 from speculapro.workspace.access.requester import Actor
 
-ROLES = ("stream", "persist")
 COLUMNS = ("role", "partition", "first_offset", "start_offset", "end_offset", "skipped", "to_read")
 
 
@@ -21,7 +21,7 @@ def command() -> None:
 
 @command.command()
 @click.option("--at", "place", required=True, metavar="PLACE", help=f"{', '.join(PLACES)}, or a time.")
-@click.option("--role", type=click.Choice(ROLES), help="Only this role. [default: both]")
+@click.option("--role", type=click.Choice(READERS), help="Only this role. [default: both]")
 @click.option("--dry-run", is_flag=True, help="Print what would be skipped, and change nothing.")
 @click.option("--force", is_flag=True, help="Also move a role that has already read from this topic.")
 @options.actor_options
@@ -46,7 +46,7 @@ def start(
     end           read only what comes from now on
     a time        such as 2026-03-01T09:00 (UTC), or 2h for that long ago
     """
-    settings, roles = load(env_file), [role] if role else ROLES
+    settings, roles = load(env_file), [role] if role else READERS
     plans = options.run(set_start(settings, asker, place, roles, dry_run=dry_run, force=force))
     print_rows([each for starts in plans.values() for each in starts], COLUMNS, output_format)
     for name, starts in plans.items():

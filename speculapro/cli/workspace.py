@@ -31,7 +31,7 @@ def command() -> None:
 @click.option("--country", default="", metavar="CODE", help="Whose local phone numbers to read, such as GH.")
 @click.option(
     "--counterparty-key",
-    type=click.Choice(["full", "identifier"]),
+    type=click.Choice(registry.COUNTERPARTY_KEYS),
     default="full",
     show_default=True,
     help="`identifier` leaves the name out of a counterparty's fingerprint.",
@@ -64,7 +64,7 @@ def list_workspaces(output_format: str, env_file: Path | None) -> None:
 
 
 def _hours_option(priority: str) -> Callable[[options.Body], options.Body]:
-    return click.option(f"--{priority}", type=click.IntRange(1, 87_600), metavar="HOURS")
+    return click.option(f"--{priority}", type=click.IntRange(1, cases.MAX_SLA_HOURS), metavar="HOURS")
 
 
 @command.command()

@@ -10,7 +10,6 @@ from speculapro.services.postgres.connect import Connection
 
 class Job(ABC):
     role: str
-    group: str
     first_line: str  # for the log, once the start-up checks have passed
     gather_s = 0.1  # the longest wait for a batch to fill
 
@@ -29,7 +28,10 @@ class Job(ABC):
 
     @abstractmethod
     async def handle(self, conn: Connection, batch: Batch) -> None:
-        """Do the batch, or its first half and leave the rest in `batch.finish`."""
+        """Do the batch, or its first half and leave the rest in `batch.finish`.
+
+        If it has `moves`, one of the two must enter `batch.transaction`, which is what saves the progress.
+        """
 
     async def check_health(self, conn: Connection) -> None:  # noqa: B027
         """Every few seconds between batches."""

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import psycopg
 
+from speculapro.base.roles import GROUP_OF
 from speculapro.base.settings import Settings
 from speculapro.base.telemetry import log
 from speculapro.base.telemetry import metrics as catalogue
@@ -110,7 +111,7 @@ class _Loop:
         self._size = size
         self._queue = BatchQueue(settings, worker, job, database, admin, topic)
         self._inbox = job.inbox(topic)
-        self._subscription = Subscription(settings, job.group, self._gained, self._lost)
+        self._subscription = Subscription(settings, GROUP_OF[job.role](settings), self._gained, self._lost)
         self._survey = Survey(admin, topic)
         self._throttle = log.Throttle(30)
         self._health_check_at = 0.0

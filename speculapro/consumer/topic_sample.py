@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
-from speculapro.base.settings import Settings
+from speculapro.base.roles import GROUP_OF
 from speculapro.records.wire import Unreadable, Wire, parse
 from speculapro.services.kafka.admin import Admin, KafkaUnavailable, Topic, refusal
 from speculapro.services.kafka.config import consumer_config
@@ -29,15 +29,11 @@ class Sampled:
     stored_at: Place | None  # on another topic
 
 
-def group_of(settings: Settings, role: str) -> str:
-    return settings.stream_group if role == "stream" else settings.persist_group
-
-
 async def sample(
     conn: Connection, admin: Admin, role: str, topic: Topic, starts: dict[int, int]
 ) -> dict[int, list[Sampled]]:
     """By partition, the first records from these offsets. `conn` is the system role's."""
-    messages = await asyncio.to_thread(_read, admin, group_of(admin.settings, role), topic.name, starts)
+    messages = await asyncio.to_thread(_read, admin, GROUP_OF[role](admin.settings), topic.name, starts)
     wires = [_wire(message) for message in messages]
     places = await _places(conn, topic, [wire for wire in wires if wire])
     found: dict[int, list[Sampled]] = {}

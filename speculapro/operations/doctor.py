@@ -7,6 +7,7 @@ import msgspec
 import psycopg
 
 from speculapro.base.errors import UserError
+from speculapro.base.roles import READERS
 from speculapro.base.settings import Settings
 from speculapro.base.telemetry.log import describe
 from speculapro.consumer.rollback import RedisBehind, require_caught_up
@@ -181,7 +182,7 @@ async def _workspaces(settings: Settings) -> Verdicts:
 async def _workers(settings: Settings) -> Verdicts:
     admin = Admin(settings, _KAFKA_TIMEOUT_S)
     async with await connect(settings.db_system_url) as conn:
-        for role in ("stream", "persist"):
+        for role in READERS:
             status = await read_status(conn, admin, settings, role)
             if errors := {worker.error for worker in status.workers} - {""}:
                 yield "fail", f"{role} is stuck on {min(errors)}; it goes on by itself once that is put right"

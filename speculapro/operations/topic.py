@@ -8,12 +8,13 @@ from itertools import takewhile
 import msgspec
 
 from speculapro.base.errors import Conflict, Field, UsageError
+from speculapro.base.roles import GROUP_OF
 from speculapro.base.settings import Settings
 from speculapro.base.times import parse_time
 from speculapro.consumer import progress, reports
 from speculapro.consumer.progress import Progress
 from speculapro.consumer.topic_guard import earlier_topic, has_moved
-from speculapro.consumer.topic_sample import Sampled, group_of, sample
+from speculapro.consumer.topic_sample import Sampled, sample
 from speculapro.records.normalise import clock_ms
 from speculapro.services.kafka.admin import Admin, Topic
 from speculapro.services.postgres.connect import Connection
@@ -151,7 +152,7 @@ async def _check(
 
 
 def _committed(admin: Admin, topic: Topic, role: str) -> Offsets:
-    group = group_of(admin.settings, role)
+    group = GROUP_OF[role](admin.settings)
     if committed := admin.group_offsets(group, topic):
         return committed
     raise Conflict(

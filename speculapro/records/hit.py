@@ -6,6 +6,7 @@ from uuid import UUID
 
 import msgspec
 
+from speculapro.records.identity import identity_of
 from speculapro.records.model import Record
 
 SEVERITIES = ("low", "medium", "high", "critical")
@@ -30,6 +31,10 @@ class Hit(msgspec.Struct, kw_only=True):
     suppression: UUID | None = None
     keeps_say: bool = False  # its suppression holds back only the alert
     inexact: list[str] = []  # the features whose values may be too low
+
+    def __post_init__(self) -> None:
+        if len(self.records) > 1:  # one found twice must not be summed twice
+            self.records = list({identity_of(record): record for record in self.records}.values())
 
     @property
     def has_say(self) -> bool:

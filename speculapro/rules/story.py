@@ -11,6 +11,7 @@ import msgspec
 
 from speculapro.base.errors import Invalid
 from speculapro.base.yaml_file import Document, Keys
+from speculapro.records.entities import PARTY_KINDS
 from speculapro.records.model import Record, Workspace
 from speculapro.records.money import exponent
 from speculapro.records.normalise import Normaliser
@@ -43,7 +44,7 @@ class Story(msgspec.Struct, frozen=True, kw_only=True):
     steps: tuple[Step, ...]
     params: dict[str, Any]
     lists: dict[str, frozenset[str]]
-    parties: dict[str, Party]  # by customer, account and counterparty; a missing one is a placeholder
+    parties: dict[str, Party]  # by kind; a missing one is a placeholder
 
 
 def read_story(written: WrittenStory, document: Document, index: int) -> Story:
@@ -52,7 +53,7 @@ def read_story(written: WrittenStory, document: Document, index: int) -> Story:
         raise document.error((*keys, "records"), "a story needs at least one record")
     try:
         workspace, start = _workspace(written), _start(written)
-        known = {kind: getattr(written, kind) for kind in ("customer", "account", "counterparty")}
+        known = {kind: getattr(written, kind, None) for kind in PARTY_KINDS}
         parties = {kind: _party(party, start) for kind, party in known.items() if party}
     except (Invalid, OverflowError) as error:
         raise document.error(keys, str(error)) from None

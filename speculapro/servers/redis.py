@@ -11,7 +11,6 @@ from speculapro.servers import programs
 from speculapro.servers.process import HOST, Launch, free_port, wait_until
 from speculapro.servers.server import Manifest, Server, unused
 
-MODES = ("standalone", "sentinel", "cluster")
 _MASTER = "speculapro"
 _CLUSTER_NODES = 3
 _SLOTS = 16_384

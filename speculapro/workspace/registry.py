@@ -11,7 +11,7 @@ import msgspec
 from psycopg import errors
 from psycopg.rows import dict_row
 
-from speculapro.base.errors import Action, Conflict, NotFound, UsageError
+from speculapro.base.errors import Action, Conflict, NotFound, UsageError, require_one_of
 from speculapro.records.model import Workspace
 from speculapro.records.money import exponent
 from speculapro.services.postgres import rows
@@ -21,6 +21,7 @@ from speculapro.workspace import audit
 from speculapro.workspace.access.requester import Actor, Requester
 
 SQL = load_queries(__file__)
+COUNTERPARTY_KEYS = ("full", "identifier")
 # No colon or brace: the name goes into Kafka keys and metric labels.
 is_name = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}").fullmatch
 
@@ -48,6 +49,7 @@ def define(
             f"{name!r} cannot name a workspace; use up to 63 letters, digits, '_', '.' and '-',"
             " starting with a letter or digit"
         )
+    require_one_of(COUNTERPARTY_KEYS, counterparty_key=counterparty_key)
     currency = currency.strip().upper()
     return Workspace(
         id=uuid4(),

@@ -7,7 +7,15 @@ from uuid import UUID, uuid4
 
 import msgspec
 
-from speculapro.base.errors import Action, Conflict, Forbidden, NotFound, UsageError, with_fields
+from speculapro.base.errors import (
+    Action,
+    Conflict,
+    Forbidden,
+    NotFound,
+    UsageError,
+    require_one_of,
+    with_fields,
+)
 from speculapro.records.entities import ENTITIES, PARTY_KINDS
 from speculapro.records.fingerprint import identifier_key
 from speculapro.records.model import Record, Workspace
@@ -122,6 +130,7 @@ async def create(
 ) -> UUID:
     """It has no effect until someone else approves it."""
     party_type, ref = party
+    require_one_of(PARTY_KINDS, kind=party_type)
     now = datetime.now(UTC)
     starts_at = starts_at or now
     if expires_at <= max(now, starts_at):

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from speculapro.base.errors import UserError
+from speculapro.base.roles import ROLES
 from speculapro.base.settings import MAX_WORKERS, Settings, load
-from speculapro.roles import ROLES
 
 if TYPE_CHECKING:
     from speculapro_supervisor.child import Role

@@ -239,3 +239,7 @@ def test_the_report_loads_nothing_and_users_text_stays_text(backtest):
 
 def test_a_run_without_transactions_still_has_a_report(backtest):
     assert "No rule ran" in report(backtest, "--since", "2026-04-01", "--label", "bad")
+
+
+def test_a_dry_run_checks_the_time_too(backtest):
+    assert backtest.attempt(*USUAL, "--dry-run", "--since", "soon").exception.exit_code == 2

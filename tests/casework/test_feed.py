@@ -43,12 +43,12 @@ def test_every_change_is_an_event_with_the_object_as_it_then_was(book):
         *[("alert.opened", 1), ("case.opened", 1), ("alert.updated", 2)],
         *[("alert.updated", 3), ("case.updated", 2), ("alert.updated", 4), ("case.updated", 3)],
         *[("alert.closed", 5), ("case.updated", 4), ("alert.opened", 1), ("case.updated", 5)],
-        *[("case.closed", 6), ("alert.closed", 2)],
+        *[("alert.closed", 2), ("case.updated", 6), ("case.closed", 7)],
     ]
     assert list(events[0]) == ["type", "timestamp", "data"]
     assert events[0]["data"] == opened
-    assert [events[7]["data"], events[12]["data"]] == book.rows("alerts", "list")
-    assert [events[11]["data"]] == book.rows("cases", "list")
+    assert [events[7]["data"], events[11]["data"]] == book.rows("alerts", "list")
+    assert [events[13]["data"]] == book.rows("cases", "list")
     assert [events[n]["data"]["priority"] for n in (4, 6)] == ["low", "high"]
 
 

@@ -14,7 +14,7 @@ def hit_about(records, name, **fields):
 def test_a_hit_is_listed_shown_and_found_by_each_of_its_transactions(book):
     book.deploy("id: r\nwhen: txn.amount > 0.0")
     ring = [payment("t-1", 10_00), payment("t-2", 20_00, minutes=5, direction="out", customer="c-2")]
-    hits = hit_about(ring, "ring"), hit_about([], "dormant"), hit_on(ring[0])
+    hits = hit_about([*ring, ring[0]], "ring"), hit_about([], "dormant"), hit_on(ring[0])
     assert book.record(*hits) == Recorded(hits=3, alerts=1)
     assert book.record(*hits) == Recorded()
 

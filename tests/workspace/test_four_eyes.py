@@ -15,7 +15,7 @@ PAIRS = [  # two askers, and whether they are known to be two people
     ((POOL, AMA), (POOL, KOFI), True),
     ((POOL, AMA), (POOL, AMA), False),
     ((POOL, AMA), ("alice", AMA), False),
-    ((POOL, AMA), ("bob", Actor("bob")), True),
+    ((POOL, AMA), ("bob", Actor("zed")), False),
     ((POOL, AMA), ("alice", Actor("AMA@bank.example")), False),
     ((POOL, AMA), (POOL, Actor("anyone")), False),
     (("alice", Actor("root")), ("bob", Actor("root")), True),

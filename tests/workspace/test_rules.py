@@ -203,3 +203,10 @@ def test_a_newer_pack_upgrades_its_own_rules_and_no_others(book, monkeypatch):
         name: [row["pack"] for row in book.rows("rules", "history", name)] for name in ("kept", "tuned")
     }
     assert origins == {"kept": ["limits", "limits"], "tuned": ["limits", None]}
+
+    book.cli("rules", "deploy", "kept", "--version", 1)
+    assert "kept: left alone, as this workspace went back" in book.cli("rules", "install", "limits").stderr
+    assert running(book)[0] == ("kept", 1, False)
+    release(3.0)
+    book.cli("rules", "install", "limits")
+    assert running(book)[0] == ("kept", 3, False)

@@ -1,8 +1,6 @@
-"""The HTTP routes. Every answer, good or bad, is JSON."""
+"""Serves the routes. Every answer, good or bad, is JSON."""
 
-import asyncio
 import traceback
-from contextlib import suppress
 from functools import partial
 from typing import get_args
 
@@ -10,18 +8,24 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from speculapro.base.errors import ConfigError, Conflict, Forbidden, Invalid, NotFound, Unavailable
 from speculapro.base.telemetry import log
 from speculapro.base.telemetry.metrics import DEGRADED, REQUEST_TIME, REQUESTS
 from speculapro.roles.api import openapi, waiting
-from speculapro.roles.api.answers import MAX_BODY_BYTES, Cause, Refusal, too_large, unauthorised
+from speculapro.roles.api.answers import MAX_BODY_BYTES, Cause, Refusal, too_large
 from speculapro.roles.api.backend import OUTAGES, Backend, unavailable
-from speculapro.roles.api.bodies import MissingRate, Route, Submitted, read_body
-from speculapro.roles.api.compression import inflate
+from speculapro.roles.api.call import Call
 from speculapro.roles.api.decisions import Decisions
-from speculapro.roles.api.intake import STEP_LIMIT_S, accept
-from speculapro.workspace.access.keys import Caller
+from speculapro.roles.api.routes import ROUTES
 
-_BODY_LIMIT_S = 30.0
+_ERRORS = {
+    ConfigError: None,  # the operator's to mend, and not the caller's to read
+    Invalid: (400, "invalid"),
+    Forbidden: (403, "forbidden"),
+    NotFound: (404, "not_found"),
+    Conflict: (409, "conflict"),
+    Unavailable: (503, "unavailable"),
+}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
@@ -39,10 +43,10 @@ class Api:
             middlewares=[self._observed],
             handler_args={"auto_decompress": False},
         )
-        app.router.add_post("/v1/transactions", partial(self._take, "transactions"))
-        app.router.add_post("/v1/events", partial(self._take, "events"))
-        app.router.add_post("/v1/decisions", self._decide)
-        app.router.add_get("/openapi.json", partial(_constant, openapi.document()))
+        for address, route in ROUTES.items():
+            method, path = address.split()
+            app.router.add_route(method, path, partial(self._serve, route))
+        app.router.add_get("/openapi.json", partial(_constant, openapi.document(ROUTES)))
         app.router.add_get("/healthz", partial(_constant, {"status": "ok"}))
         return app
 
@@ -74,57 +78,14 @@ class Api:
             if self._throttle.allows("outage"):
                 log.error("api: request failed", route=request.path, err=error)
             return unavailable("PostgreSQL did not answer")
+        if known := next((told for kind, told in _ERRORS.items() if isinstance(error, kind)), None):
+            return Refusal(*known, str(error))
         if self._throttle.allows(type(error).__name__):
             log.error("api: request crashed", err=error, traceback=traceback.format_exc(limit=-8))
         return Refusal(500, "internal", "the request failed; the API's log has the cause")
 
-    async def _take(self, route: Route, request: web.Request) -> web.Response:
-        caller = await self._caller(request, STEP_LIMIT_S)
-        sent = await self._read(caller, route, await _body(request), waiting.now() + STEP_LIMIT_S)
-        return _json(await accept(self._backend, caller, sent), 202)
-
-    async def _decide(self, request: web.Request) -> web.Response:
-        allowed_s = self._backend.settings.decision_deadline_s
-        caller = await self._caller(request, allowed_s)
-        body = await _body(request)
-        deadline = waiting.now() + allowed_s
-        [payment] = await self._read(caller, "decisions", body, deadline)
-        return _json(await self._decisions.decide(caller, payment, deadline))
-
-    async def _caller(self, request: web.Request, allowed_s: float) -> Caller:
-        scheme, _, key = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not (key := key.strip()):
-            raise unauthorised()
-        backend = self._backend
-        return backend.known_caller(key) or await waiting.finish_by(
-            backend.authenticate(key), waiting.now() + allowed_s
-        )
-
-    async def _read(self, caller: Caller, route: Route, body: bytes, deadline: float) -> list[Submitted]:
-        backend = self._backend
-
-        def read() -> list[Submitted]:
-            loaded = backend.workspaces[caller]
-            return read_body(body, route, loaded.normaliser, loaded.rates, backend.settings.partition_by)
-
-        try:
-            return read()
-        except MissingRate:
-            with suppress(*OUTAGES):
-                await waiting.finish_by(backend.catch_up(caller), deadline)
-            return read()
-
-
-async def _body(request: web.Request) -> bytes:
-    try:
-        async with asyncio.timeout(_BODY_LIMIT_S):
-            body = await request.read()
-    except (TimeoutError, ConnectionError, web.RequestPayloadError):
-        raise Refusal(400, "invalid_body", "the body was cut off, or too slow") from None
-    encoding = request.headers.get("Content-Encoding", "").lower()
-    if encoding in ("br", "zstd"):
-        raise Refusal(400, "invalid_body", f"{encoding} is not supported; use gzip")
-    return await asyncio.to_thread(inflate, body, encoding) if encoding in ("gzip", "deflate") else body
+    async def _serve(self, route: openapi.Route, request: web.Request) -> web.Response:
+        return _json(await route.handle(Call(request, self._backend, self._decisions)), route.answer[0])
 
 
 async def _constant(body: object, request: web.Request) -> web.Response:

@@ -28,6 +28,7 @@ from speculapro.services.postgres.sql import load_queries
 from speculapro.services.redis import REDIS_ERRORS, RedisClient
 from speculapro.workspace.access import keys
 from speculapro.workspace.access.keys import Caller
+from speculapro.workspace.access.requester import Actor, Requester
 from speculapro.workspace.parties.lookup import Imports, PartyCache, look_up
 from speculapro.workspace.registry import StaleSetup
 
@@ -138,6 +139,14 @@ class Backend:
                 await use_workspace(conn, caller.workspace_id)
             self._admitted[conn] = caller.workspace_id
             yield conn
+
+    @asynccontextmanager
+    async def requester(self, caller: Caller) -> AsyncIterator[Requester]:
+        async with self.session(caller) as conn:
+            workspace = await self.confirm(conn, caller)
+            del self._admitted[conn]  # so that the next session configures it again
+            await conn.execute(SQL["unconfigure"])
+            yield Requester(conn, workspace, Actor("api"))
 
     async def look_up(
         self, caller: Caller, prepared: Prepared, records: Sequence[Record], imports: Imports | None = None

@@ -13,7 +13,7 @@ from speculapro.roles.api.answers import MAX_RECORDS, Fault, Refusal
 from speculapro.roles.api.outbox import Keyed
 from speculapro.services.kafka.producer import message_key
 
-Route = Literal["transactions", "events", "decisions"]
+Purpose = Literal["transactions", "events", "decisions"]
 
 _MAX_FAULTS = 100
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -30,19 +30,19 @@ class MissingRate(Refusal):
 
 
 def read_body(
-    body: bytes, route: Route, normaliser: Normaliser, rates: Rates, partition_by: str
+    body: bytes, purpose: Purpose, normaliser: Normaliser, rates: Rates, partition_by: str
 ) -> list[Submitted]:
     workspace, now_ms = normaliser.workspace, clock_ms()
     body = body.removeprefix(b"\xef\xbb\xbf").lstrip()
     is_array = body.startswith(b"[")
     checked: list[Submitted] = []
     errors: list[tuple[int | None, Unreadable]] = []
-    for index, payload in enumerate(_payloads(body, route) if is_array else [body]):
+    for index, payload in enumerate(_payloads(body, purpose) if is_array else [body]):
         try:
-            wire = _wire(payload, route, workspace.name)
+            wire = _wire(payload, purpose, workspace.name)
             rates.fill(wire, workspace)
             record = normaliser.record(wire, now_ms)
-            _require_suited(record, route)
+            _require_suited(record, purpose)
             key = message_key(workspace.name, record.customer, record.account, partition_by)
             checked.append(Submitted(record, (key, encode(wire))))
         except Unreadable as error:
@@ -52,8 +52,8 @@ def read_body(
     return checked
 
 
-def _payloads(body: bytes, route: Route) -> list[bytes]:
-    if route == "decisions":
+def _payloads(body: bytes, purpose: Purpose) -> list[bytes]:
+    if purpose == "decisions":
         raise Refusal(422, "invalid_record", "a decision takes one record, not an array")
     try:
         items = _split(body)
@@ -64,8 +64,8 @@ def _payloads(body: bytes, route: Route) -> list[bytes]:
     return [bytes(item) for item in items]
 
 
-def _wire(payload: bytes, route: Route, tenant: str) -> Wire:
-    if route == "events":
+def _wire(payload: bytes, purpose: Purpose, tenant: str) -> Wire:
+    if purpose == "events":
         with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):  # `parse` explains these
             payload = msgspec.json.encode({"direction": "event"} | _members(payload))
     wire = parse(payload, tenant)
@@ -75,12 +75,12 @@ def _wire(payload: bytes, route: Route, tenant: str) -> Wire:
     return wire
 
 
-def _require_suited(record: Record, route: Route) -> None:
-    if route == "events" and record.direction != "event":
+def _require_suited(record: Record, purpose: Purpose) -> None:
+    if purpose == "events" and record.direction != "event":
         raise Unreadable("must be event here; send money to /v1/transactions", "direction")
-    if route == "decisions" and record.direction == "event":
+    if purpose == "decisions" and record.direction == "event":
         raise Unreadable("only money is decided on; send events to /v1/events", "direction")
-    if route == "decisions" and record.backfill:
+    if purpose == "decisions" and record.backfill:
         raise Unreadable("history is not decided on; send it to /v1/transactions", "backfill")
 
 

@@ -1,13 +1,16 @@
 """The API's OpenAPI 3.1 document, built from the types that it reads and writes."""
 
+import re
+from collections.abc import Awaitable, Callable, Mapping
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from speculapro.records.model import DIRECTIONS, STATUSES
 from speculapro.records.wire import Wire
-from speculapro.roles.api.answers import MAX_BODY_BYTES, MAX_RECORDS, Decision, Problem, Receipt
+from speculapro.roles.api.answers import MAX_RECORDS, Problem
+from speculapro.roles.api.call import Call
 
 Json = dict[str, Any]
 
@@ -22,41 +25,41 @@ _FIELDS: dict[str, Json] = {
     "base_amount": _AMOUNT | {"description": "If absent, filled in from the workspace's rates."},
 }
 _REFUSALS = {
-    "400": "The body is not JSON.",
-    "401": "The key is missing, unknown or revoked.",
-    "403": "A record names another workspace.",
-    "413": f"The body is over {MAX_BODY_BYTES >> 20} MiB, or has more than {MAX_RECORDS} records.",
-    "422": "A record is invalid. Nothing was accepted.",
-    "503": "A server is down. Send the same request again.",
+    401: "The key is missing, unknown or revoked.",
+    503: "A server is down. Send the same request again.",
 }
 
 
-def document() -> Json:
-    one_or_many = {name: _one_or_many(name) for name in ("Record", "Event")}
-    receipt = {"202": _response("Kafka has the records.", "Receipt")}
-    decided = {
-        "200": _response("The decision. Kafka has the record.", "Decision"),
-        "409": _response("The ID belongs to another payment, or to one stored long ago.", "Problem"),
-    }
+class Route(NamedTuple):
+    name: str
+    summary: str
+    handle: Callable[[Call], Awaitable[object]]
+    answer: tuple[int, type, str]  # its status, type and meaning
+    body: Json | None = None  # a schema
+    refusals: Mapping[int, str] = {}  # besides those of every route
+
+
+def document(routes: Mapping[str, Route]) -> Json:
+    """A route's key is its method and path."""
+    paths: Json = {}
+    for address, route in routes.items():
+        method, path = address.split()
+        paths.setdefault(path, {})[method.lower()] = _operation(path, route)
     return {
         "openapi": "3.1.0",
         "info": {"title": "SpeculaPro", "version": version("speculapro")},
         "security": [{"key": []}],
-        "paths": {
-            "/v1/transactions": _post("sendTransactions", "Send records", one_or_many["Record"], receipt),
-            "/v1/events": _post("sendEvents", "Send account events", one_or_many["Event"], receipt),
-            "/v1/decisions": _post("decide", "Count a payment and decide on it", _ref("Record"), decided),
-        },
+        "paths": paths,
         "components": {
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
-            "schemas": _schemas(),
+            "schemas": _schemas([route.answer[1] for route in routes.values()]),
         },
     }
 
 
-def _schemas() -> Json:
+def _schemas(answers: list[type]) -> Json:
     _, generated = msgspec.json.schema_components(
-        [Wire, Receipt, Decision, Problem], ref_template="#/components/schemas/{name}"
+        [Wire, *answers, Problem], ref_template="#/components/schemas/{name}"
     )
     text = msgspec.json.encode(generated).decode()
     for internal, public in _NAMES.items():
@@ -74,25 +77,27 @@ def _schemas() -> Json:
     return schemas
 
 
-def _ref(name: str) -> Json:
+def ref(name: str) -> Json:
     return {"$ref": f"#/components/schemas/{name}"}
 
 
-def _one_or_many(name: str) -> Json:
-    return {"oneOf": [_ref(name), {"type": "array", "items": _ref(name), "maxItems": MAX_RECORDS}]}
+def one_or_many(name: str) -> Json:
+    return {"oneOf": [ref(name), {"type": "array", "items": ref(name), "maxItems": MAX_RECORDS}]}
 
 
 def _response(description: str, schema: str) -> Json:
-    return {"description": description, "content": {"application/json": {"schema": _ref(schema)}}}
+    return {"description": description, "content": {"application/json": {"schema": ref(schema)}}}
 
 
-def _post(name: str, summary: str, body: Json, responses: Json) -> Json:
-    refusals = {status: _response(text, "Problem") for status, text in _REFUSALS.items()}
-    return {
-        "post": {
-            "operationId": name,
-            "summary": summary,
-            "requestBody": {"required": True, "content": {"application/json": {"schema": body}}},
-            "responses": responses | refusals,
-        }
-    }
+def _operation(path: str, route: Route) -> Json:
+    status, answer, meaning = route.answer
+    responses = {str(status): _response(meaning, answer.__name__)}
+    for refused, why in sorted({**_REFUSALS, **route.refusals}.items()):
+        responses[str(refused)] = _response(why, "Problem")
+    operation: Json = {"operationId": route.name, "summary": route.summary, "responses": responses}
+    if route.body:
+        operation["requestBody"] = {"required": True, "content": {"application/json": {"schema": route.body}}}
+    if names := re.findall(r"{(\w+)}", path):
+        in_path = {"in": "path", "required": True, "schema": {"type": "string"}}
+        operation["parameters"] = [{"name": name, **in_path} for name in names]
+    return operation

@@ -29,7 +29,6 @@ class PersistJob(Job):
     gather_s = 0.25  # no alert waits for the persister, and a small batch costs nearly as much as a large one
 
     def __init__(self, settings: Settings, metrics: catalogue.Metrics) -> None:
-        self.group = settings.persist_group
         self._metrics = metrics
         self._decoder = Decoder(Normalisers(settings.hash_key).find)
         self._dead_letters = Publisher(settings, settings.dead_letter_topic, timeout_s=_DELIVERY_TIMEOUT_S)

@@ -38,7 +38,6 @@ class StreamJob(Job):
     role, first_line = "stream", "stream evaluator started"
 
     def __init__(self, settings: Settings, worker: Worker, redis: RedisClient) -> None:
-        self.group = settings.stream_group
         self._settings = settings
         self._beat = worker.beat
         self._metrics = metrics = worker.metrics

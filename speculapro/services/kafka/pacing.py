@@ -6,6 +6,7 @@ from collections import Counter
 from confluent_kafka import Consumer, KafkaException, TopicPartition, murmur2
 
 from speculapro.base.errors import Unavailable
+from speculapro.base.roles import GROUP_OF
 from speculapro.base.settings import Settings
 from speculapro.services.kafka.admin import Admin, KafkaUnavailable, Topic
 from speculapro.services.kafka.config import consumer_config
@@ -41,9 +42,9 @@ class Pacer:
         ends = self._admin.end_offsets(self._topic.name, range(self._topic.partitions))
         if not any(ends.values()):
             return
-        self._wait_for("stream", self._settings.stream_group, ends)
-        if self._committed(self._settings.persist_group):
-            self._wait_for("persist", self._settings.persist_group, ends)
+        for role, group_of in GROUP_OF.items():
+            if role == "stream" or self._committed(group_of(self._settings)):  # the others are optional
+                self._wait_for(role, group_of(self._settings), ends)
 
     def _wait_for(self, role: str, group: str, ends: dict[int, int]) -> None:
         previous, deadline = None, 0.0

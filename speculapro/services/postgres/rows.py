@@ -33,12 +33,6 @@ async def fetch_all(
         return await cursor.fetchall()
 
 
-async def fetch_one(
-    conn: Connection, workspace_id: UUID, shape: Callable[..., Row], query: str, /, **params: Any
-) -> Row | None:
-    return next(iter(await fetch_all(conn, workspace_id, shape, query, **params)), None)
-
-
 def parse_id(text: str | UUID, noun: str) -> UUID:
     try:
         return UUID(str(text).strip())

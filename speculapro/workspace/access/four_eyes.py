@@ -25,9 +25,15 @@ async def person_asking(by: Requester) -> Person:
 async def require_second_person(by: Requester, first: Person, deed: str) -> None:
     """Verified people differ by name. Anyone else could claim any name, so needs a login of their own."""
     second = await person_asking(by)
-    if (first.is_verified or second.is_verified) and first.has_name(second.name):
+    if first.is_verified != second.is_verified:
+        # Nothing ties a login to a person, so one person could hold both.
+        way = "signed in" if first.is_verified else "with a database login of their own"
+        raise Forbidden(
+            f"{first.name!r} {deed}; this workspace needs a second person who comes as they did, {way}"
+        )
+    if first.is_verified and first.has_name(second.name):
         raise Forbidden(f"{first.name!r} {deed}; this workspace needs a second person")
-    if not (first.is_verified and second.is_verified) and first.login == second.login:
+    if not first.is_verified and first.login == second.login:
         raise Forbidden(
             f"the database login {first.login} {deed}; this workspace needs a second person,"
             " with their own login in SP_DB_URL"

@@ -110,7 +110,9 @@ class _PartyReader:
         implied = "customer" if "external_id" in values and implied != "counterparty" else implied
         kind = _text(values, "kind", MAX_WORD_LENGTH).lower() or self._kind or implied
         if kind not in PARTY_KINDS:
-            raise Unreadable(f"{quoted(kind)} is not customer, account or counterparty", "kind")
+            raise Unreadable(
+                f"{quoted(kind)} is not {', '.join(PARTY_KINDS[:-1])} or {PARTY_KINDS[-1]}", "kind"
+            )
         own_column = "counterparty_identifier" if kind == "counterparty" else f"{kind}_external_id"
         ref = _text(values, "external_id" if "external_id" in values else own_column, MAX_REFERENCE_LENGTH)
         fields = {}

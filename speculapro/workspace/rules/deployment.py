@@ -53,7 +53,7 @@ class Applied(msgspec.Struct):
 
 class Installed(msgspec.Struct):
     applied: list[Applied]
-    left_alone: list[str]  # rules that the workspace has changed
+    left_alone: dict[str, str]  # why, by rule
 
 
 async def list_deployments(by: Requester, rule_id: str | None = None) -> list[Deployment]:
@@ -113,17 +113,26 @@ async def apply(by: Requester, rules: Sequence[Rule], slot: Slot | None = None) 
 
 
 async def install(by: Requester, pack: str, slot: Slot = "active") -> Installed:
-    """Deploy a pack's rules, or upgrade them, but for those of which the workspace has its own version."""
+    """Deploy a pack's rules, or upgrade them, but for those that the workspace has changed or taken back."""
     packed = [(name, rule) for name in packs_called(pack) for rule in load_pack(name)]
-    installed = Installed([], [])
+    installed = Installed([], {})
     async with _changing_rules(by):
         for name, rule in packed:
             versions = await rule_versions.history(by, rule.id)
-            if all(version.pack or version.canonical == rule.canonical for version in versions):
-                installed.applied.append(await _apply_one(by, rule, slot, name))
+            if any(not version.pack and version.canonical != rule.canonical for version in versions):
+                installed.left_alone[rule.id] = "this workspace has its own version"
+            elif versions and await _was_taken_back(by, rule, versions[-1]):
+                installed.left_alone[rule.id] = f"this workspace went back from version {len(versions)}"
             else:
-                installed.left_alone.append(rule.id)
+                installed.applied.append(await _apply_one(by, rule, slot, name))
     return installed
+
+
+async def _was_taken_back(by: Requester, rule: Rule, latest: Version) -> bool:
+    if latest.canonical != rule.canonical or (await find(by, rule.id)).slot_of(latest.version):
+        return False
+    deployments = audit.list_entries(by, audit.EntryFilter(action="rule.deploy", target=rule.id))
+    return latest.version in [entry.before.get("active") async for entry in deployments]
 
 
 async def _apply_one(by: Requester, rule: Rule, slot: Slot | None, pack: str | None = None) -> Applied:

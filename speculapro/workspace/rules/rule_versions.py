@@ -51,10 +51,10 @@ async def history(by: Requester, rule_id: str) -> list[Version]:
 
 
 async def find_version(conn: Connection, workspace: Workspace, rule_id: str, version: int) -> Version:
-    if found := await rows.fetch_one(
+    if found := await rows.fetch_all(
         conn, workspace.id, Version, SQL["select"], rule=rule_id, version=version
     ):
-        return found
+        return found[0]
     raise NotFound(f"{rule_id} has no version {version}; see ", Action("rules history", (rule_id,)))
 
 
