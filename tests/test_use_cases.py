@@ -6,10 +6,12 @@ from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 import pytest
+from msgspec.structs import replace
 
-from speculapro.base.errors import UsageError
+from speculapro.base.errors import Field, UsageError
 from speculapro.casework import alerts, cases
 from speculapro.workspace import registry, suppressions
+from speculapro.workspace.access.requester import Actor
 from tests.support.books import book, new_book  # noqa: F401
 from tests.support.deployment import ROOT
 
@@ -53,6 +55,8 @@ async def define(by):
     [
         ("disposition", lambda by: alerts.close_alert(by, uuid4(), "fine")),
         ("disposition", lambda by: cases.close_case(by, uuid4(), "fine")),
+        ("disposition", lambda by: alerts.close_alert(by, uuid4(), None)),
+        ("reason", lambda by: alerts.close_alert(replace(by, actor=Actor()), uuid4(), "duplicate")),
         ("kind", lambda by: cases.open_for_subject(by, ("device", "d-1"))),
         ("priority", lambda by: cases.open_for_subject(by, ("customer", "c-1"), "urgent")),
         ("priority", lambda by: cases.set_sla_hours(by, {"urgent": 1})),
@@ -64,4 +68,4 @@ async def define(by):
 def test_a_use_case_checks_its_own_inputs(book, field, call):  # noqa: F811
     with pytest.raises(UsageError) as refused:
         book.run(call(book.by()))
-    assert refused.value.message[0].name == field
+    assert [each.name for each in refused.value.message if isinstance(each, Field)] == [field]

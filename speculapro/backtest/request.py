@@ -69,7 +69,7 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
         for message, applies in refusals.items():
             if applies:
                 raise UsageError(*with_fields(message))
-        require_one_of(("transaction", "customer"), score_by=self.score_by)
+        require_one_of(("transaction", "customer"), score_by=self.score_by or "customer")
         parse_since(self.since, "UTC")
         self._check_outputs(*other_inputs)
 

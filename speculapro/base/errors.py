@@ -80,7 +80,6 @@ class ConfigError(UsageError):
 
 
 def require_one_of(choices: Collection[object], **given: object) -> None:
-    """None means that it was not given."""
     for name, value in given.items():
-        if value is not None and value not in choices:
+        if value not in choices:
             raise UsageError(Field(name, repr(value)), f": give one of {', '.join(map(str, choices))}")

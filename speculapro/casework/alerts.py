@@ -92,6 +92,7 @@ async def close_alert(
 ) -> Alert:
     """`expected_hits` guards against closing hits that arrived after the alert was read."""
     require_one_of(DISPOSITIONS, disposition=disposition)
+    by.require_reason()
     async with by.transaction():
         alert = await lock_open_alert(by, id_text)
         if expected_hits not in (None, alert.hit_count):

@@ -94,6 +94,7 @@ async def open_for_subject(by: Requester, subject: Subject, priority: str | None
 
 async def _open(by: Requester, subject: Subject, alert: Alert | None, priority: str | None) -> UUID:
     require_one_of(PARTY_KINDS, kind=subject[0])
+    priority = priority or (alert.severity if alert else "medium")
     require_one_of(SEVERITIES, priority=priority)
     about = {"subject_type": subject[0], "subject": subject[1]}
     if existing := await list_cases(
@@ -106,7 +107,7 @@ async def _open(by: Requester, subject: Subject, alert: Alert | None, priority: 
         **about,
         id=case_id,
         subject_name=alert.subject_name if alert else subject[1],
-        priority=priority or (alert.severity if alert else "medium"),
+        priority=priority,
     )
     await by.execute(SQL["take_alert"], id=case_id, alert=alert_id)
     case = await find_case(by, case_id)
@@ -127,6 +128,7 @@ async def note_link(by: Requester, before: OpenCase, after: OpenCase, alert: UUI
 async def close_case(by: Requester, id_text: str | UUID, disposition: str) -> list[Alert]:
     """Closes the case's open alert too, with the same disposition, and returns it."""
     require_one_of(queue.DISPOSITIONS, disposition=disposition)
+    by.require_reason()
     async with by.transaction():
         case = await find_case(by, id_text)
         await lock_subjects(by, [(case.subject_type, case.subject)])

@@ -21,7 +21,7 @@ def command() -> None:
 
 @command.command()
 @click.option("--at", "place", required=True, metavar="PLACE", help=f"{', '.join(PLACES)}, or a time.")
-@click.option("--role", type=click.Choice(READERS), help="Only this role. [default: both]")
+@click.option("--role", type=click.Choice(READERS), help="Only this role. [default: all]")
 @click.option("--dry-run", is_flag=True, help="Print what would be skipped, and change nothing.")
 @click.option("--force", is_flag=True, help="Also move a role that has already read from this topic.")
 @options.actor_options

@@ -7,7 +7,7 @@ import msgspec
 import psycopg
 
 from speculapro.base.errors import UserError
-from speculapro.base.roles import READERS
+from speculapro.base.roles import GROUP_OF, READERS
 from speculapro.base.settings import Settings
 from speculapro.base.telemetry.log import describe
 from speculapro.consumer.rollback import RedisBehind, require_caught_up
@@ -129,9 +129,7 @@ async def _kafka(settings: Settings) -> Verdicts:
     cluster, topic = admin.cluster(), admin.topic(settings.topic)
     admin.topic(settings.dead_letter_topic)
     unchecked = [refuse_compacted(admin, name) for name in (topic.name, settings.dead_letter_topic)]
-    for refusal in {
-        can_read(settings, group) for group in (settings.stream_group, settings.persist_group)
-    } - {""}:
+    for refusal in {can_read(settings, group_of(settings)) for group_of in GROUP_OF.values()} - {""}:
         yield "fail", refusal
     yield "ok", f"{topic.name} has {topic.partitions} partitions, replication {topic.replicas}"
     if settings.stream_workers > topic.partitions:

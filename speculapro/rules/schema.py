@@ -105,9 +105,11 @@ class WrittenStory(msgspec.Struct, frozen=True):
     country: str = ""
     params: dict[str, Any] = {}
     lists: dict[str, list[str]] = {}
-    customer: WrittenParty | None = None
-    account: WrittenParty | None = None
-    counterparty: WrittenParty | None = None
+
+
+if not TYPE_CHECKING:
+    _parties = [(kind, WrittenParty | None, None) for kind in PARTY_KINDS]
+    WrittenStory = msgspec.defstruct("WrittenStory", _parties, bases=(WrittenStory,), frozen=True)
 
 
 class RuleInFile(WrittenRule, frozen=True, kw_only=True):

@@ -53,7 +53,7 @@ def read_story(written: WrittenStory, document: Document, index: int) -> Story:
         raise document.error((*keys, "records"), "a story needs at least one record")
     try:
         workspace, start = _workspace(written), _start(written)
-        known = {kind: getattr(written, kind, None) for kind in PARTY_KINDS}
+        known = {kind: getattr(written, kind) for kind in PARTY_KINDS}
         parties = {kind: _party(party, start) for kind, party in known.items() if party}
     except (Invalid, OverflowError) as error:
         raise document.error(keys, str(error)) from None

@@ -131,6 +131,7 @@ async def create(
     """It has no effect until someone else approves it."""
     party_type, ref = party
     require_one_of(PARTY_KINDS, kind=party_type)
+    by.require_reason()
     now = datetime.now(UTC)
     starts_at = starts_at or now
     if expires_at <= max(now, starts_at):

@@ -2,6 +2,7 @@ import itertools
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from speculapro.base.errors import Forbidden
 from speculapro.rules.files import load_rules
@@ -35,6 +36,7 @@ async def disable_a_rule(first, second, rules):
 
 
 async def approve_a_suppression(first, second, rules):
+    first = replace(first, actor=replace(first.actor, reason="known customer"))
     made = await suppressions.create(first, ("customer", "c-1"), expires_at=datetime.now(UTC) + timedelta(1))
     assert (await suppressions.approve(second, made)).status == "active"
 

@@ -207,6 +207,11 @@ def test_a_newer_pack_upgrades_its_own_rules_and_no_others(book, monkeypatch):
     book.cli("rules", "deploy", "kept", "--version", 1)
     assert "kept: left alone, as this workspace went back" in book.cli("rules", "install", "limits").stderr
     assert running(book)[0] == ("kept", 1, False)
+    book.cli("rules", "install", "limits", "--shadow")
+    book.cli("rules", "install", "limits")
+    assert running(book)[:2] == [("kept", 1, False), ("kept", 2, True)]
     release(3.0)
+    book.cli("rules", "install", "limits", "--shadow")
+    book.cli("rules", "stop-shadow", "kept")  # it was never active, so this is no going back
     book.cli("rules", "install", "limits")
     assert running(book)[0] == ("kept", 3, False)

@@ -141,12 +141,12 @@ class Backend:
             yield conn
 
     @asynccontextmanager
-    async def requester(self, caller: Caller) -> AsyncIterator[Requester]:
+    async def requester(self, caller: Caller, actor: Actor) -> AsyncIterator[Requester]:
         async with self.session(caller) as conn:
             workspace = await self.confirm(conn, caller)
             del self._admitted[conn]  # so that the next session configures it again
             await conn.execute(SQL["unconfigure"])
-            yield Requester(conn, workspace, Actor("api"))
+            yield Requester(conn, workspace, actor)
 
     async def look_up(
         self, caller: Caller, prepared: Prepared, records: Sequence[Record], imports: Imports | None = None

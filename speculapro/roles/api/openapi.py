@@ -14,6 +14,7 @@ from speculapro.roles.api.call import Call
 
 Json = dict[str, Any]
 
+_REF = "#/components/schemas/{name}"
 _NAMES = {"Wire": "Record", "WireCounterparty": "Counterparty", "WireLocation": "Location"}
 _AMOUNT = {"type": ["string", "number", "null"], "examples": ["950.00"]}
 _FIELDS: dict[str, Json] = {
@@ -34,17 +35,18 @@ class Route(NamedTuple):
     name: str
     summary: str
     handle: Callable[[Call], Awaitable[object]]
-    answer: tuple[int, type, str]  # its status, type and meaning
-    body: Json | None = None  # a schema
+    answer: tuple[int, Any, str]  # its status, type and meaning
+    body: Any = None  # its type, or a schema
     refusals: Mapping[int, str] = {}  # besides those of every route
 
 
 def document(routes: Mapping[str, Route]) -> Json:
     """A route's key is its method and path."""
     paths: Json = {}
+    schemas: Json = {}
     for address, route in routes.items():
         method, path = address.split()
-        paths.setdefault(path, {})[method.lower()] = _operation(path, route)
+        paths.setdefault(path, {})[method.lower()] = _operation(path, route, schemas)
     return {
         "openapi": "3.1.0",
         "info": {"title": "SpeculaPro", "version": version("speculapro")},
@@ -52,15 +54,21 @@ def document(routes: Mapping[str, Route]) -> Json:
         "paths": paths,
         "components": {
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
-            "schemas": _schemas([route.answer[1] for route in routes.values()]),
+            "schemas": schemas | _record_schemas(),
         },
     }
 
 
-def _schemas(answers: list[type]) -> Json:
-    _, generated = msgspec.json.schema_components(
-        [Wire, *answers, Problem], ref_template="#/components/schemas/{name}"
-    )
+def _described(shape: Any, schemas: Json) -> Json:
+    """A body of this type. Adds the schemas that it refers to."""
+    if not isinstance(shape, dict):
+        [shape], parts = msgspec.json.schema_components([shape], ref_template=_REF)
+        schemas |= parts
+    return {"content": {"application/json": {"schema": shape}}}
+
+
+def _record_schemas() -> Json:
+    _, generated = msgspec.json.schema_components([Wire], ref_template=_REF)
     text = msgspec.json.encode(generated).decode()
     for internal, public in _NAMES.items():
         text = text.replace(f'{internal}"', f'{public}"')
@@ -78,25 +86,21 @@ def _schemas(answers: list[type]) -> Json:
 
 
 def ref(name: str) -> Json:
-    return {"$ref": f"#/components/schemas/{name}"}
+    return {"$ref": _REF.format(name=name)}
 
 
 def one_or_many(name: str) -> Json:
     return {"oneOf": [ref(name), {"type": "array", "items": ref(name), "maxItems": MAX_RECORDS}]}
 
 
-def _response(description: str, schema: str) -> Json:
-    return {"description": description, "content": {"application/json": {"schema": ref(schema)}}}
-
-
-def _operation(path: str, route: Route) -> Json:
+def _operation(path: str, route: Route, schemas: Json) -> Json:
     status, answer, meaning = route.answer
-    responses = {str(status): _response(meaning, answer.__name__)}
+    responses = {str(status): {"description": meaning, **_described(answer, schemas)}}
     for refused, why in sorted({**_REFUSALS, **route.refusals}.items()):
-        responses[str(refused)] = _response(why, "Problem")
+        responses[str(refused)] = {"description": why, **_described(Problem, schemas)}
     operation: Json = {"operationId": route.name, "summary": route.summary, "responses": responses}
     if route.body:
-        operation["requestBody"] = {"required": True, "content": {"application/json": {"schema": route.body}}}
+        operation["requestBody"] = {"required": True, **_described(route.body, schemas)}
     if names := re.findall(r"{(\w+)}", path):
         in_path = {"in": "path", "required": True, "schema": {"type": "string"}}
         operation["parameters"] = [{"name": name, **in_path} for name in names]

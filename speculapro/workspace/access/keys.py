@@ -16,7 +16,6 @@ from speculapro.workspace import audit
 from speculapro.workspace.access.requester import Requester
 
 SQL = load_queries(__file__)
-_PREFIX_CHARS = 12
 
 
 class Key(msgspec.Struct):
@@ -37,6 +36,10 @@ class Caller(NamedTuple):
     workspace_name: str
 
 
+def prefix_of(key: str) -> str:
+    return key[:12]
+
+
 def digest_of(key: str) -> bytes:
     # A key is 256 random bits, so a slow or salted hash would add nothing.
     return hashlib.sha256(key.encode(errors="replace")).digest()
@@ -45,7 +48,7 @@ def digest_of(key: str) -> bytes:
 async def create(by: Requester, name: str = "") -> str:
     """Returns the key, which cannot be had again."""
     key, key_id = f"spk_{secrets.token_hex(32)}", uuid4()
-    shown = {"prefix": key[:_PREFIX_CHARS], "name": name}
+    shown = {"prefix": prefix_of(key), "name": name}
     async with by.transaction():
         await by.execute(SQL["create"], id=key_id, digest=digest_of(key), created_by=by.actor.name, **shown)
         await audit.record(by, "key.create", key_id, after=shown)
@@ -60,7 +63,7 @@ async def revoke(by: Requester, reference: str) -> Key:
     """`reference` is a key's ID, its prefix, or the key itself."""
     reference = reference.strip().lower()
     keys = [key async for key in list_keys(by)]
-    matches = [key for key in keys if reference == str(key.id) or reference[:_PREFIX_CHARS] == key.prefix]
+    matches = [key for key in keys if reference == str(key.id) or prefix_of(reference) == key.prefix]
     if len(matches) != 1:
         raise NotFound(f"that is not one key of {by.workspace.name}; copy an ID from ", Action("keys list"))
     [key] = matches

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from speculapro.base.errors import Field, UsageError
 from speculapro.records.model import Workspace
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection, workspace_transaction
@@ -40,6 +41,10 @@ class Requester(msgspec.Struct, frozen=True):
     conn: Connection
     workspace: Workspace
     actor: Actor = SYSTEM
+
+    def require_reason(self) -> None:
+        if not self.actor.reason.strip():
+            raise UsageError("say why, with ", Field("reason"))
 
     def transaction(self) -> AbstractAsyncContextManager[None]:
         return workspace_transaction(self.conn, self.workspace.id)

@@ -121,7 +121,7 @@ async def install(by: Requester, pack: str, slot: Slot = "active") -> Installed:
             versions = await rule_versions.history(by, rule.id)
             if any(not version.pack and version.canonical != rule.canonical for version in versions):
                 installed.left_alone[rule.id] = "this workspace has its own version"
-            elif versions and await _was_taken_back(by, rule, versions[-1]):
+            elif slot == "active" and versions and await _was_taken_back(by, rule, versions[-1]):
                 installed.left_alone[rule.id] = f"this workspace went back from version {len(versions)}"
             else:
                 installed.applied.append(await _apply_one(by, rule, slot, name))
@@ -129,7 +129,7 @@ async def install(by: Requester, pack: str, slot: Slot = "active") -> Installed:
 
 
 async def _was_taken_back(by: Requester, rule: Rule, latest: Version) -> bool:
-    if latest.canonical != rule.canonical or (await find(by, rule.id)).slot_of(latest.version):
+    if latest.canonical != rule.canonical or (await find(by, rule.id)).active == latest.version:
         return False
     deployments = audit.list_entries(by, audit.EntryFilter(action="rule.deploy", target=rule.id))
     return latest.version in [entry.before.get("active") async for entry in deployments]
