@@ -121,8 +121,13 @@ def test_a_rebuild_under_traffic_misses_nothing_and_doubles_nothing(stack, redis
         if counted == total and delays:
             delays, left = delays - 1, len(waiting)
             eventually(lambda: len(waiting) < max(1, left - 50))
+            if delays:  # the second time, the rebuild may be holding the stream back
+                eventually(lambda: streamed() > streamed_before + 50)
 
-    delays = 2
+    def streamed() -> int:
+        return sql(stack, "SELECT sum(next_offset) FROM progress WHERE role = 'stream'")[0][0]
+
+    delays, streamed_before = 2, streamed()
     if flushed:
         redis.flushall()
     with ThreadPoolExecutor(1) as pool:

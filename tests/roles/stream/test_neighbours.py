@@ -30,7 +30,7 @@ def test_rules_that_loop_over_a_long_list_are_deferred_and_miss_nothing(stack):
     quick, names = create_workspace(stack, PLAIN), stack.directory / "names.txt"
     names.write_text("".join(f"name {n:04}\n" for n in range(3000)))
     command(stack, "lists", "add", "names", "--file", names, "-w", slow)
-    named = {n: {"name": f"name {n:04}" if n % 50 == 49 else "nobody"} for n in range(300)}
+    named = {n: {"name": f"name {n:04}" if n % 50 == 49 else "nobody"} for n in range(2000)}
     with stack.supervisor(SP_WORKER_TIMEOUT="10s") as stream:
         send(stack, [payment(slow, f"t-{n}", f"c-{n % 50}", counterparty=named[n]) for n in named])
         eventually(lambda: len(hit_ids(stack, slow, "--rule", "test.plain")) == len(named))
@@ -43,7 +43,7 @@ def test_rules_that_loop_over_a_long_list_are_deferred_and_miss_nothing(stack):
     for number in range(10):
         found = listing(stack, "hits", "list", "-w", slow, "--rule", f"test.loop{number}")
         assert {hit["external_id"]: hit["features"]["total"] for hit in found} == {
-            f"t-{49 + 50 * k}": 10.0 * (k + 1) for k in range(6)
+            f"t-{49 + 50 * k}": 10.0 * (k + 1) for k in range(40)
         }
 
 
