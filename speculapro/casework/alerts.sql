@@ -1,5 +1,6 @@
 -- name: list
-SELECT * FROM alerts WHERE workspace_id = %(workspace)s;
+-- The last condition is that of the indexes in order.
+SELECT * FROM alerts WHERE workspace_id = %(workspace)s AND opened_at > '-infinity';
 
 -- name: revise_case
 -- Its timeline has changed. The update is what makes the trigger write the event.

@@ -1,5 +1,6 @@
 -- name: list
-SELECT *, now() FROM cases WHERE workspace_id = %(workspace)s;
+-- The last condition is that of the indexes in order.
+SELECT *, now() FROM cases WHERE workspace_id = %(workspace)s AND opened_at > '-infinity';
 
 -- name: open
 INSERT INTO cases (workspace_id, id, subject_type, subject, subject_name, priority, opened_at, sla_due_at)

@@ -1,12 +1,14 @@
 -- name: targets
 -- Each subject's open alert and open case, in the order asked. An open case always holds the open alert.
+-- IS NOT DISTINCT FROM uses no index, which leaves only those by subject. The planner takes a workspace that is
+-- newer than its statistics for one row, and would read all of it for every hit.
 SELECT clock_timestamp(), json_strip_nulls(json_agg(json_build_object(
     'alert', row_to_json(a),
     'case', (
         SELECT row_to_json(c) FROM (
             SELECT id, priority, sla_due_at FROM cases
-            WHERE workspace_id = %(workspace)s AND subject_type = asked ->> 0 AND subject = asked ->> 1
-              AND status = 'open'
+            WHERE subject = asked ->> 1 AND closed_at IS NULL
+              AND (workspace_id, subject_type, status) IS NOT DISTINCT FROM (%(workspace)s, asked ->> 0, 'open')
         ) c
     ),
     'counted', CASE WHEN a.id IS NOT NULL THEN (
@@ -23,7 +25,8 @@ SELECT clock_timestamp(), json_strip_nulls(json_agg(json_build_object(
 FROM json_array_elements(%(subjects)s::json) WITH ORDINALITY AS wanted (asked, position)
 LEFT JOIN LATERAL (
     SELECT id, severity, hit_count, exposure_minor, rules FROM alerts
-    WHERE workspace_id = %(workspace)s AND subject_type = asked ->> 0 AND subject = asked ->> 1 AND status = 'open'
+    WHERE subject = asked ->> 1 AND closed_at IS NULL
+      AND (workspace_id, subject_type, status) IS NOT DISTINCT FROM (%(workspace)s, asked ->> 0, 'open')
     LIMIT 1
 ) a ON true;
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from decimal import Decimal
 from uuid import uuid4
 
+import psycopg
 import pytest
 
 from speculapro.base.errors import Conflict
@@ -12,6 +13,17 @@ from speculapro.casework import cases
 from speculapro.casework.record import Recorded, record_hits
 from speculapro.records.hit import SEVERITIES
 from tests.support.books import hit_on, payment
+from tests.support.plans import explaining, rows_read
+
+CASE_FOR_EACH = """
+INSERT INTO cases (workspace_id, id, subject_type, subject, subject_name, priority, sla_due_at)
+SELECT workspace_id, id, subject_type, subject, subject_name, severity, now()
+FROM alerts WHERE workspace_id = %s
+"""
+FORGET_STATISTICS = """
+DELETE FROM pg_statistic WHERE starelid::regclass::text IN ('alerts', 'cases', 'hits');
+UPDATE pg_class SET reltuples = -1, relpages = 0 WHERE relname ~ '^(alerts|cases|hits)'
+"""
 
 
 def test_hits_merge_into_one_alert_that_counts_each_transaction_once(book):
@@ -69,7 +81,7 @@ def test_the_subject_follows_the_scope_and_falls_back_to_the_customer(book):
 
 def test_values_come_back_exactly_as_they_were_read(book):
     features = {"sum": 5.0, "count": 5, "huge": 1e16, "avg": 1 / 3}
-    inputs = {"nul": "a\0b", "path": "\\u0000", "mixed": "\\\0", "empty": None, "name": "Ɔsɛe 😀"}
+    inputs = {"nul": "a\0b", "path": "\\u0000", "mixed": "\\\0", "never": None, "name": "Ɔsɛe 😀"}
     book.record(hit_on(payment(), features=features, inputs=inputs))
     [hit] = book.rows("hits", "list")
     assert repr(hit["features"]) == repr(features)
@@ -188,3 +200,23 @@ def test_racing_workers_and_analysts_keep_every_alert_equal_to_a_recount_of_its_
         )
         if alert["status"] == "open":
             assert alert["case"] == open_cases.get(alert["subject"])
+
+
+@pytest.mark.parametrize("analysed", ["never", "with a neighbour"])
+def test_recording_reads_few_rows_in_a_workspace_that_is_newer_than_the_statistics(new_book, analysed):
+    def hits(name, count):
+        return [hit_on(payment(f"{name}-{n}", customer=f"c-{n}")) for n in range(count)]
+
+    neighbour, book = new_book(), new_book()
+    with psycopg.connect(book.admin_url, autocommit=True) as admin:
+        if analysed == "never":
+            admin.execute(FORGET_STATISTICS)
+        else:
+            neighbour.record(*hits("n", 1000))
+            admin.execute(CASE_FOR_EACH, [neighbour.workspace.id])
+            admin.execute("ANALYZE alerts, cases, hits")
+        book.record(*hits("t", 1000))
+        admin.execute(CASE_FOR_EACH, [book.workspace.id])
+    with explaining(book.system) as plans:
+        book.record(*hits("u", 200))
+    assert 0 < max(map(rows_read, plans)) <= 2000, max(plans, key=rows_read)
