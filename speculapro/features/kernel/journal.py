@@ -48,6 +48,7 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
 
 
 @cython.final
+@cython.no_gc
 @cython.cclass
 class Journal:
     def __init__(self, digest: bytes, kind: JournalKind) -> None:

@@ -94,6 +94,8 @@ class JournalKind:
         self.reach_s[slot] = max(self.reach_s[slot], measure.window_s + measure.width_s)
 
 
+@cython.final
+@cython.no_gc
 @cython.cclass
 class Posting:
     """One record's appearance in one journal."""

@@ -1,5 +1,7 @@
 """The stream role: every record is tallied, and every transaction is put to the rules."""
 
+import gc
+
 from speculapro.base.errors import Unavailable
 from speculapro.base.settings import Settings
 from speculapro.base.telemetry import log
@@ -10,6 +12,7 @@ from speculapro.services.redis import REDIS_ERRORS, RedisClient
 
 
 async def run(settings: Settings, worker: Worker) -> None:
+    gc.set_threshold(200_000, 5, 20)  # above what a backlog's batches hold, none of which is a cycle
     redis = await _connect_redis(settings, worker)
     try:
         await consume(settings, worker, StreamJob(settings, worker, redis))
