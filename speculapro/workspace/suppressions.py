@@ -132,6 +132,7 @@ async def create(
     party_type, ref = party
     require_one_of(PARTY_KINDS, kind=party_type)
     by.require_reason()
+    four_eyes.require_person(by)
     now = datetime.now(UTC)
     starts_at = starts_at or now
     if expires_at <= max(now, starts_at):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import combinations
 from pathlib import Path
 from typing import TypedDict
 
@@ -153,8 +154,9 @@ def from_mapping(env: Mapping[str, str]) -> Settings:
     )
     if 0 < len(settings.hash_key) < 16:
         raise ConfigError("config: SP_HASH_KEY must be at least 16 characters; try `openssl rand -hex 32`")
-    if settings.stream_group == settings.persist_group:
-        raise ConfigError("config: SP_STREAM_GROUP and SP_PERSIST_GROUP must differ")
+    for one, other in combinations([name for name in DEFAULTS if name.endswith("_GROUP")], 2):
+        if read.text(one) == read.text(other):
+            raise ConfigError(f"config: {one} and {other} must differ")
     if settings.topic == settings.dead_letter_topic:
         raise ConfigError("config: SP_KAFKA_TOPIC and SP_KAFKA_DEAD_LETTER_TOPIC must differ")
     return settings

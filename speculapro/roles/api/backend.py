@@ -55,6 +55,8 @@ class Backend:
         self._presence = Presence(self.store)
         self._callers: dict[bytes, Caller] = {}
         self._admitted: WeakKeyDictionary[Connection, UUID] = WeakKeyDictionary()
+        # Use cases wait for locks, and must leave connections for the decisions.
+        self._requesters = asyncio.Semaphore(max(1, pool.max_size // 2))
         self._loading_keys = asyncio.Lock()
         self._keys_loaded_at = 0.0
         self._lease, self._lease_taken_at = 0, float("-inf")
@@ -142,7 +144,7 @@ class Backend:
 
     @asynccontextmanager
     async def requester(self, caller: Caller, actor: Actor) -> AsyncIterator[Requester]:
-        async with self.session(caller) as conn:
+        async with self._requesters, self.session(caller) as conn:
             workspace = await self.confirm(conn, caller)
             del self._admitted[conn]  # so that the next session configures it again
             await conn.execute(SQL["unconfigure"])

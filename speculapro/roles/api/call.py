@@ -1,15 +1,11 @@
 """One request: who sent it, and what it holds."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
-import msgspec
 from aiohttp import web
 
-from speculapro.base.errors import Invalid
 from speculapro.roles.api import waiting
 from speculapro.roles.api.answers import Refusal, unauthorised
 from speculapro.roles.api.backend import OUTAGES, Backend
@@ -17,9 +13,7 @@ from speculapro.roles.api.bodies import MissingRate, Purpose, Submitted, read_bo
 from speculapro.roles.api.compression import inflate
 from speculapro.roles.api.decisions import Decisions
 from speculapro.roles.api.intake import STEP_LIMIT_S
-from speculapro.workspace.access import keys
 from speculapro.workspace.access.keys import Caller
-from speculapro.workspace.access.requester import Actor
 
 _BODY_LIMIT_S = 30.0
 
@@ -31,27 +25,16 @@ class Call:
     decisions: Decisions
 
     @property
-    def _key(self) -> str:
+    def key(self) -> str:
         scheme, _, key = self.request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not key.strip():
             raise unauthorised()
         return key.strip()
 
     async def caller(self, allowed_s: float = STEP_LIMIT_S) -> Caller:
-        return self.backend.known_caller(self._key) or await waiting.finish_by(
-            self.backend.authenticate(self._key), waiting.now() + allowed_s
+        return self.backend.known_caller(self.key) or await waiting.finish_by(
+            self.backend.authenticate(self.key), waiting.now() + allowed_s
         )
-
-    async def run(self, use_case: Callable[..., Awaitable[object]], body_type: Any) -> object:
-        caller, given = await self.caller(), dict[str, Any](self.request.match_info)
-        if body_type:
-            try:
-                given["body"] = msgspec.json.decode(await self.body(), type=body_type)
-            except (msgspec.DecodeError, UnicodeError) as error:
-                raise Invalid(f"the body: {error}") from None
-        actor = Actor(f"key {keys.prefix_of(self._key)}", getattr(given.get("body"), "reason", ""))
-        async with self.backend.requester(caller, actor) as by:
-            return await use_case(by, **given)
 
     async def body(self) -> bytes:
         try:

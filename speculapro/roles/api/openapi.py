@@ -38,6 +38,7 @@ class Route(NamedTuple):
     answer: tuple[int, Any, str]  # its status, type and meaning
     body: Any = None  # its type, or a schema
     refusals: Mapping[int, str] = {}  # besides those of every route
+    query: type[msgspec.Struct] | None = None
 
 
 def document(routes: Mapping[str, Route]) -> Json:
@@ -101,7 +102,14 @@ def _operation(path: str, route: Route, schemas: Json) -> Json:
     operation: Json = {"operationId": route.name, "summary": route.summary, "responses": responses}
     if route.body:
         operation["requestBody"] = {"required": True, **_described(route.body, schemas)}
-    if names := re.findall(r"{(\w+)}", path):
-        in_path = {"in": "path", "required": True, "schema": {"type": "string"}}
-        operation["parameters"] = [{"name": name, **in_path} for name in names]
-    return operation
+    in_path = {"in": "path", "required": True, "schema": {"type": "string"}}
+    parameters = [{"name": name, **in_path} for name in re.findall(r"{(\w+)}", path)] + [
+        {
+            "name": each.name,
+            "in": "query",
+            "required": each.required,
+            "schema": msgspec.json.schema(each.type),
+        }
+        for each in (msgspec.structs.fields(route.query) if route.query else ())
+    ]
+    return operation | {"parameters": parameters} if parameters else operation

@@ -1,8 +1,9 @@
-"""The routes. The router and the OpenAPI document are both made from this table."""
+"""The routes. The router and the OpenAPI document are both made from this table.
 
-from collections.abc import Awaitable, Callable
+The row of a use case is `**use_cases.calling(address, use_case, summary)`.
+"""
+
 from functools import partial
-from typing import get_type_hints
 
 from speculapro.roles.api import waiting
 from speculapro.roles.api.answers import MAX_BODY_BYTES, MAX_RECORDS, Decision, Receipt
@@ -32,16 +33,6 @@ async def _decide(call: Call) -> Decision:
     deadline = waiting.now() + allowed_s
     [payment] = await call.records(caller, "decisions", body, deadline)
     return await call.decisions.decide(caller, payment, deadline)
-
-
-def calling(use_case: Callable[..., Awaitable[object]], summary: str, status: int = 200) -> Route:
-    """For a function of the requester, the parts of the path and perhaps a `body`, as its annotations say."""
-    types = get_type_hints(use_case)
-    handle = partial(Call.run, use_case=use_case, body_type=types.get("body"))
-    refusals = {400: "An input is wrong.", 403: "Not allowed.", 404: "Not found.", 409: "Not in this state."}
-    return Route(
-        use_case.__name__, summary, handle, (status, types["return"], "Done."), types.get("body"), refusals
-    )
 
 
 _RECEIPT = (202, Receipt, "Kafka has the records.")

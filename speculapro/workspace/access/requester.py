@@ -30,6 +30,7 @@ class Actor(msgspec.Struct, frozen=True):
     name: str = msgspec.field(default_factory=os_user)
     reason: str = ""
     is_verified: bool = False  # they proved the name by signing in; otherwise it is only their claim
+    is_person: bool = True  # an API key is not: nothing shows who holds it
 
 
 SYSTEM = Actor("system")

@@ -73,6 +73,7 @@ async def load_version(conn: Connection, workspace: Workspace, rule_id: str, ver
 
 async def add_version(by: Requester, rule: Rule, latest: Version | None, pack: str | None) -> Version:
     """Call inside `changing_setup`, which keeps two people from taking one number."""
+    four_eyes.require_person(by)
     number = latest.version + 1 if latest else 1
     await by.execute(
         SQL["add"],
