@@ -10,19 +10,18 @@ import pytest
 
 from speculapro.servers.postgres import start_postgres
 from speculapro.servers.redis import start_redis
+from tests.support.shell import hide_settings
 
 if TYPE_CHECKING:
     from tests.support.stack import StackUnderTest
 
+# Read before any test runs, so that none can make the later ones skip.
+_TEST_DATA = os.environ.get("SP_TEST_DATA")
+
 
 @pytest.fixture(scope="session", autouse=True)
-def _no_settings_from_the_shell() -> Iterator[None]:
-    """A developer's own SP_* variables may name servers that tests must never touch."""
-    with pytest.MonkeyPatch.context() as patch:
-        for name in list(os.environ):
-            if name.startswith("SP_") and not name.startswith(("SP_TEST_", "SP_CACHE_DIR")):
-                patch.delenv(name)
-        yield
+def _no_settings_from_the_shell() -> None:
+    hide_settings()
 
 
 @pytest.fixture(scope="session")
@@ -40,9 +39,9 @@ def postgres_url(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
 
 @pytest.fixture(scope="session")
 def test_data() -> Path:
-    if not os.environ.get("SP_TEST_DATA"):
+    if not _TEST_DATA:
         pytest.skip("SP_TEST_DATA does not name the folder of public data sets")
-    return Path(os.environ["SP_TEST_DATA"]).absolute()
+    return Path(_TEST_DATA).absolute()
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 """`make chaos`: plays rounds until enough faults have taken effect, or one round fails."""
 
-import os
 import random
 import sys
 import time
@@ -14,6 +13,7 @@ import click
 
 from tests.chaos.rounds import Options, Outcome, play
 from tests.chaos.storm import KINDS
+from tests.support.shell import hide_settings
 
 _SHOWN = 15
 
@@ -43,9 +43,7 @@ def _matching(patterns: str) -> set[str]:
 @click.option("--no-decisions", is_flag=True, help="Send records through Kafka only.")
 def main(faults, seed, kafka, redis, kinds, skip, seconds, jobs, no_decisions) -> None:
     """Inject seeded faults under traffic on private servers, and compare the results with a recount."""
-    for name in list(os.environ):
-        if name.startswith("SP_") and name != "SP_CACHE_DIR":
-            del os.environ[name]  # the shell's settings may name real servers
+    hide_settings()
     options = Options(kafka, redis, tuple(_matching(kinds) - _matching(skip)), seconds, not no_decisions)
     seeds = count(random.randrange(10**6) if seed is None else seed)
     began, played, failed = time.monotonic(), [], []

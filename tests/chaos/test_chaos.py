@@ -1,5 +1,6 @@
 """A short stretch of `make chaos`, and proof that its check can fail."""
 
+import os
 import re
 import tempfile
 
@@ -34,7 +35,10 @@ DAMAGE = {
 
 
 def chaos(*args):
-    return CliRunner().invoke(main, ["--faults=1", f"--seed={SEED}", *args], catch_exceptions=False)
+    before = dict(os.environ)
+    result = CliRunner().invoke(main, ["--faults=1", f"--seed={SEED}", *args], catch_exceptions=False)
+    assert [name for name in before if name not in os.environ] == []  # later tests need their SP_TEST_*
+    return result
 
 
 @pytest.fixture(autouse=True)
