@@ -83,3 +83,8 @@ def require_one_of(choices: Collection[object], **given: object) -> None:
     for name, value in given.items():
         if value not in choices:
             raise UsageError(Field(name, repr(value)), f": give one of {', '.join(map(str, choices))}")
+
+
+def require_filter_in(choices: Collection[object], **given: object) -> None:
+    """A misspelt filter would otherwise look like an empty listing."""
+    require_one_of(choices, **{name: value for name, value in given.items() if value is not None})

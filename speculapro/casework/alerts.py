@@ -7,9 +7,10 @@ from uuid import UUID
 
 import msgspec
 
-from speculapro.base.errors import Action, Conflict, NotFound, require_one_of
+from speculapro.base.errors import Action, Conflict, NotFound, require_filter_in, require_one_of
 from speculapro.casework import timeline
 from speculapro.casework.subjects import IS_ABOUT, lock_subjects
+from speculapro.records.hit import SEVERITIES
 from speculapro.records.model import Workspace
 from speculapro.records.money import to_major
 from speculapro.services.postgres import rows
@@ -19,6 +20,7 @@ from speculapro.workspace import audit
 from speculapro.workspace.access.requester import Requester
 
 SQL = load_queries(__file__)
+STATUSES = ("open", "closed")
 DISPOSITIONS = ("true_positive", "false_positive", "inconclusive", "duplicate")
 
 
@@ -58,6 +60,8 @@ def from_row(workspace: Workspace, *, exposure_minor: int, case_id: object, **co
 
 
 def list_alerts(by: Requester, wanted: AlertFilter) -> Listing[Alert]:
+    require_filter_in(STATUSES, status=wanted.status)
+    require_filter_in(SEVERITIES, severity=wanted.severity)
     return by.listing(
         partial(from_row, by.workspace),
         SQL["list"],

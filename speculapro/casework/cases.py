@@ -5,13 +5,21 @@ from uuid import UUID, uuid4
 
 import msgspec
 
-from speculapro.base.errors import Action, Conflict, Field, NotFound, UsageError, require_one_of
+from speculapro.base.errors import (
+    Action,
+    Conflict,
+    Field,
+    NotFound,
+    UsageError,
+    require_filter_in,
+    require_one_of,
+)
 from speculapro.casework import alerts as queue
 from speculapro.casework import timeline
 from speculapro.casework.alerts import Alert, AlertFilter
 from speculapro.casework.merge import OpenCase
 from speculapro.casework.subjects import IS_ABOUT, Subject, lock_subjects
-from speculapro.records.entities import PARTY_KINDS
+from speculapro.records.entities import ENTITIES, PARTY_KINDS
 from speculapro.records.hit import SEVERITIES
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.listing import Listing
@@ -58,6 +66,8 @@ def from_row(now: datetime, **columns: object) -> Case:
 
 
 def list_cases(by: Requester, wanted: CaseFilter) -> Listing[Case]:
+    require_filter_in(queue.STATUSES, status=wanted.status)
+    require_filter_in(ENTITIES, subject_type=wanted.subject_type)
     return by.listing(from_row, SQL["list"], ("opened_at", "id"), wanted, subject=IS_ABOUT)
 
 
@@ -84,6 +94,12 @@ async def open_for_alert(by: Requester, id_text: str | UUID, priority: str | Non
 
 async def open_for_subject(by: Requester, subject: Subject, priority: str | None = None) -> UUID:
     """The subject's open alert, if it has one, joins the case."""
+    kind, reference = subject = subject[0], subject[1].strip()
+    require_one_of(PARTY_KINDS, kind=kind)
+    if ENTITIES[kind].label:  # its alerts go by a fingerprint, so none would ever join the case
+        raise UsageError(f"a {kind}'s case needs ", Field("alert"))
+    if not reference:
+        raise UsageError(Field(kind), " is blank")
     async with by.transaction():
         await lock_subjects(by, [subject])
         open_ones = queue.list_alerts(by, AlertFilter(subject=subject[1], status="open"))

@@ -12,9 +12,7 @@ from speculapro.base.errors import UsageError
 from speculapro.cli import options
 from speculapro.cli.output import note, print_rows
 from speculapro.files.rates import read_rates
-from speculapro.records.normalise import currency_code
-from speculapro.records.rates import Rate, checked_rate
-from speculapro.records.wire import Unreadable
+from speculapro.records.rates import Rate
 from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.reference import rates
 
@@ -30,10 +28,7 @@ def command() -> None:
 def _rate(currency: str, day: date, text: str) -> Rate:
     if not re.fullmatch(r"[0-9]*\.?[0-9]+", text):
         raise UsageError(f"rate: {text!r} is not a number like 15.25")
-    try:
-        return Rate(currency_code(currency), day, checked_rate(Decimal(text)))
-    except Unreadable as error:
-        raise UsageError(str(error)) from None
+    return Rate(currency.upper(), day, Decimal(text))
 
 
 @command.command("set")
@@ -67,7 +62,7 @@ async def import_file(by: Requester, file: Path) -> None:
 @options.for_requester
 async def remove(by: Requester, currency: str, start: datetime) -> None:
     """Remove a rate, so that the one before it lasts longer."""
-    await rates.remove_rate(by, currency.upper(), start.date())
+    await rates.remove_rate(by, currency, start.date())
     note(f"removed the {currency.upper()} rate of {start.date()}")
 
 

@@ -10,9 +10,11 @@ import msgspec
 from speculapro.base.errors import (
     Action,
     Conflict,
+    Field,
     Forbidden,
     NotFound,
     UsageError,
+    require_filter_in,
     require_one_of,
     with_fields,
 )
@@ -99,6 +101,7 @@ async def load_approved(conn: Connection, workspace: Workspace) -> Suppressions:
 
 
 def list_suppressions(by: Requester, wanted: SuppressionFilter) -> Listing[Suppression]:
+    require_filter_in(STATUSES, status=wanted.status)
     is_approved = "(status IN ('scheduled', 'active')) = %(is_approved)s"
     return by.listing(Suppression, SQL["select"], ("created_at", "id"), wanted, is_approved=is_approved)
 
@@ -129,8 +132,10 @@ async def create(
     alerts_only: bool = False,
 ) -> UUID:
     """It has no effect until someone else approves it."""
-    party_type, ref = party
+    party_type, ref = party[0], party[1].strip()
     require_one_of(PARTY_KINDS, kind=party_type)
+    if not ref:
+        raise UsageError(Field(party_type), " is blank")
     by.require_reason()
     four_eyes.require_person(by)
     now = datetime.now(UTC)

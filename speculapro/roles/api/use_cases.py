@@ -3,7 +3,8 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, get_args, get_origin, get_type_hints
+from datetime import datetime
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 from uuid import UUID
 
 import msgspec
@@ -27,6 +28,7 @@ _REFUSALS = {
     409: "Not in this state.",
     413: f"The body is over {MAX_BODY_BYTES >> 20} MiB.",
 }
+_Moment = Annotated[datetime, msgspec.Meta(tz=True)]
 _Input = tuple[str, Any, Any]  # its name, type and default
 
 
@@ -35,13 +37,14 @@ def calling(address: str, use_case: Callable[..., Any], summary: str, status: in
     bound = _Binding(address, use_case)
     answer = (status, bound.answer, "Done.")
     body, query = (None, bound.sent) if bound.only_reads else (bound.sent, None)
-    return {address: Route(use_case.__name__, summary, bound.handle, answer, body, _REFUSALS, query)}
+    return {address: Route(bound.name, summary, bound.handle, answer, body, _REFUSALS, query)}
 
 
 class _Binding:
     def __init__(self, address: str, use_case: Callable[..., Any]) -> None:
         types = get_type_hints(use_case)
         self._use_case = use_case
+        self.name = f"{use_case.__module__.rpartition('.')[2]}_{use_case.__name__}"
         self._filters: dict[str, type[msgspec.Struct]] = {}  # their fields are sent one by one
         self.only_reads = address.startswith("GET ")
         self.answer = types["return"]
@@ -64,7 +67,7 @@ class _Binding:
             self.answer = _of(Page, self.answer)
         if not self.only_reads:
             inputs.append(("reason", str, ""))
-        title = use_case.__name__.title().replace("_", "")
+        title = self.name.title().replace("_", "")
         self._path = _struct(title, [each for each in inputs if each[0] in parts])
         self.sent = _struct(title, [each for each in inputs if each[0] not in parts])
 
@@ -83,7 +86,7 @@ class _Binding:
 
         try:
             return await waiting.finish_by(run(), waiting.now() + _LIMIT_S)
-        except psycopg.DataError as error:  # such as a NUL in text; sending it again would not help
+        except (psycopg.DataError, psycopg.errors.CheckViolation) as error:  # no use sending it again
             raise Invalid("a value cannot be stored: ", str(error).partition("\n")[0]) from None
 
     async def _given(self, call: Call) -> dict[str, Any]:
@@ -96,11 +99,16 @@ class _Binding:
                 sent = msgspec.convert(dict(query), self.sent, strict=False)
             else:
                 sent = msgspec.json.decode(await call.body() or b"{}", type=self.sent)
+            given = msgspec.structs.asdict(path) | msgspec.structs.asdict(sent)
+            texts = {**query, **call.request.match_info}
+            for name, value in given.items():
+                if isinstance(value, datetime):  # strictly, or 2026 would be seconds since 1970
+                    msgspec.convert({name: texts.get(name, value)}, _struct("Time", [(name, _Moment, None)]))
         except msgspec.ValidationError as error:
             raise Invalid(str(error)) from None
         except (msgspec.DecodeError, UnicodeError) as error:
             raise Refusal(400, "invalid_json", f"the body is not valid JSON ({error})") from None
-        return msgspec.structs.asdict(path) | msgspec.structs.asdict(sent)
+        return given
 
 
 def _as_sent(hint: Any) -> Any:

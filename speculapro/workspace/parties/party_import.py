@@ -7,6 +7,8 @@ from typing import Any
 
 import msgspec
 
+from speculapro.base.errors import require_filter_in
+from speculapro.records.entities import PARTY_KINDS
 from speculapro.services.postgres.listing import Listing
 from speculapro.services.postgres.sql import as_json, load_queries
 from speculapro.workspace import audit
@@ -82,6 +84,8 @@ async def _store(by: Requester, kind: str, updates: list[Update], counts: Import
 
 
 def list_parties(by: Requester, wanted: PartyFilter) -> Listing[ListedParty]:
+    require_filter_in(PARTY_KINDS, kind=wanted.kind)
+
     def party(ref: str, details: object, **columns: Any) -> ListedParty:
         known = msgspec.convert(details or {}, Details)
         return ListedParty(

@@ -6,9 +6,11 @@ from decimal import Decimal
 
 import msgspec
 
-from speculapro.base.errors import Action, Invalid, NotFound
+from speculapro.base.errors import Action, Invalid, NotFound, UsageError
 from speculapro.records.model import Workspace
-from speculapro.records.rates import Rate, Rates
+from speculapro.records.normalise import currency_code
+from speculapro.records.rates import Rate, Rates, checked_rate
+from speculapro.records.wire import Unreadable
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import as_json, load_queries
@@ -35,7 +37,10 @@ async def load_rates(conn: Connection, workspace: Workspace) -> Rates:
 
 async def set_rates(by: Requester, rates: Iterable[Rate]) -> int:
     """Returns how many were new or different. Records already sent keep their base amounts."""
-    rates = list(rates)
+    try:
+        rates = [Rate(currency_code(each.currency), each.day, checked_rate(each.rate)) for each in rates]
+    except Unreadable as error:
+        raise UsageError(str(error)) from None
     if any(rate.currency == by.workspace.currency and rate.rate != 1 for rate in rates):
         raise Invalid(f"{by.workspace.currency} is the base currency; give rates for the other currencies")
     async with changing_setup(by):
@@ -53,6 +58,7 @@ async def set_rates(by: Requester, rates: Iterable[Rate]) -> int:
 
 
 async def remove_rate(by: Requester, currency: str, day: date) -> None:
+    currency = currency.upper()
     async with changing_setup(by):
         removed = await by.fetch_all(Rate, SQL["remove"], currency=currency, day=day)
         if not removed:

@@ -17,8 +17,9 @@ from speculapro.roles.api.decisions import Decisions
 from speculapro.roles.api.routes import ROUTES
 from speculapro.roles.api.use_cases import calling
 from speculapro.workspace import suppressions
+from speculapro.workspace.access import keys
 from speculapro.workspace.access.requester import Requester
-from speculapro.workspace.reference import lists
+from speculapro.workspace.reference import lists, rates
 from speculapro.workspace.rules import deployment
 from tests.support.pipeline import command, create_workspace, listing
 from tests.support.stack import fresh_name
@@ -56,12 +57,17 @@ ROWS = {
     **calling("GET /lists/{name}", lists.list_items, "Show a list"),
     **calling("POST /suppressions", suppressions.create, "Ask for a suppression"),
     **calling("POST /suppressions/{id_text}", suppressions.approve, "Approve a suppression"),
+    **calling("POST /rates", rates.set_rates, "Set rates"),
+    **calling("GET /rates", rates.list_rates, "List rates"),
+    **calling("GET /alerts", alerts.list_alerts, "List alerts"),
+    **calling("POST /keys", keys.create, "Make a key"),
     **calling("POST /packs/{pack}", deployment.install, "Install a pack"),
     **calling("GET /fail/{kind}", fail, ""),
     **calling("GET /tuning", session_tuning, ""),
     **calling("GET /hang", hang, ""),
 }
 AMA = {"subject": ["customer", "ama"], "priority": "high", "reason": "a tip"}
+KOFI = {"party": ["customer", "kofi"], "expires_at": "2099-01-01T00:00:00Z", "reason": "known"}
 
 
 @pytest.fixture
@@ -124,6 +130,11 @@ def test_use_cases_are_served_as_they_are_within_the_keys_workspace(stack, serve
         [rule, *_] = await asyncio.to_thread(listing, stack, "rules", "list", "-w", workspace)
         assert (await ask(f"/rules/{rule['rule']}/1"))[1]["author"] == f"key {key[:12]}"
 
+        await ask("/rates", {"rates": [["usd", "2026-01-01", "15.25"]]})
+        assert [each["currency"] for each in (await ask("/rates"))[1]] == ["USD"]
+        assert (await ask("/alerts?since=2026-01-01T00:00:00Z"))[0] == 200
+        assert (await ask("/suppressions", KOFI))[0] == 200
+
         await ask("/lists/watched", {"items": ["a", "b", "c"]})
         _, first = await ask("/lists/watched?limit=2")
         _, rest = await ask(f"/lists/watched?cursor={first['next']}")
@@ -152,6 +163,16 @@ def test_each_kind_of_failure_has_its_status(stack, served):
             (f"/cases/{case}/close", {"disposition": "duplicate"}, (400, "invalid")),
             ("/cases?staus=open", None, (400, "invalid")),
             ("/cases?status=open&status=closed", None, (400, "invalid")),
+            ("/cases", AMA | {"subject": ["customer", " ama "]}, (409, "conflict")),
+            ("/cases", AMA | {"subject": ["customer", " "]}, (400, "invalid")),
+            ("/cases", AMA | {"subject": ["counterparty", "0244123456"]}, (400, "invalid")),
+            ("/cases?status=opne", None, (400, "invalid")),
+            ("/alerts?severity=severe", None, (400, "invalid")),
+            ("/alerts?since=2026", None, (400, "invalid")),
+            ("/alerts?since=2026-01-01T00:00:00", None, (400, "invalid")),
+            ("/suppressions", KOFI | {"expires_at": "2099-01-01T00:00:00"}, (400, "invalid")),
+            ("/suppressions", KOFI | {"party": ["customer", ""]}, (400, "invalid")),
+            ("/rates", {"rates": [["USD", "2026-01-01", "-1"]]}, (400, "invalid")),
             ("/cases?limit=0", None, (400, "invalid")),
             ("/rules/any/ten", None, (400, "invalid")),
             ("/fail/Forbidden", None, (403, "forbidden")),
@@ -174,9 +195,11 @@ def test_the_rows_are_described(stack, served):
         paths, schemas = document["paths"], document["components"]["schemas"]
         found = {each["name"]: each["in"] for each in paths["/lists/{name}"]["get"]["parameters"]}
         assert found == {"name": "path", "limit": "query", "cursor": "query"}
-        assert list(schemas["CloseAlert"]["properties"]) == ["disposition", "expected_hits", "reason"]
+        assert list(schemas["AlertsCloseAlert"]["properties"]) == ["disposition", "expected_hits", "reason"]
+        assert "party" in schemas["SuppressionsCreate"]["properties"]
+        assert "party" not in schemas["KeysCreate"]["properties"]
         referred = set(re.findall(r'"#/components/schemas/(\w+)"', json.dumps(document)))
-        assert {"CloseAlert", "Case"} < referred == set(schemas)
+        assert {"AlertsCloseAlert", "Case"} < referred == set(schemas)
 
     served(new_key(stack), use)
 
@@ -220,9 +243,8 @@ def test_a_key_is_neither_person_of_four_eyes(stack, served):
     [pending] = listing(stack, "suppressions", "list", "-w", workspace)
 
     async def use(ask, backend):
-        asked = {"party": ["customer", "kofi"], "expires_at": "2099-01-01T00:00:00Z", "reason": "known"}
         for path, body in [
-            ("/suppressions", asked),
+            ("/suppressions", KOFI),
             (f"/suppressions/{pending['id']}", {}),
             ("/packs/limits", {}),
         ]:
