@@ -1,12 +1,13 @@
 """Questions to the cluster about topics and offsets, and the creation of topics."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 
 from confluent_kafka import (
-    ConsumerGroupTopicPartitions,
+    Consumer,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -31,11 +32,18 @@ _REFUSALS = (
     KafkaError.GROUP_AUTHORIZATION_FAILED,
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
 )
-_COORDINATOR_MOVING = (
+# What a broker answers for a moment after a restart or an election. The client does not retry these.
+_MOVING = (
     KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
     KafkaError.COORDINATOR_NOT_AVAILABLE,
     KafkaError.NOT_COORDINATOR,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
+    KafkaError.OFFSET_NOT_AVAILABLE,
 )
+T = TypeVar("T")
 
 
 class KafkaUnavailable(Unavailable):
@@ -111,11 +119,13 @@ class Admin:
     def group_offsets(self, group: str, topic: Topic) -> dict[int, int]:
         """Of the partitions for which the group has committed one."""
         places = [TopicPartition(topic.name, number) for number in range(topic.partitions)]
-        with self._explained(topic.name, f"Describe on group {group}"):
-            asked = self._client.list_consumer_group_offsets(
-                [ConsumerGroupTopicPartitions(group, places)], request_timeout=self._timeout_s
+        # A consumer that never joins asks, because the admin client's own request crashes the process
+        # if the group's coordinator has moved (librdkafka 2.16).
+        config = client_config(self.settings) | {"group.id": group, "enable.auto.commit": False}
+        with closing(Consumer(config)) as consumer:
+            found = self._once_settled(
+                lambda: consumer.committed(places, self._timeout_s), topic.name, f"Describe on group {group}"
             )
-            found = asked[group].result().topic_partitions
         return {place.partition: place.offset for place in found if place.offset >= 0}
 
     def topic_rights(self, name: str) -> set[str] | None:
@@ -127,18 +137,13 @@ class Admin:
             return _names(asked[name].result().authorized_operations)
 
     def group_rights(self, group: str) -> set[str] | None:
-        deadline = time.monotonic() + self._timeout_s
-        with self._explained(needs=f"Read on group {group}"):
-            while True:
-                asked = self._client.describe_consumer_groups(
-                    [group], include_authorized_operations=True, request_timeout=self._timeout_s
-                )
-                try:
-                    return _names(asked[group].result().authorized_operations)
-                except KafkaException as error:
-                    if error.args[0].code() not in _COORDINATOR_MOVING or time.monotonic() > deadline:
-                        raise
-                time.sleep(0.1)
+        def ask() -> set[str] | None:
+            asked = self._client.describe_consumer_groups(
+                [group], include_authorized_operations=True, request_timeout=self._timeout_s
+            )
+            return _names(asked[group].result().authorized_operations)
+
+        return self._once_settled(ask, needs=f"Read on group {group}")
 
     def retention_ms(self, topic: str) -> int:
         """How long the topic keeps records; -1 is for ever."""
@@ -171,11 +176,25 @@ class Admin:
         wanted = {TopicPartition(topic, partition): spec for partition, spec in specs.items()}
         if not wanted:
             return {}
-        with self._explained(topic):
+
+        def ask() -> dict[int, int]:
             answers = self._client.list_offsets(
                 wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=self._timeout_s
             )
             return {place.partition: answer.result().offset for place, answer in answers.items()}
+
+        return self._once_settled(ask, topic)
+
+    def _once_settled(self, ask: Callable[[], T], topic: str = "", needs: str = "") -> T:
+        deadline = time.monotonic() + self._timeout_s
+        with self._explained(topic, needs):
+            while True:
+                try:
+                    return ask()
+                except KafkaException as error:
+                    if error.args[0].code() not in _MOVING or time.monotonic() > deadline:
+                        raise
+                time.sleep(0.1)
 
     def _remember(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
