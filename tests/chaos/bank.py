@@ -9,7 +9,7 @@ from datetime import timedelta
 from http.client import HTTPConnection, HTTPException
 
 from speculapro.servers.process import HOST
-from speculapro.services.kafka.producer import Publisher
+from speculapro.services.kafka.producer import DeliveryFailed, Publisher
 from tests.chaos.member import Member
 from tests.faults import traffic
 from tests.support.pipeline import as_message, command, create_workspace
@@ -17,6 +17,7 @@ from tests.support.pipeline import as_message, command, create_workspace
 _RECORDS_PER_S = 20
 _DECISIONS_PER_S = 6
 _TICK_S = 0.1
+_SEND_TRIES = 6
 
 
 class Bank:
@@ -25,7 +26,7 @@ class Bank:
         self.sent: list[dict] = []
         self.answers: list[dict] = []
         self._key = command(stack, "keys", "create", "-w", self.name).strip()
-        self._publisher = Publisher(stack.settings, timeout_s=180)
+        self._publisher = Publisher(stack.settings, timeout_s=30)
         self._unsent = deque(traffic.records(seed, int(seconds * _RECORDS_PER_S)))
         count = int(seconds * _DECISIONS_PER_S)
         self._undecided = deque(
@@ -35,9 +36,16 @@ class Bank:
         )
 
     def send(self, records: list[dict]) -> None:
-        for record in records:
-            self._publisher.publish(*as_message(record | {"tenant": self.name}))
-        self._publisher.flush()
+        """As a bank would: send again what Kafka does not confirm."""
+        for tries_left in reversed(range(_SEND_TRIES)):
+            try:
+                for record in records:
+                    self._publisher.publish(*as_message(record | {"tenant": self.name}))
+                self._publisher.flush()
+                break
+            except DeliveryFailed:
+                if not tries_left:
+                    raise
         self.sent += records
 
     def send_next(self, count: int) -> None:

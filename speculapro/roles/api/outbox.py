@@ -30,6 +30,7 @@ class Outbox:
         self._failure = ""  # the latest, until Kafka has answered again
         self._producer.list_topics(topic.name, timeout=10)  # or the first decision would wait for this
         self._broken: Producer | None = None
+        self._replacing = threading.Lock()  # nobody would report on a record given to an abandoned producer
         self._closing = threading.Event()
         self._reporter = threading.Thread(target=self._report_deliveries, daemon=True)
         self._reporter.start()
@@ -48,13 +49,16 @@ class Outbox:
 
         def on_delivery(error: KafkaError | None, message: Message) -> None:
             errors.append("" if error is None else error.str() or error.name())
+            if error is not None and error.code() == KafkaError._MSG_TIMED_OUT:
+                self._broken = producer
             if len(errors) == len(messages):
                 loop.call_soon_threadsafe(settle, max(errors))
 
-        producer = self._producer
         try:
-            for key, value in messages:
-                producer.produce(self._topic, value, key, on_delivery=on_delivery)
+            with self._replacing:
+                producer = self._producer
+                for key, value in messages:
+                    producer.produce(self._topic, value, key, on_delivery=on_delivery)
         except (BufferError, KafkaException) as error:
             if is_fatal(error):
                 self._broken = producer
@@ -97,8 +101,9 @@ class Outbox:
             except FATAL_ERRORS:
                 self._broken = producer
             if self._broken is producer:
-                log.error("api: the Kafka producer had a fatal error, starting another")
-                self._producer = Producer(self._config)
+                log.error("api: the Kafka producer had a fatal error or a time-out, starting another")
+                with self._replacing:
+                    self._producer = Producer(self._config)
                 abandon(producer)
                 self._broken = None
                 self._closing.wait(0.1)  # in case the next one fails at once

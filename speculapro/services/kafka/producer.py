@@ -48,7 +48,11 @@ def is_fatal(error: Exception) -> bool:
 
 
 def abandon(producer: Producer) -> None:
-    """After a fatal error: report every record that it still holds as failed."""
+    """Report every record that it still holds as failed.
+
+    A producer is given up after a time-out as well as a fatal error: one that was told of a partition
+    without a leader may never learn the next (librdkafka 2.16), and time-outs are the only sign.
+    """
     with suppress(*FATAL_ERRORS):
         producer.purge()
     with suppress(*FATAL_ERRORS):
@@ -96,18 +100,22 @@ class Publisher:
 
     def _refused(self, error: Exception) -> NoReturn:
         if is_fatal(error):
-            abandon(self._producer)
-            self._producer, self._failed = Producer(self._config), 0
+            self._start_again()
         reason = error.args[0].str() if isinstance(error, KafkaException) else self._reason or "a fatal error"
         raise DeliveryFailed(f"Kafka refused a record: {reason}") from None
+
+    def _start_again(self) -> None:
+        abandon(self._producer)
+        self._producer, self._failed = Producer(self._config), 0
 
     def _note(self, error: KafkaError | None, message: Message) -> None:
         if error is not None:
             self._failed, self._reason = self._failed + 1, error.str()
 
     def _raise_failures(self) -> None:
-        failed, self._failed = self._failed, 0
+        failed, reason = self._failed, self._reason
         if failed:
+            self._start_again()
             raise DeliveryFailed(
-                f"Kafka did not confirm {failed} records ({self._reason}); check the brokers and send again"
+                f"Kafka did not confirm {failed} records ({reason}); check the brokers and send again"
             )

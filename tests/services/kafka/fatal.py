@@ -34,6 +34,11 @@ class FallibleBroker:
     def move_leader(self, topic: str, broker: int) -> None:
         self._call("mock_partition_set_leader", c_int, self._cluster, topic.encode(), 0, broker)
 
+    def mislead(self, topic: str) -> None:
+        """Name no leader once, at an epoch so high that the client ignores every correction."""
+        self._call("mock_partition_push_leader_response", c_int, self._cluster, topic.encode(), 0, -1, 1000)
+        self.fail(_PRODUCE, KafkaError.KAFKA_STORAGE_ERROR)  # so that a producer asks
+
     def close(self) -> None:
         self._call("mock_cluster_destroy", None, self._cluster)
         self._call("destroy", None, self._client)
