@@ -1,0 +1,40 @@
+-- name: known
+-- LIMIT keeps each to one probe a party. A counterparty's terms outlive the month of its records.
+SELECT wanted.kind, wanted.ref, first_seen_at, details, coalesce(newest.given, noted.given) AS recorded,
+    imported.given AS imported
+FROM ROWS FROM (json_to_recordset(%(wanted)s::json) AS (kind text, ref text)) WITH ORDINALITY wanted (kind, ref, place)
+LEFT JOIN LATERAL (
+    SELECT ref, first_seen_at, details FROM parties
+    WHERE workspace_id = %(workspace)s AND kind = wanted.kind AND ref = wanted.ref LIMIT 1
+) party ON true
+LEFT JOIN LATERAL (
+    SELECT ARRAY[
+        coalesce(counterparty_identifier, ''), coalesce(counterparty_provider, ''), coalesce(counterparty_name, '')
+    ] AS given
+    FROM records WHERE wanted.kind = 'counterparty' AND counterparty = wanted.ref AND workspace_id = %(workspace)s
+    ORDER BY occurred_at DESC LIMIT 1
+) newest ON true
+LEFT JOIN LATERAL (
+    SELECT ref FROM party_terms
+    WHERE workspace_id = %(workspace)s AND term = own_term(wanted.kind, wanted.ref, '') AND ref = wanted.ref
+        AND kind = wanted.kind AND kind <> 'counterparty'
+    LIMIT 1
+) own ON true
+LEFT JOIN LATERAL (
+    SELECT ref, given FROM terms_from(%(workspace)s, '!' || wanted.ref || ' ')
+    WHERE wanted.kind = 'counterparty' AND ref = wanted.ref AND NOT is_imported ORDER BY term LIMIT 1
+) noted ON true
+LEFT JOIN LATERAL (
+    SELECT given FROM imported_terms(wanted.kind, wanted.ref, details)
+    WHERE wanted.kind = 'counterparty' AND details IS NOT NULL AND given IS NOT NULL
+) imported ON true
+WHERE coalesce(party.ref, own.ref, noted.ref) IS NOT NULL
+ORDER BY place;
+
+-- name: similar
+-- Spellings of a phone number end in the same seven digits.
+SELECT DISTINCT ref FROM (
+    SELECT ref FROM party_terms WHERE workspace_id = %(workspace)s AND term = identifier_term(%(written)s)
+    UNION ALL SELECT ref FROM party_terms WHERE workspace_id = %(workspace)s AND term = identifier_term(%(key)s)
+    UNION ALL SELECT ref FROM terms_from(%(workspace)s, left(phone_term(%(key)s), 8)) WHERE kind = 'counterparty'
+) alike ORDER BY ref LIMIT %(most)s;
