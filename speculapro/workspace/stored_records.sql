@@ -8,7 +8,6 @@ LATERAL (
 ) known;
 
 -- name: by_id
--- The ID has no index here. The customer and the time of receipt do.
 SELECT {columns} FROM records
 WHERE workspace_id = %(workspace)s AND customer = ANY(%(customers)s) AND external_id = ANY(%(ids)s)
     AND received_at BETWEEN %(earliest)s AND %(latest)s;

@@ -54,11 +54,12 @@ async def known_parties(by: Requester, parties: Iterable[PartyKey]) -> list[Know
     def party(
         ref: str, details: Any, recorded: list[str] | None, imported: list[str] | None, **columns: Any
     ) -> KnownParty:
+        given = Counterparty(ref, *recorded) if recorded and any(recorded) else None
         return KnownParty(
             ref=ref,
             details=msgspec.convert(details, Details | None),
-            given=Counterparty(ref, *recorded) if recorded and any(recorded) else None,
-            identifier=(recorded or imported or [""])[0],
+            given=given,
+            identifier=given.identifier if given else (imported or [""])[0],
             **columns,
         )
 

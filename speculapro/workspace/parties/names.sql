@@ -21,20 +21,23 @@ LEFT JOIN LATERAL (
     LIMIT 1
 ) own ON true
 LEFT JOIN LATERAL (
-    SELECT ref, given FROM terms_from(%(workspace)s, '!' || wanted.ref || ' ')
-    WHERE wanted.kind = 'counterparty' AND ref = wanted.ref AND NOT is_imported ORDER BY term LIMIT 1
+    SELECT given FROM terms_from(%(workspace)s, '!' || wanted.ref || ' ')
+    WHERE wanted.kind = 'counterparty' AND newest.given IS NULL AND NOT is_imported
+    ORDER BY given[3] DESC, term LIMIT 1
 ) noted ON true
 LEFT JOIN LATERAL (
     SELECT given FROM imported_terms(wanted.kind, wanted.ref, details)
     WHERE wanted.kind = 'counterparty' AND details IS NOT NULL AND given IS NOT NULL
 ) imported ON true
-WHERE coalesce(party.ref, own.ref, noted.ref) IS NOT NULL
+WHERE num_nonnulls(party.ref, newest.given, own.ref, noted.given) > 0
 ORDER BY place;
 
 -- name: similar
--- Spellings of a phone number end in the same seven digits.
-SELECT DISTINCT ref FROM (
-    SELECT ref FROM party_terms WHERE workspace_id = %(workspace)s AND term = identifier_term(%(written)s)
-    UNION ALL SELECT ref FROM party_terms WHERE workspace_id = %(workspace)s AND term = identifier_term(%(key)s)
-    UNION ALL SELECT ref FROM terms_from(%(workspace)s, left(phone_term(%(key)s), 8)) WHERE kind = 'counterparty'
-) alike ORDER BY ref LIMIT %(most)s;
+-- Spellings of a phone number end in the same seven digits. Nearly always, one is the end of the other.
+SELECT ref FROM (
+    SELECT ref, true AS is_close FROM party_terms
+    WHERE workspace_id = %(workspace)s AND term IN (identifier_term(%(written)s), identifier_term(%(key)s))
+    UNION ALL
+    SELECT ref, starts_with(phone_term(%(key)s), term) FROM terms_from(%(workspace)s, left(phone_term(%(key)s), 8))
+    WHERE kind = 'counterparty'
+) alike GROUP BY ref ORDER BY bool_or(is_close) DESC, ref LIMIT %(most)s;

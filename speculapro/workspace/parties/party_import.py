@@ -47,6 +47,7 @@ class Imported(msgspec.Struct):
 
 async def import_parties(by: Requester, updates: Iterable[Update]) -> Imported:
     """All or none. Workers see the result from their next batch."""
+    by.require("write_rules")
     counts = Imported()
     # The order in which workers lock the same rows.
     ordered = sorted(updates, key=lambda update: (update.kind, update.ref))
@@ -86,18 +87,23 @@ async def _store(by: Requester, kind: str, updates: list[Update], counts: Import
 def list_parties(by: Requester, wanted: PartyFilter) -> Listing[ListedParty]:
     require_filter_in(PARTY_KINDS, kind=wanted.kind)
 
-    def party(ref: str, details: object, **columns: Any) -> ListedParty:
-        known = msgspec.convert(details or {}, Details)
-        return ListedParty(
-            ref=ref,
-            name=known.label or ref,
-            is_placeholder=details is None,
-            risk_rating=known.risk_rating,
-            kyc_level=known.kyc_level,
-            opened_at=known.opened_at,
-            designations=list(map(spelled, known.designations)),
-            attributes=known.attributes,
-            **columns,
-        )
+    def party(details: object, **columns: Any) -> ListedParty:
+        return listed_party(details=msgspec.convert(details, Details | None), **columns)
 
     return by.listing(party, SQL["list"], ("kind", "ref"), wanted)
+
+
+def listed_party(kind: str, ref: str, first_seen_at: datetime | None, details: Details | None) -> ListedParty:
+    known = details or Details()
+    return ListedParty(
+        kind=kind,
+        ref=ref,
+        name=known.label or ref,
+        is_placeholder=details is None,
+        risk_rating=known.risk_rating,
+        kyc_level=known.kyc_level,
+        opened_at=known.opened_at,
+        designations=list(map(spelled, known.designations)),
+        attributes=known.attributes,
+        first_seen_at=first_seen_at,
+    )
