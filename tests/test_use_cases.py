@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from speculapro.base.errors import Field, UsageError
-from speculapro.casework import alerts, cases
+from speculapro.casework import alert_actions, case_actions, case_closing, policy
 from speculapro.workspace import registry, suppressions
 from speculapro.workspace.access.requester import Actor
 from tests.support.books import book, new_book  # noqa: F401
@@ -53,15 +53,15 @@ async def define(by):
 @pytest.mark.parametrize(
     ("field", "call"),
     [
-        ("disposition", lambda by: alerts.close_alert(by, uuid4(), "fine")),
-        ("disposition", lambda by: cases.close_case(by, uuid4(), "fine")),
-        ("disposition", lambda by: alerts.close_alert(by, uuid4(), None)),
-        ("reason", lambda by: alerts.close_alert(replace(by, actor=Actor()), uuid4(), "duplicate")),
-        ("kind", lambda by: cases.open_for_subject(by, ("device", "d-1"))),
-        ("priority", lambda by: cases.open_for_subject(by, ("customer", "c-1"), "urgent")),
-        ("priority", lambda by: cases.set_sla_hours(by, {"urgent": 1})),
-        ("high", lambda by: cases.set_sla_hours(by, {"high": 0})),
-        ("kind", lambda by: suppressions.create(by, ("device", "d-1"), expires_at=TOMORROW)),
+        ("disposition", lambda by: alert_actions.close_alert(by, uuid4(), "fine")),
+        ("disposition", lambda by: case_closing.close_case(by, uuid4(), "fine")),
+        ("disposition", lambda by: alert_actions.close_alert(by, uuid4(), None)),
+        ("reason", lambda by: alert_actions.close_alert(replace(by, actor=Actor()), uuid4(), "duplicate")),
+        ("subject_type", lambda by: case_actions.open_case(by, None, "device", "d-1")),
+        ("priority", lambda by: case_actions.open_case(by, subject="c-1", priority="urgent")),
+        ("priority", lambda by: policy.set_policy(by, {"urgent": 1})),
+        ("high", lambda by: policy.set_policy(by, {"high": 0})),
+        ("party_type", lambda by: suppressions.create(by, "device", "d-1", expires_at=TOMORROW)),
         ("counterparty_key", define),
     ],
 )

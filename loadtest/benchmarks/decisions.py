@@ -40,7 +40,7 @@ WARM_UP_S = 25  # a new broker spends its first seconds compiling itself
 
 async def create_key(tenants: Tenants) -> str:
     async with await connect(tenants.settings.db_url) as conn:
-        return await keys.create(Requester(conn, tenants.workspaces[0], Actor(reason="benchmark")))
+        return (await keys.create(Requester(conn, tenants.workspaces[0], Actor(reason="benchmark")))).key
 
 
 def prepare(servers: Servers, workload: Workload) -> Tenants:

@@ -57,8 +57,16 @@ class Conflict(UserError):
     """The request does not fit the present state: already closed, changed since, not yet approved."""
 
 
+class Stale(Conflict):
+    """What the request is about has changed since the asker read it."""
+
+
 class Forbidden(UserError):
     """Somebody else may do it, but not who is asking."""
+
+
+class NotSignedIn(Forbidden):
+    """Nothing proves who is asking."""
 
 
 class Unavailable(UserError):
@@ -73,6 +81,14 @@ class UsageError(Invalid):
     """The request's own arguments make no sense."""
 
     exit_code = 2
+
+
+class TooLarge(Invalid):
+    """Past a documented limit."""
+
+
+class RevisionNeeded(UsageError):
+    """The request must say which version the asker read."""
 
 
 class ConfigError(UsageError):

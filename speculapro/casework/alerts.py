@@ -1,27 +1,27 @@
-"""Lists, finds and closes alerts."""
+"""Lists and finds alerts."""
 
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
+from typing import Any
 from uuid import UUID
 
 import msgspec
 
 from speculapro.base.errors import Action, Conflict, NotFound, require_filter_in, require_one_of
-from speculapro.casework import timeline
-from speculapro.casework.subjects import IS_ABOUT, lock_subjects
+from speculapro.casework import queue
+from speculapro.casework.subjects import Subject, lock_subjects
+from speculapro.records.entities import ENTITIES
 from speculapro.records.hit import SEVERITIES
 from speculapro.records.model import Workspace
 from speculapro.records.money import to_major
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.listing import Listing
 from speculapro.services.postgres.sql import load_queries
-from speculapro.workspace import audit
 from speculapro.workspace.access.requester import Requester
 
 SQL = load_queries(__file__)
-STATUSES = ("open", "closed")
-DISPOSITIONS = ("true_positive", "false_positive", "inconclusive", "duplicate")
+SORTS = (*queue.SORTS, "exposure")
 
 
 class Alert(msgspec.Struct, kw_only=True):
@@ -42,74 +42,70 @@ class Alert(msgspec.Struct, kw_only=True):
     disposition: str | None
     close_reason: str | None
     revision: int
+    assignee: str | None = None
+    sla_due_at: datetime | None = None  # None if it was closed before alerts had deadlines
+    overdue: bool = False
+    breached: bool = False
+
+    @property
+    def about(self) -> Subject:
+        return self.subject_type, self.subject
 
 
-class AlertFilter(msgspec.Struct, kw_only=True):
-    id: UUID | None = None
+class AlertFilter(queue.QueueFilter, kw_only=True):
     since: datetime | None = None  # its last change
-    status: str | None = None
     severity: str | None = None
-    subject: str | None = None  # a reference, or a name
     rule: str | None = None
     case: UUID | None = None
+    in_case: bool | None = None
 
 
-def from_row(workspace: Workspace, *, exposure_minor: int, case_id: object, **columns: object) -> Alert:
-    exposure = to_major(int(exposure_minor), workspace.exponent)
-    return msgspec.convert({**columns, "exposure": exposure, "case": case_id}, Alert)
+def from_row(workspace: Workspace, now: datetime, **row: Any) -> Alert:
+    exposure = to_major(int(row["exposure_minor"]), workspace.exponent)
+    derived = {"exposure": exposure, "case": row["case_id"], **queue.deadline_state(row, now)}
+    return msgspec.convert(row | derived, Alert)
 
 
-def list_alerts(by: Requester, wanted: AlertFilter) -> Listing[Alert]:
-    require_filter_in(STATUSES, status=wanted.status)
+def list_alerts(by: Requester, wanted: AlertFilter, sort: str = "oldest") -> Listing[Alert]:
     require_filter_in(SEVERITIES, severity=wanted.severity)
-    return by.listing(
+    require_filter_in(ENTITIES, subject_type=wanted.subject_type)
+    require_one_of(SORTS, sort=sort)
+    return queue.listing(
+        by,
         partial(from_row, by.workspace),
         SQL["list"],
         ("opened_at", "subject", "id"),
         wanted,
+        sort,
         since="updated_at >= %(since)s",
-        subject=IS_ABOUT,
+        severity="urgency = urgency_of(%(severity)s)",
         rule="%(rule)s = ANY(rules)",
         case="case_id = %(case)s",
+        in_case="%(in_case)s = (case_id IS NOT NULL)",
     )
 
 
-async def find_alert(by: Requester, id_text: str | UUID) -> Alert:
-    wanted = rows.parse_id(id_text, "alert")
+async def find_alert(by: Requester, id: str | UUID) -> Alert:
+    wanted = await rows.find_id(by.conn, by.workspace.id, "alerts", "alert", id)
     if found := await list_alerts(by, AlertFilter(id=wanted)).first():
         return found
     raise NotFound(f"{by.workspace.name} has no alert {wanted}; see ", Action("alerts list"))
 
 
-async def lock_open_alert(by: Requester, id_text: str | UUID) -> Alert:
+async def open_alert_of(by: Requester, subject: Subject) -> Alert | None:
+    found = list_alerts(by, AlertFilter(subject_type=subject[0], subject=subject[1], status="open"))
+    return next(iter([alert async for alert in found if alert.about == subject]), None)
+
+
+async def lock_alert(by: Requester, id: str | UUID) -> Alert:
     """The alert as it is once no batch is changing it. Call inside a transaction."""
-    alert = await find_alert(by, id_text)
-    await lock_subjects(by, [(alert.subject_type, alert.subject)])
-    alert = await find_alert(by, alert.id)
+    alert = await find_alert(by, id)
+    await lock_subjects(by, [alert.about])
+    return await find_alert(by, alert.id)
+
+
+async def lock_open_alert(by: Requester, id: str | UUID) -> Alert:
+    alert = await lock_alert(by, id)
     if alert.status == "closed":
         raise Conflict(f"alert {alert.id} was already closed by {alert.closed_by!r} as {alert.disposition}")
     return alert
-
-
-async def close_alert(
-    by: Requester, id_text: str | UUID, disposition: str, expected_hits: int | None = None
-) -> Alert:
-    """`expected_hits` guards against closing hits that arrived after the alert was read."""
-    require_one_of(DISPOSITIONS, disposition=disposition)
-    by.require_reason()
-    async with by.transaction():
-        alert = await lock_open_alert(by, id_text)
-        if expected_hits not in (None, alert.hit_count):
-            raise Conflict(
-                f"the alert's hit count is now {alert.hit_count}, not {expected_hits}; look again with ",
-                Action("alerts show", (alert.id,)),
-            )
-        closing = {"disposition": disposition, "actor": by.actor.name, "reason": by.actor.reason}
-        await by.execute(SQL["close"], id=alert.id, **closing)
-        after = {"status": "closed", "disposition": disposition, "hit_count": alert.hit_count}
-        await audit.record(by, "alert.close", alert.id, {"status": "open"}, after)
-        if alert.case:
-            await by.execute(SQL["revise_case"], id=alert.case)
-            details = {"alert": alert.id, "disposition": disposition}
-            await timeline.add(by, alert.case, "alert_closed", details)
-        return await find_alert(by, alert.id)

@@ -1,7 +1,7 @@
 """Every change to a workspace's alerts and cases, in one order that never changes. Triggers write it."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -18,10 +18,10 @@ SQL = load_queries(__file__)
 class Event(msgspec.Struct):
     type: str  # alert or case, then opened, updated or closed: alert.opened
     timestamp: datetime
-    data: alerts.Alert | cases.Case  # as it was just after
+    data: Annotated[Any, msgspec.Meta(description="The alert or the case, as it was just after.")]
 
 
-async def read_feed(by: Requester, limit: int, cursor: str | None = None) -> Page[Event]:
+async def read_feed(by: Requester, limit: int = 100, cursor: str | None = None) -> Page[Event]:
     """The events after the cursor. The page's own cursor is good for later, also when nothing follows yet."""
     check_limit(limit)
     async with by.transaction():
@@ -48,4 +48,6 @@ async def _position(by: Requester, cursor: str) -> int:
 
 def _event(by: Requester, type: str, at: datetime, data: dict[str, Any], position: int) -> Event:
     is_alert = type.startswith("alert.")
-    return Event(type, at, alerts.from_row(by.workspace, **data) if is_alert else cases.from_row(at, **data))
+    return Event(
+        type, at, alerts.from_row(by.workspace, at, **data) if is_alert else cases.from_row(at, **data)
+    )

@@ -1,5 +1,6 @@
 """Reads recorded hits."""
 
+from collections.abc import Callable
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -7,8 +8,11 @@ from uuid import UUID
 
 import msgspec
 
+from speculapro.base.errors import Action, NotFound
 from speculapro.casework.subjects import IS_ABOUT
+from speculapro.records.model import Workspace
 from speculapro.records.money import to_major
+from speculapro.services.postgres import rows
 from speculapro.services.postgres.listing import Listing
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace.access.requester import Requester
@@ -66,19 +70,32 @@ class HitFilter(msgspec.Struct, kw_only=True):
     shadow: bool | None = None
 
 
-def list_hits(by: Requester, wanted: HitFilter) -> Listing[StoredHit]:
-    """In the order they were recorded."""
+def shape_in(workspace: Workspace) -> Callable[..., StoredHit]:
+    """What makes a hit of a row of the listing's query."""
 
     def with_amount(row: dict[str, Any]) -> dict[str, Any]:
-        return row | {"amount": to_major(row["amount_minor"], by.workspace.exponent)}
+        return row | {"amount": to_major(row["amount_minor"], workspace.exponent)}
 
     def hit(several: list[dict[str, Any]] | None, **row: Any) -> StoredHit:
         transactions = [with_amount(each) for each in ([row] if row["external_id"] else several or [])]
         return msgspec.convert(with_amount(row) | {"transactions": transactions}, StoredHit)
 
+    return hit
+
+
+def list_hits(by: Requester, wanted: HitFilter) -> Listing[StoredHit]:
+    """In the order they were recorded."""
     conditions = {
         "since": "evaluated_at >= %(since)s",
         "subject": IS_ABOUT,
         "external_id": SQL["has_transaction"],
     }
-    return by.listing(hit, SQL["list"], ("evaluated_at", "position", "id"), wanted, **conditions)
+    key = ("evaluated_at", "position", "id")
+    return by.listing(shape_in(by.workspace), SQL["list"], key, wanted, **conditions)
+
+
+async def find_hit(by: Requester, id: str | UUID) -> StoredHit:
+    wanted = await rows.find_id(by.conn, by.workspace.id, "hits", "hit", id)
+    if found := await list_hits(by, HitFilter(id=wanted)).first():
+        return found
+    raise NotFound(f"{by.workspace.name} has no hit {wanted}; see ", Action("hits list"))

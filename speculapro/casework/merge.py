@@ -10,6 +10,15 @@ from speculapro.records.hit import SEVERITIES, Hit
 from speculapro.records.identity import Identity, identity_of
 
 
+class RuleHits(msgspec.Struct, frozen=True):
+    """One rule version's part in an alert."""
+
+    rule: str
+    version: int
+    hits: int
+    newest: UUID
+
+
 class OpenAlert(msgspec.Struct, frozen=True):
     """The part of an alert that hits change. The defaults are an alert without hits."""
 
@@ -18,6 +27,7 @@ class OpenAlert(msgspec.Struct, frozen=True):
     hit_count: int = 0
     exposure_minor: int = 0
     rules: tuple[str, ...] = ()
+    rule_hits: tuple[RuleHits, ...] = ()  # in the order that they first hit
 
 
 class OpenCase(msgspec.Struct, frozen=True):
@@ -34,12 +44,17 @@ def extend(alert: OpenAlert, hits: Sequence[Hit], counted: Set[Identity]) -> Ope
     """`counted` are the transactions already in the alert's exposure."""
     amounts = {identity_of(record): record.amount_minor for hit in hits for record in hit.records}
     added_minor = sum(amount for identity, amount in amounts.items() if identity not in counted)
+    parts = {(each.rule, each.version): each for each in alert.rule_hits}
+    for hit in hits:
+        before = parts.get(key := (hit.rule, hit.version))
+        parts[key] = RuleHits(*key, before.hits + 1 if before else 1, hit.id)
     return OpenAlert(
         id=alert.id,
         severity=highest({alert.severity, *(hit.severity for hit in hits)}),
         hit_count=alert.hit_count + len(hits),
         exposure_minor=alert.exposure_minor + added_minor,
         rules=tuple(sorted({*alert.rules, *(hit.rule for hit in hits)})),
+        rule_hits=tuple(parts.values()),
     )
 
 

@@ -8,7 +8,7 @@ from uuid import UUID, uuid4
 
 import msgspec
 
-from speculapro.casework import cases
+from speculapro.casework import policy, timeline
 from speculapro.casework.merge import OpenAlert, OpenCase, escalate, extend
 from speculapro.casework.subjects import Subject, lock_subjects
 from speculapro.records.hit import Hit
@@ -16,6 +16,7 @@ from speculapro.records.identity import Identity, identity_of
 from speculapro.records.model import Record, Workspace
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import as_json, load_queries
+from speculapro.workspace import audit
 from speculapro.workspace.access.requester import Requester
 
 SQL = load_queries(__file__)
@@ -90,12 +91,17 @@ async def _update_cases(by: Requester, changes: list[tuple[_Target, list[Hit]]],
     """New hits revise a case even if its priority stays."""
     if not (in_cases := [(target.case, target.alert, hits) for target, hits in changes if target.case]):
         return
-    sla_hours = await cases.sla_hours(by)
+    sla_hours = (await policy.show_policy(by)).sla_hours
     revised = [escalate(case, hits, sla_hours, now) for case, _, hits in in_cases]
     await _run(by, "store_cases", cases=as_json(revised))
     for (before, alert, _), after in zip(in_cases, revised, strict=True):
         if after != before or not alert.hit_count:
-            await cases.note_link(by, before, after, alert.id, is_new=not alert.hit_count)
+            old, new = (
+                {"priority": case.priority, "sla_due_at": case.sla_due_at} for case in (before, after)
+            )
+            details = {"alert": alert.id, "new_alert": not alert.hit_count, **new}
+            await timeline.add(by, after.id, "alert_linked", details)
+            await audit.record(by, "case.link_alert", after.id, old, details)
 
 
 def _alert_id(hit: Hit, targets: dict[Subject, _Target]) -> UUID | None:

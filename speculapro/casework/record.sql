@@ -24,7 +24,7 @@ SELECT clock_timestamp(), json_strip_nulls(json_agg(json_build_object(
 ) ORDER BY position))::text
 FROM json_array_elements(%(subjects)s::json) WITH ORDINALITY AS wanted (asked, position)
 LEFT JOIN LATERAL (
-    SELECT id, severity, hit_count, exposure_minor, rules FROM alerts
+    SELECT id, severity, hit_count, exposure_minor, rules, rule_hits FROM alerts
     WHERE subject = asked ->> 1 AND closed_at IS NULL
       AND (workspace_id, subject_type, status) IS NOT DISTINCT FROM (%(workspace)s, asked ->> 0, 'open')
     LIMIT 1
@@ -51,18 +51,26 @@ SELECT %(workspace)s, hit_id, position, alert_id, external_id, direction, occurr
 FROM json_populate_recordset(NULL::hit_transactions, %(transactions)s::json);
 
 -- name: store_cases
-UPDATE cases SET priority = revised.priority, sla_due_at = revised.sla_due_at
+-- Whoever asked to close the case has not seen these hits.
+UPDATE cases SET priority = revised.priority, sla_due_at = revised.sla_due_at, close_request = NULL
 FROM json_populate_recordset(NULL::cases, %(cases)s::json) revised
 WHERE cases.workspace_id = %(workspace)s AND cases.id = revised.id;
 
 -- name: store_alerts
+-- A higher severity may bring the deadline forward.
 INSERT INTO alerts (
     workspace_id, opened_at, updated_at, id, subject_type, subject, subject_name, severity, hit_count,
-    exposure_minor, rules, case_id
+    exposure_minor, rules, rule_hits, case_id, sla_due_at
 )
 SELECT %(workspace)s, %(now)s, %(now)s, id, subject_type, subject, subject_name, severity, hit_count,
-    exposure_minor, rules, case_id
+    exposure_minor, rules, rule_hits, case_id, %(now)s + make_interval(hours => (
+        (SELECT sla_hours FROM workspaces WHERE id = %(workspace)s) ->> severity
+    )::integer)
 FROM json_populate_recordset(NULL::alerts, %(alerts)s::json)
 ON CONFLICT (workspace_id, id) DO UPDATE
 SET severity = excluded.severity, hit_count = excluded.hit_count, exposure_minor = excluded.exposure_minor,
-    rules = excluded.rules, updated_at = excluded.updated_at;
+    rules = excluded.rules, rule_hits = excluded.rule_hits, updated_at = excluded.updated_at,
+    sla_due_at = CASE
+        WHEN excluded.severity = alerts.severity THEN alerts.sla_due_at
+        ELSE least(alerts.sla_due_at, excluded.sla_due_at)
+    END;

@@ -18,11 +18,19 @@ class TimelineEntry(msgspec.Struct):
     event: str
     actor: str
     details: dict[str, Any]
+    is_verified: bool  # the actor had signed in
 
 
 async def add(by: Requester, case: UUID, event: str, details: Mapping[str, object]) -> None:
     text = as_json({**details, "reason": by.actor.reason} if by.actor.reason else details)
-    await by.execute(SQL["add"], case=case, event=event, actor=by.actor.name, details=text)
+    await by.execute(
+        SQL["add"],
+        case=case,
+        event=event,
+        actor=by.actor.name,
+        is_verified=by.actor.is_verified,
+        details=text,
+    )
 
 
 async def read(by: Requester, case: UUID) -> list[TimelineEntry]:

@@ -10,7 +10,7 @@ from speculapro.cli.output import print_stream
 from speculapro.workspace import audit
 from speculapro.workspace.access.requester import Requester
 
-TABLE = ("at", "actor", "login", "action", "target", "reason")
+TABLE = ("at", "actor", "is_verified", "login", "action", "target", "reason")
 
 
 @click.group("audit")
@@ -20,7 +20,7 @@ def command() -> None:
 
 @command.command("list")
 @options.since_option
-@click.option("--actor", type=options.TEXT, metavar="NAME", help="Only changes made --as this name.")
+@click.option("--actor", type=options.TEXT, metavar="NAME", help="Only this person's changes.")
 @click.option("--action", type=options.TEXT, metavar="ACTION", help="Such as rule.deploy, or all of rule.")
 @click.option("--target", type=options.TEXT, help="Only changes to this rule, list or ID.")
 @options.limit_option

@@ -85,8 +85,8 @@ def _print_alerts(title: str, alerts: dict[str, "AlertInFull"]) -> None:
         _print_field(
             "alert", f"{severity}: {alert.subject_type} {subject}, {hits}, {alert.exposure:,} {CURRENCY}"
         )
-        gravest = next(each for each in alert.evidence if each.hits[-1].severity == alert.severity)
-        hit = gravest.hits[-1]
+        gravest = next(each for each in alert.evidence if each.newest.severity == alert.severity)
+        hit = gravest.newest
         _print_field("rule", f"{hit.rule}: {gravest.rule['description']}")
         _print_field("values", _figures(hit.features | hit.inputs))
         if others := [each.rule["id"] for each in alert.evidence if each is not gravest]:

@@ -15,11 +15,14 @@ def command() -> None:
 
 @command.command()
 @click.option("--name", type=TEXT, help="What the key is for, such as the system that holds it.")
+@click.option(
+    "--user", type=TEXT, metavar="EMAIL", help="Act as this user, in the management API and the CLI."
+)
 @actor_options
 @for_requester
-async def create(by: Requester, name: str | None) -> None:
-    """Create a key and print it. It cannot be shown again."""
-    click.echo(await keys.create(by, name or ""))
+async def create(by: Requester, name: str | None, user: str | None) -> None:
+    """Create a key and print it. It cannot be shown again. Without --user, it ingests and decides."""
+    click.echo((await keys.create(by, name or "", user)).key)
     note("Keep this key now: only its hash is stored.")
 
 

@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 import click
 
 from speculapro.base.errors import Unavailable, UsageError
+from speculapro.base.text import fault_in
 from speculapro.cli.output import FORMATS, safe_text
 from speculapro.records.entities import ENTITIES, PARTY_KINDS
 
 Result = TypeVar("Result")
 Body = Callable[..., Any]
-MAX_TEXT_CHARS = 10_000
 
 
 class _Text(click.ParamType[str]):
@@ -25,12 +25,8 @@ class _Text(click.ParamType[str]):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
         text = str(value).strip()
-        if not text:
-            self.fail("it is blank", param, ctx)
-        if len(text) > MAX_TEXT_CHARS:
-            self.fail(f"it is longer than {MAX_TEXT_CHARS:,} characters", param, ctx)
-        if any(char == "\0" or "\ud800" <= char <= "\udfff" for char in text):
-            self.fail("it is not UTF-8 text", param, ctx)
+        if fault := fault_in(text):
+            self.fail(f"it {fault}", param, ctx)
         return text
 
 
@@ -51,7 +47,6 @@ format_option = click.option(
 detail_format_option = click.option(
     "--format", "output_format", type=click.Choice(["table", "jsonl"]), default="table", show_default=True
 )
-status_filter_option = click.option("--status", type=click.Choice(["open", "closed"]))
 rule_filter_option = click.option("--rule", type=TEXT, metavar="RULE", help="Only those of this rule.")
 subject_filter_option = click.option(
     "--subject", type=TEXT, metavar="REF", help="Only those about this reference or identifier."
@@ -143,15 +138,13 @@ def for_requester(body: Callable[..., Coroutine[Any, Any, None]]) -> Body:
     @functools.wraps(body)
     def callback(workspace_name: str, env_file: Path | None, asker: Any = None, **options: Any) -> None:
         from speculapro.base import settings
+        from speculapro.cli.identity import requester
         from speculapro.services.postgres.migrate import database
-        from speculapro.workspace import registry
-        from speculapro.workspace.access.requester import Actor, Requester
 
         async def work() -> None:
-            async with database(settings.load(env_file).db_url) as conn:
-                await body(
-                    Requester(conn, await registry.find(conn, workspace_name), asker or Actor()), **options
-                )
+            loaded = settings.load(env_file)
+            async with database(loaded.db_url) as conn:
+                await body(await requester(conn, workspace_name, asker, loaded.user_key), **options)
 
         run(work())
 

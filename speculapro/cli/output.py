@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 import sys
 from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -12,30 +11,21 @@ from typing import Any
 import click
 import msgspec
 
+from speculapro.base.text import csv_cell
+from speculapro.base.text import json_line as json_line
+from speculapro.base.text import safe_text as safe_text
+
 FORMATS = ("table", "jsonl", "csv")
 Row = Mapping[str, Any] | msgspec.Struct
 Columns = type[msgspec.Struct] | Sequence[str]  # the rows' declared type, or a choice of its fields
 
-# Control characters, line separators, and the marks that reorder or hide text.
-_INVISIBLE = "\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff"
-_UNSAFE = re.compile(f"[\x00-\x1f\ud800-\udfff{_INVISIBLE}]")
-_UNSAFE_IN_JSON = re.compile(f"[{_INVISIBLE}]")
 _MAX_CELL_CHARS = 100
-
-
-def safe_text(value: object) -> str:
-    """One line that a terminal shows as it is: control characters are spelled out."""
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(value))
+_TABLE_PAGE_ROWS = 2000
 
 
 def note(message: str) -> None:
     """Tell the user something that is not data."""
     click.echo(safe_text(message), err=True)
-
-
-def json_line(value: object) -> str:
-    text = msgspec.json.encode(value).decode()
-    return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def display(value: object) -> str:
@@ -62,24 +52,15 @@ def _nested(value: object) -> str:
     return json_line(value) if isinstance(value, Mapping | list | tuple | bool | None) else display(value)
 
 
-def _csv_cell(value: object) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, str):
-        text = safe_text(value)
-        # A spreadsheet would run these as formulas.
-        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-    return json_line(value).strip('"')
-
-
 class Printer:
-    """JSON Lines and CSV are written row by row; a table waits to learn its widths."""
+    """JSON Lines and CSV are written row by row; a table a page at a time, to learn its widths."""
 
     def __init__(self, columns: Columns, output_format: str, table: Sequence[str] | None = None) -> None:
         columns = columns.__struct_fields__ if isinstance(columns, type) else columns
         self._format = output_format
         self._columns = table if table and output_format == "table" else columns
         self._cells = [[column.upper() for column in self._columns]]
+        self._widths = [0] * len(self._columns)
         self._csv = csv.writer(sys.stdout, lineterminator="\n")
         if output_format == "csv":
             self._csv.writerow(columns)
@@ -92,18 +73,24 @@ class Printer:
         if self._format == "jsonl":
             sys.stdout.write(json_line(dict(zip(self._columns, values, strict=True))) + "\n")
         elif self._format == "csv":
-            self._csv.writerow(map(_csv_cell, values))
+            self._csv.writerow(map(csv_cell, values))
         else:
             self._cells.append([*map(_shorten, map(display, values[:-1])), display(values[-1])])
+            if len(self._cells) >= _TABLE_PAGE_ROWS:
+                self.finish()
 
     def finish(self) -> None:
         if self._format == "table":
             from rich.cells import cell_len
 
-            widths = [max(map(cell_len, column)) for column in zip(*self._cells, strict=True)]
             for cells in self._cells:
-                padded = (c + " " * (width - cell_len(c)) for c, width in zip(cells, widths, strict=True))
+                self._widths = list(map(max, self._widths, map(cell_len, cells)))
+            for cells in self._cells:
+                padded = (
+                    c + " " * (width - cell_len(c)) for c, width in zip(cells, self._widths, strict=True)
+                )
                 sys.stdout.write("  ".join(padded).rstrip() + "\n")
+            self._cells = []
         sys.stdout.flush()
 
 
@@ -145,7 +132,7 @@ def print_yaml(document: object) -> None:
 
     def represent_text(representer: Any, text: str) -> Any:
         # A block keeps a condition's lines, but only double quotes can spell out a control character.
-        style = '"' if _UNSAFE.search(text.replace("\n", "")) else "|" if "\n" in text else None
+        style = '"' if safe_text(flat := text.replace("\n", "")) != flat else "|" if "\n" in text else None
         return representer.represent_scalar("tag:yaml.org,2002:str", text, style)
 
     class Representer(RoundTripRepresenter):

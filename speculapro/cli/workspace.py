@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from speculapro.base import settings
-from speculapro.casework import cases
+from speculapro.casework import policy
 from speculapro.cli import options
 from speculapro.cli.output import note, print_rows
 from speculapro.records.hit import SEVERITIES
@@ -64,7 +64,7 @@ def list_workspaces(output_format: str, env_file: Path | None) -> None:
 
 
 def _hours_option(priority: str) -> Callable[[options.Body], options.Body]:
-    return click.option(f"--{priority}", type=click.IntRange(1, cases.MAX_SLA_HOURS), metavar="HOURS")
+    return click.option(f"--{priority}", type=click.IntRange(1, policy.MAX_SLA_HOURS), metavar="HOURS")
 
 
 @command.command()
@@ -76,9 +76,30 @@ def _hours_option(priority: str) -> Callable[[options.Body], options.Body]:
 @options.actor_options
 @options.for_requester
 async def sla(by: Requester, output_format: str, **given: int) -> None:
-    """Show, or set, the hours that a case of each priority may take."""
+    """Show, or set, the hours that an alert of each severity, or a case of that priority, may take."""
     if changes := {priority: hours for priority, hours in given.items() if hours}:
-        await cases.set_sla_hours(by, changes)
-    hours = await cases.sla_hours(by)
+        await policy.set_policy(by, changes)
+    hours = (await policy.show_policy(by)).sla_hours
     listed = ({"priority": priority, "hours": hours[priority]} for priority in reversed(SEVERITIES))
     print_rows(listed, ("priority", "hours"), output_format)
+
+
+@command.command("policy")
+@click.option(
+    "--second-person-closes/--no-second-person-closes",
+    default=None,
+    help="An officer must agree to close a case.",
+)
+@click.option(
+    "--requires-sign-in/--no-requires-sign-in",
+    default=None,
+    help="Casework, approving and deploying need SP_USER_KEY; --as is not enough.",
+)
+@options.format_option
+@options.actor_options
+@options.for_requester
+async def set_policy(by: Requester, output_format: str, **given: Any) -> None:
+    """Show, or set, who may decide."""
+    is_change = set(given.values()) != {None}
+    found = await (policy.set_policy(by, **given) if is_change else policy.show_policy(by))
+    print_rows([found], ("second_person_closes", "requires_sign_in"), output_format)

@@ -82,7 +82,7 @@ async def _set_up(settings: Settings) -> tuple[int, str]:
             traffic.WORKSPACE, currency=traffic.CURRENCY, timezone="Africa/Accra", country="GH"
         )
         by = Requester(conn, await registry.create(conn, _ACTOR, workspace), _ACTOR)
-        return len((await deployment.install(by, "all")).applied), await keys.create(by)
+        return len((await deployment.install(by, "all")).applied), (await keys.create(by)).key
 
 
 def _wait_for(roles: dict[str, Supervised]) -> None:
@@ -121,7 +121,7 @@ def _send(settings: Settings, records: list[Wire], readers: list[Supervised], pr
 async def _read_alerts(settings: Settings) -> list[AlertInFull]:
     async with await connect(settings.db_url) as conn:
         by = Requester(conn, await registry.find(conn, traffic.WORKSPACE), _ACTOR)
-        return [await show_alert(by, alert.id) async for alert in list_alerts(by, AlertFilter())]
+        return [await show_alert(by, alert.id, 0) async for alert in list_alerts(by, AlertFilter())]
 
 
 def _ask_for_decisions(api: Supervised, key: str, customer: traffic.Customer) -> list[tuple[str, Decision]]:

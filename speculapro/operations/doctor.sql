@@ -3,7 +3,8 @@ SELECT privilege || ' ON ' || name
 FROM (VALUES
     ('progress', 'INSERT'), ('progress', 'UPDATE'), ('hits', 'INSERT'), ('alerts', 'INSERT'),
     ('alerts', 'UPDATE'), ('subjects', 'INSERT'), ('cases', 'UPDATE'), ('audit_log', 'INSERT'),
-    ('deferred', 'INSERT'), ('deferred', 'DELETE'), ('hit_transactions', 'INSERT'), ('feed', 'INSERT')
+    ('deferred', 'INSERT'), ('deferred', 'DELETE'), ('hit_transactions', 'INSERT'), ('feed', 'INSERT'),
+    ('count_changes', 'INSERT')
 ) AS needed (name, privilege)
 WHERE NOT has_table_privilege(name, privilege);
 

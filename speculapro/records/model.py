@@ -22,6 +22,8 @@ class Workspace(msgspec.Struct, frozen=True, kw_only=True):
     counterparty_key: str = "full"  # or "identifier", which leaves the name out of fingerprints
     four_eyes: bool = False
     generation: int = 1  # of its tallies; a rebuild fills the next one and switches
+    second_person_closes: bool = False  # a case
+    requires_sign_in: bool = False  # a name that is only claimed can decide nothing
 
 
 class Counterparty(msgspec.Struct, frozen=True, gc=False):

@@ -25,6 +25,7 @@ class Entry(msgspec.Struct):
     os_user: str
     host: str
     login: str
+    is_verified: bool  # the actor had signed in; otherwise the name is only their claim
 
 
 class EntryFilter(msgspec.Struct, kw_only=True):
@@ -45,6 +46,7 @@ async def record(
     await by.execute(
         SQL["record"],
         actor=by.actor.name,
+        is_verified=by.actor.is_verified,
         reason=by.actor.reason,
         os_user=os_user(),
         host=socket.gethostname(),

@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from speculapro.base.errors import Conflict
-from speculapro.casework import alerts, cases
+from speculapro.casework import alerts, case_actions, case_closing
 from speculapro.casework.feed import read_feed
 from tests.support.books import hit_on, payment
 
@@ -84,9 +84,9 @@ def test_racing_readers_all_see_every_revision_once_and_in_one_order(book, seed)
             with suppress(Conflict):
                 async for alert in alerts.list_alerts(by, alerts.AlertFilter(status="open")).last(1):
                     if alert.case:
-                        await cases.close_case(by, alert.case, "duplicate")
+                        await case_closing.close_case(by, alert.case, "duplicate")
                     else:
-                        await cases.open_for_alert(by, alert.id)
+                        await case_actions.open_case(by, alert.id)
 
     async def follow(follower):
         while hits:

@@ -8,8 +8,8 @@ import psycopg
 import pytest
 
 from speculapro.base.errors import Conflict
+from speculapro.casework import alert_actions, case_actions, case_closing
 from speculapro.casework import alerts as queue
-from speculapro.casework import cases
 from speculapro.casework.record import Recorded, record_hits
 from speculapro.records.hit import SEVERITIES
 from tests.support.books import hit_on, payment
@@ -113,9 +113,9 @@ def test_a_batch_that_fails_leaves_nothing(book):
 def close(book, by, what):
     if what == "alert":
         [alert] = book.rows("alerts", "list")
-        return queue.close_alert(by, alert["id"], "false_positive")
+        return alert_actions.close_alert(by, alert["id"], "false_positive")
     case = book.cli("cases", "open", "--customer", "c-1").stdout
-    return cases.close_case(by, case, "false_positive")
+    return case_closing.close_case(by, case, "false_positive")
 
 
 @pytest.mark.parametrize("what", ["alert", "case"])
@@ -167,11 +167,11 @@ def test_racing_workers_and_analysts_keep_every_alert_equal_to_a_recount_of_its_
             for alert in [each async for each in queue.list_alerts(by, wanted)]:
                 try:
                     if rng.random() < 0.3:
-                        await queue.close_alert(by, alert.id, "duplicate")
+                        await alert_actions.close_alert(by, alert.id, "duplicate")
                     elif alert.case:
-                        await cases.close_case(by, alert.case, "duplicate")
+                        await case_closing.close_case(by, alert.case, "duplicate")
                     else:
-                        await cases.open_for_alert(by, alert.id, "low")
+                        await case_actions.open_case(by, alert.id, priority="low")
                 except Conflict as error:
                     assert "already" in str(error)  # the other analyst got there first
         return []

@@ -23,6 +23,7 @@ __all__ = [
     "MAX_WORKERS",
     "SECRETS",
     "Address",
+    "ConsoleSettings",
     "KafkaSettings",
     "RedisSettings",
     "Settings",
@@ -67,6 +68,18 @@ class KafkaSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ConsoleSettings:
+    addr: Address
+    url: str  # where people reach it, if that is known
+    session_idle_s: float
+    session_max_s: float
+    oidc_issuer: str
+    oidc_client_id: str
+    oidc_client_secret: str = field(repr=False)
+    oidc_trust_email: bool
+
+
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     db_url: str = field(repr=False)
     db_system_url: str = field(repr=False)
@@ -74,6 +87,8 @@ class Settings:
     hash_key: bytes = field(repr=False)
     kafka: KafkaSettings
     redis: RedisSettings
+    console: ConsoleSettings
+    user_key: str = field(repr=False)
     topic: str
     dead_letter_topic: str
     partition_by: str
@@ -133,6 +148,8 @@ def from_mapping(env: Mapping[str, str]) -> Settings:
         hash_key=read.text("SP_HASH_KEY").encode(),
         kafka=_kafka(read),
         redis=_redis(read),
+        console=_console(read),
+        user_key=read.text("SP_USER_KEY"),
         topic=read.topic("SP_KAFKA_TOPIC"),
         dead_letter_topic=read.topic("SP_KAFKA_DEAD_LETTER_TOPIC"),
         partition_by=read.choice("SP_KAFKA_PARTITION_BY", "customer", "account"),
@@ -198,6 +215,25 @@ def _redis(read: SettingsReader) -> RedisSettings:
     if redis.mode == "sentinel" and not redis.sentinel_master:
         raise ConfigError("config: SP_REDIS_MODE=sentinel needs SP_REDIS_SENTINEL_MASTER")
     return redis
+
+
+def _console(read: SettingsReader) -> ConsoleSettings:
+    console = ConsoleSettings(
+        addr=read.address("SP_CONSOLE_ADDR"),
+        url=read.origin("SP_CONSOLE_URL"),
+        session_idle_s=read.duration_s("SP_SESSION_IDLE", "1s", "30d"),
+        session_max_s=read.duration_s("SP_SESSION_MAX", "1s", "30d"),
+        oidc_issuer=read.text("SP_OIDC_ISSUER"),
+        oidc_client_id=read.text("SP_OIDC_CLIENT_ID"),
+        oidc_client_secret=read.text("SP_OIDC_CLIENT_SECRET"),
+        oidc_trust_email=read.flag("SP_OIDC_TRUST_EMAIL"),
+    )
+    oidc = (console.oidc_issuer, console.oidc_client_id, console.oidc_client_secret)
+    if any(oidc) and not all((*oidc, console.url)):
+        raise ConfigError(
+            "config: SP_OIDC_ISSUER, _CLIENT_ID and _CLIENT_SECRET must be set together, and with SP_CONSOLE_URL"
+        )
+    return console
 
 
 class _Tls(TypedDict):

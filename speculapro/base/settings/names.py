@@ -42,6 +42,15 @@ DEFAULTS = {
     "SP_API_ADDR": "127.0.0.1:8080",
     "SP_DECISION_DEADLINE": "250ms",
     "SP_DECISION_FALLBACK": "review",
+    "SP_CONSOLE_ADDR": "127.0.0.1:8081",
+    "SP_CONSOLE_URL": "",
+    "SP_SESSION_IDLE": "1h",
+    "SP_SESSION_MAX": "12h",
+    "SP_OIDC_ISSUER": "",
+    "SP_OIDC_CLIENT_ID": "",
+    "SP_OIDC_CLIENT_SECRET": "",
+    "SP_OIDC_TRUST_EMAIL": "false",
+    "SP_USER_KEY": "",
     "SP_LOG_FORMAT": "logfmt",
 }
 
@@ -55,5 +64,7 @@ SECRETS = (
     "SP_REDIS_URL",
     "SP_REDIS_PASSWORD",
     "SP_REDIS_SENTINEL_PASSWORD",
+    "SP_OIDC_CLIENT_SECRET",
+    "SP_USER_KEY",
 )
 KNOWN_NAMES = (*DEFAULTS, *(f"{name}_FILE" for name in SECRETS), "SP_CACHE_DIR")

@@ -118,6 +118,12 @@ class SettingsReader:
             raise self.refusal(name, "like redis://user:password@host:6379/0, with the password URL-encoded")
         return url
 
+    def origin(self, name: str) -> str:
+        url = self.text(name).lower().removesuffix("/")
+        if url and not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-f:.]+\])(:\d{1,5})?", url):
+            raise self.refusal(name, "like https://monitoring.bank.example, with no path")
+        return url
+
     def address(self, name: str) -> Address:
         return _address(name, self.text(name))
 

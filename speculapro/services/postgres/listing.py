@@ -39,6 +39,7 @@ class Listing(Generic[Row]):
     # By filter, a condition on the query's columns. Without one, the column of that name must equal it.
     # Under row-level security only leakproof operators use an index: = and < are, LIKE and @> are not.
     conditions: Mapping[str, str] = field(default_factory=dict)
+    is_reversed: bool = False  # the highest key first
 
     async def page(self, limit: int, cursor: str | None = None, *, backwards: bool = False) -> Page[Row]:
         check_limit(limit)
@@ -64,6 +65,14 @@ class Listing(Generic[Row]):
         for _, row in reversed(final):
             yield row
 
+    async def leading(self, count: int | None) -> AsyncIterator[Row]:
+        """The first `count` rows, or all."""
+        async for row in self:
+            if count == 0:
+                return
+            yield row
+            count = count and count - 1
+
     def __aiter__(self) -> AsyncIterator[Row]:
         return self.last(None)
 
@@ -86,7 +95,7 @@ class Listing(Generic[Row]):
     ) -> list[tuple[_Key, Row]]:
         """`after` and `before` are in the direction of reading."""
         # Only the filters that are given appear, so that the planner can choose an index for them.
-        params = self._given_filters()
+        params, backwards = self._given_filters(), backwards != self.is_reversed
         wanted = [self.conditions.get(name, f'"{name}" = %({name})s') for name in params]
         columns = [f'"{column}"' for column in self.key]
         for name, bound, operator in zip(

@@ -1,15 +1,18 @@
 """Runs a statement for one workspace, which it names as %(workspace)s, and returns typed rows."""
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 from uuid import UUID
 
 from psycopg.rows import kwargs_row
 
-from speculapro.base.errors import Action, UsageError
+from speculapro.base.errors import Action, NotFound, UsageError
 from speculapro.services.postgres.connect import Connection, workspace_transaction
 
 Row = TypeVar("Row")
+_ID_DIGITS = 32
+_ID_OR_PREFIX = re.compile(r"[0-9a-f]{4,32}")
 
 
 def untyped(**columns: Any) -> dict[str, Any]:
@@ -38,3 +41,23 @@ def parse_id(text: str | UUID, noun: str) -> UUID:
         return UUID(str(text).strip())
     except ValueError:
         raise UsageError(f"{text!r} is not an ID; copy one from ", Action(f"{noun}s list")) from None
+
+
+async def find_id(
+    conn: Connection, workspace_id: UUID, table: str, noun: str, text: str | UUID, listed_by: str = ""
+) -> UUID:
+    """A whole ID as it is, or the one ID in the table that starts with these 4 or more characters."""
+    listing = Action(listed_by or f"{noun}s list")
+    digits = str(text).strip().lower().removeprefix("urn:uuid:").strip("{}").replace("-", "")
+    if not _ID_OR_PREFIX.fullmatch(digits):
+        raise UsageError(f"{str(text)[:100]!r} is not an ID, or its first 4 characters; see ", listing)
+    low, high = (UUID(digits.ljust(_ID_DIGITS, filler)) for filler in "0f")
+    if low == high:
+        return low
+    query = f"SELECT id FROM {table} WHERE workspace_id = %(workspace)s AND id BETWEEN %(low)s AND %(high)s"
+    found = await fetch_all(conn, workspace_id, untyped, f"{query} ORDER BY id LIMIT 2", low=low, high=high)
+    if not found:
+        raise NotFound(f"this workspace has no {noun} whose ID starts with {digits}; see ", listing)
+    if len(found) > 1:
+        raise UsageError(f"several {noun}s have an ID that starts with {digits}; give more of it")
+    return UUID(str(found[0]["id"]))

@@ -17,14 +17,12 @@ class Person(msgspec.Struct, frozen=True):
         return self.name.casefold() == name.casefold()
 
 
-def require_person(by: Requester) -> None:
-    """For both halves of a deed that takes two. Whoever holds a key could also be the other person."""
-    if by.workspace.four_eyes and not by.actor.is_person:
-        raise Forbidden("this workspace needs two people for that, and a key does not show who holds it")
+def is_own_work(by: Requester, author: Person) -> bool:
+    """In any workspace. Two names that are both only claimed show nothing."""
+    return (author.is_verified or by.actor.is_verified) and author.has_name(by.actor.name)
 
 
 async def person_asking(by: Requester) -> Person:
-    require_person(by)
     [(login,)] = await (await by.conn.execute("SELECT session_user")).fetchall()
     return Person(by.actor.name, login, by.actor.is_verified)
 

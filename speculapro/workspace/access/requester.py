@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from speculapro.base.errors import Field, UsageError
+from speculapro.base.errors import Field, Forbidden, UsageError
 from speculapro.records.model import Workspace
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection, workspace_transaction
 from speculapro.services.postgres.listing import Listing
+from speculapro.workspace.access.permissions import GRANTS, Permission
 
 Row = TypeVar("Row")
 
@@ -30,7 +31,8 @@ class Actor(msgspec.Struct, frozen=True):
     name: str = msgspec.field(default_factory=os_user)
     reason: str = ""
     is_verified: bool = False  # they proved the name by signing in; otherwise it is only their claim
-    is_person: bool = True  # an API key is not: nothing shows who holds it
+    is_person: bool = True
+    roles: frozenset[str] | None = None  # None for whoever has a database login and has not signed in
 
 
 SYSTEM = Actor("system")
@@ -42,6 +44,20 @@ class Requester(msgspec.Struct, frozen=True):
     conn: Connection
     workspace: Workspace
     actor: Actor = SYSTEM
+
+    def may(self, permission: Permission) -> bool:
+        grant = GRANTS[permission]
+        if self.actor.roles is None:
+            return not (grant.is_judgement and self.workspace.requires_sign_in)
+        return not self.actor.roles.isdisjoint(grant.roles)
+
+    def require(self, permission: Permission) -> None:
+        if self.may(permission):
+            return
+        grant = GRANTS[permission]
+        if self.actor.roles is None:
+            raise Forbidden(f"to {grant.deed} in {self.workspace.name}, sign in: set SP_USER_KEY to your key")
+        raise Forbidden(f"you need the role {' or '.join(grant.roles)} to {grant.deed}")
 
     def require_reason(self) -> None:
         if not self.actor.reason.strip():

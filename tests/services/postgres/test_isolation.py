@@ -7,6 +7,7 @@ import pytest
 from psycopg.errors import InsufficientPrivilege
 from psycopg.types.json import Json
 
+from speculapro.workspace.access import sessions
 from tests.support.books import hit_on, payment
 
 # These hold nothing of any workspace.
@@ -25,6 +26,10 @@ SELECT relname, relrowsecurity AND (relforcerowsecurity OR relname = 'workspaces
        OR has_table_privilege('speculapro_app', oid, 'DELETE, TRUNCATE')
 FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'p', 'v', 'm')
 """
+STORED_COLUMNS = """
+SELECT string_agg(quote_ident(attname), ', ') FROM pg_attribute
+WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
+"""
 POLICIES = "SELECT tablename, qual, with_check FROM pg_policies WHERE roles && '{public,speculapro_app}'"
 
 
@@ -35,7 +40,12 @@ def fill(book):
     book.cli("suppressions", "create", "--customer", "c-9", "--until", "1d", "--reason", "known")
     book.evaluate(payment())
     book.record(hit_on(payment("t-2"), records=[payment("t-2"), payment("t-3")]))
-    book.cli("cases", "open", "--customer", "c-1")
+    case = book.cli("cases", "open", "--customer", "c-1").stdout.strip()
+    book.cli("cases", "attach", case, book.file("letter.txt", "Dear Sir"))
+    book.cli("users", "add", "ama@bank.example", "--role", "analyst", "--no-password")
+    book.run(sessions.sign_in_vouched(book.system, "ama@bank.example", "1", sessions.Limits(60, 60)))
+    book.cli("overview")
+    book.record(hit_on(payment("t-4")))
 
 
 def session(book, login):
@@ -81,14 +91,16 @@ def test_the_application_role_cannot_see_or_change_another_workspace(new_book):
                 ):
                     with suppress(InsufficientPrivilege):
                         assert app.execute(statement).rowcount == 0, statement
-                copy = f"SELECT * FROM json_populate_record(NULL::{table}, %s)"
+                [(stored,)] = admin.execute(STORED_COLUMNS, [table]).fetchall()
+                copy = f"({stored}) OVERRIDING SYSTEM VALUE SELECT {stored} FROM json_populate_record(NULL::{table}, %s)"
                 with pytest.raises(InsufficientPrivilege):
-                    app.execute(f"INSERT INTO {table} OVERRIDING SYSTEM VALUE {copy}", [Json(before[0][0])])
+                    app.execute(f"INSERT INTO {table} {copy}", [Json(before[0][0])])
             assert admin.execute(read).fetchall() == before
     assert tried >= {
         *("workspaces", "audit_log", "rules", "rule_versions", "rule_approvals", "rule_errors"),
         *("declared_tallies", "lists", "list_items", "parties", "rates", "suppressions"),
         *("subjects", "hits", "alerts", "cases", "case_events", "feed", "hit_transactions"),
+        *("users", "sessions", "attachments", "counts", "count_changes"),
     }
 
 
@@ -102,7 +114,9 @@ def test_commands_keep_to_their_workspace_even_for_a_login_that_sees_all(new_boo
     assert "has no alert" in ours.refused("alerts", "show", alert["id"], login="speculapro_system")
 
 
-@pytest.mark.parametrize("table", ["audit_log", "case_events", "rule_versions", "rule_approvals"])
+@pytest.mark.parametrize(
+    "table", ["audit_log", "case_events", "rule_versions", "rule_approvals", "attachments"]
+)
 def test_history_is_append_only_for_everyone(book, table):
     for login in ("speculapro_app", "speculapro_system", "postgres"):
         with session(book, login) as conn:
