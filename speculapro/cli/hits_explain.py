@@ -6,17 +6,16 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
-from speculapro.casework.hits import StoredHit
 from speculapro.cli import options
 from speculapro.cli.output import display, note, print_fields, print_rows
-from speculapro.operations.explain import Explanation, Transaction, explain_hits
+from speculapro.operations.explain import ExplainedHit, Explanation, Transaction, explain_hits
 from speculapro.records.model import Workspace
-from speculapro.rules.definition import Rule
 from speculapro.workspace.access.requester import Requester
 
 _FEATURE_COLUMNS = ("hit", "rule", "version", "feature", "window_start", "window_end", "value", "recount")
 CSV = (*_FEATURE_COLUMNS, "reconciled", "in_recount", *Transaction.__struct_fields__)
 TABLE = ("occurred_at", "external_id", "direction", "type", "amount", "customer", "account", "counterparty")
+TABLE_ROWS = 50
 
 
 @click.command("explain")
@@ -26,13 +25,13 @@ TABLE = ("occurred_at", "external_id", "direction", "type", "amount", "customer"
 async def command(by: Requester, references: tuple[str, ...], output_format: str) -> None:
     """List each feature's window and the stored transactions that make up its value.
 
-    An ID is a hit's, or a transaction's to explain all of its hits.
+    An ID is a hit's, or its first 8 or more characters, or a transaction's to explain all of its hits.
     """
     explained = [each for reference in references for each in await explain_hits(by, reference)]
     explanations = [feature for each in explained for feature in each.features]
     if output_format == "table":
         for one in explained:
-            _tell(by.workspace, one.hit, one.rule, one.features)
+            _tell(by.workspace, one)
     elif output_format == "jsonl":
         print_rows(explanations, Explanation, output_format)
     elif output_format == "csv":
@@ -54,13 +53,15 @@ def _flattened(explanation: Explanation) -> Iterator[dict[str, Any]]:
             yield feature | {"in_recount": in_recount} | asdict(transaction)
 
 
-def _tell(workspace: Workspace, hit: StoredHit, rule: Rule, explanations: list[Explanation]) -> None:
+def _tell(workspace: Workspace, explained: ExplainedHit) -> None:
+    hit, rule = explained.hit, explained.rule
     print_fields(
         {
             "Hit": hit.id,
             "Rule": f"{hit.rule} version {hit.version}",
-            "Description": rule.description,
-            "When": " ".join(rule.when.split()),
+            "Description": rule.get("description"),
+            "Why": explained.reason.sentence,
+            "When": " ".join(rule["when"].split()),
             "Subject": f"{hit.subject_type} {hit.subject_name}",
             "Transaction": "; ".join(
                 f"{each.external_id}, {each.direction}, {each.amount:f} {workspace.currency}"
@@ -69,9 +70,10 @@ def _tell(workspace: Workspace, hit: StoredHit, rule: Rule, explanations: list[E
             "Occurred": hit.occurred_at,
             "Inputs": hit.inputs,
             "May be too low": ", ".join(hit.inexact) or None,
+            "Note": explained.note,
         }
     )
-    for each in explanations:
+    for each in explained.features:
         click.echo()
         verdict = "" if each.reconciled else ", which is NOT the value that the rule read"
         print_fields(
@@ -93,6 +95,10 @@ def _print_transactions(transactions: list[Transaction]) -> None:
     if transactions:
         rows = (
             asdict(each) | {"counterparty": each.counterparty_identifier or each.counterparty_name}
-            for each in transactions
+            for each in transactions[-TABLE_ROWS:]
         )
         print_rows(rows, TABLE, "table")
+    if (more := len(transactions) - TABLE_ROWS) > 0:
+        click.echo(
+            f"These are the newest {TABLE_ROWS}; --format csv also lists the {more:,} more before them."
+        )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from speculapro.casework.reason_words import EXACT_PARTIES
 from speculapro.consumer.ordering import REPLAYED_AFTER_MS, SLACK_MS
 from speculapro.features.definitions import DISTINCT_AGGS, Feature
 from speculapro.features.windows import bounds, first_kept_s, local_time
@@ -13,7 +14,6 @@ from speculapro.records.entities import ENTITIES
 from speculapro.records.model import MONEY_STATUSES, Record, Workspace
 from speculapro.workspace.stored_records import StoredRecord
 
-_EXACT_PARTIES = 100
 _DISTINCT_TOLERANCE = 0.04  # four standard errors
 
 
@@ -70,7 +70,7 @@ def _break_down(
 
 
 def reconciles(feature: Feature, recorded: float, recount: float) -> bool:
-    if feature.agg in DISTINCT_AGGS and recount > _EXACT_PARTIES:
+    if feature.agg in DISTINCT_AGGS and recount > EXACT_PARTIES:
         return abs(recorded - recount) <= _DISTINCT_TOLERANCE * recount
     if feature.agg == "stddev":
         return math.isclose(recorded, recount, rel_tol=1e-6, abs_tol=1e-6)
