@@ -108,7 +108,7 @@ def statement(terms: Terms, node: Node, holds: bool, with_value: bool) -> str:
         limit = terms.shown(terms.value(right), terms.unit(left)) if is_constant(right) else named(right)
         if sign == "==" and is_constant(right):
             return f"{terms.name(left)} was {limit}"
-        return f"{named(left)} was {_COMPARISONS[sign][0]} {limit}"
+        return f"{named(left)} was {'not' if sign == '!=' else _COMPARISONS[sign][0]} {limit}"
     if node.is_call("in"):
         item, container = node.args
         if container.kind == "named_list":
