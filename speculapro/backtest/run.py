@@ -56,6 +56,7 @@ class Backtest:
     findings: Findings
     distributions: Distributions
     span: tuple[datetime, datetime] | None  # of the transactions that rules ran on
+    records_fed = 0
     on_hit: Callable[[FoundHit], object] | None = None
 
     def __init__(
@@ -84,12 +85,13 @@ class Backtest:
         plan = self._evaluator.plan
         self.findings = Findings(self._evaluator.setup.rules, self.setup.workspace.timezone, self.labels)
         self.distributions = Distributions(plan, self.setup.rules if self._for_report else [])
-        self.span = None
+        self.span, self.records_fed = None, 0
         self._finish: Finish | None = None
         with closing(Tallier(plan)) as tallier:
             yield partial(self._feed, _PrivateSources(self.parties, tallier))
 
     def _feed(self, sources: Sources, records: list[Record]) -> None:
+        self.records_fed += len(records)
         finish = self._finish
         self._finish = _at_once(evaluate(self._evaluator, records, sources)) if records else None
         if finish:

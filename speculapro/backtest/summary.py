@@ -8,7 +8,7 @@ from speculapro.backtest.findings import Count
 from speculapro.backtest.labels import Score
 from speculapro.backtest.run import Backtest
 from speculapro.backtest.sweep import Sweep
-from speculapro.base.errors import Field, Message, with_fields
+from speculapro.base.errors import Message, with_fields
 from speculapro.records.entities import PARTY_KINDS
 from speculapro.records.hit import ALERTING_ACTIONS
 from speculapro.rules.definition import Rule, RunningRule, check_when
@@ -58,8 +58,8 @@ def percent(share: float | None) -> str:
     return f"{share:.1%}"
 
 
-def cautions(backtest: Backtest) -> Iterator[Message]:
-    """Reasons why a rule may have found less than it should."""
+def cautions(backtest: Backtest, *, takes_files: bool = True) -> Iterator[Message]:
+    """Reasons why a rule may have found less than it should, and which files would help."""
     setup, labels = backtest.setup, backtest.labels
     if not backtest.findings.transactions:
         yield with_fields(
@@ -72,13 +72,12 @@ def cautions(backtest: Backtest) -> Iterator[Message]:
             yield (f"{name_of(running)} failed on {count.errors:,} transactions; first: {count.first_error}",)
     read = {name for running in setup.rules for name in running.rule.lists}
     if empty := sorted(name for name in read if not setup.lists.get(name)):
-        yield f"These lists are empty: {', '.join(empty)}. Give each with ", Field("list", "NAME=FILE"), "."
+        remedy = with_fields(" Give each with {list:NAME=FILE}.") if takes_files else ()
+        yield f"These lists are empty: {', '.join(empty)}.", *remedy
     blind = [name_of(running) for running in setup.rules if _reads_details(running.rule)]
     if blind and not backtest.parties.has_met_imported:
-        yield (
-            *with_fields("No party here has imported details ({parties:FILE}), which these read: "),
-            f"{', '.join(blind)}.",
-        )
+        remedy = with_fields(" ({parties:FILE})") if takes_files else ()
+        yield "No party here has imported details", *remedy, f", which these read: {', '.join(blind)}."
     if labels and not labels.bad:
         yield (f"No transaction that the rules ran on is labelled as bad by {labels.column}.",)
     elif labels and labels.listed and (absent := len(labels.listed) - len(labels.bad)):

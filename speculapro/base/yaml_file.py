@@ -1,11 +1,13 @@
 """Reads YAML that people write into typed structs. Every complaint names the file and the line."""
 
 import difflib
+import io
 import math
 import re
 import warnings
 from collections.abc import Callable, Iterable
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -14,6 +16,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.representer import RoundTripRepresenter
 
 from speculapro.base.errors import Invalid
 
@@ -25,6 +29,7 @@ MAX_DEPTH = 20
 MAX_VALUES = 100_000  # counted after aliases are expanded
 _ANY = inspect.AnyType()
 _NUMBER = re.compile(r"-?(0|[1-9][0-9_]{0,30})?(\.[0-9_]*)?([eE][-+]?[0-9]+)?")
+_DOCUMENT_MARKER = re.compile(r"^(?:---|\.\.\.)(?!\S)[ \t]*\r?\n?", re.MULTILINE)
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SHAPES: dict[type[Node], tuple[type[inspect.Type], ...]] = {
     MappingNode: (inspect.StructType, inspect.DictType),
@@ -97,16 +102,56 @@ def parse_documents(text: str, source: str) -> list["Document"]:
             number = text.count("\n", 0, at) + 1
             remedy = f"line {number} has a no-break space, as pasted from a web page; type a plain one"
         raise YamlError(f"{source}:{line + 1}: not valid YAML ({error.problem}); {remedy}") from None
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise YamlError(f"{source}:{line}: not valid YAML ({str(error).splitlines()[0]})") from None
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:
         raise YamlError(f"{source}: not valid YAML ({str(error).splitlines()[0]})") from None
-    return [Document(source, root) for root in roots if not _is_null(root)]
+    spans = _spans(text, roots)
+    return [
+        Document(source, root, text, span)
+        for root, span in zip(roots, spans, strict=False)
+        if not _is_null(root)
+    ]
+
+
+def _spans(text: str, roots: list[Node]) -> list[slice]:
+    """Where each document is, with its comments. What parts it from the next belongs to neither."""
+    spans, start = [], 0
+    for at, following in pairwise([*(root.start_mark.index for root in roots), len(text)]):
+        markers = list(_DOCUMENT_MARKER.finditer(text, at, following))
+        spans.append(slice(start, markers[0].start() if markers else following))
+        start = markers[-1].end() if markers else following
+    return spans
+
+
+class _Representer(RoundTripRepresenter):
+    def represent_text(self, text: str) -> Any:
+        # A block keeps a condition's lines, but only double quotes can spell out a control character.
+        style = '"' if not text.replace("\n", "").isprintable() else "|" if "\n" in text else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Representer.add_representer(str, _Representer.represent_text)
+
+
+def dump_yaml(document: object) -> str:
+    yaml = YAML()
+    yaml.Representer = _Representer
+    yaml.width = 10**6  # folding a condition makes it harder to edit
+    text = io.StringIO()
+    yaml.dump(document, text)
+    return text.getvalue()
 
 
 class Document:
-    def __init__(self, source: str, root: Node) -> None:
+    def __init__(self, source: str, root: Node, whole_text: str, span: slice) -> None:
         self.source = source
+        self.text = whole_text[span].replace("\r\n", "\n").rstrip("\n") + "\n"
+        self._whole_text = whole_text
         self._root = root
         self._lines: dict[Keys, int] = {(): root.start_mark.line + 1}
+        self._scalars: dict[Keys, ScalarNode] = {}
         self._values = 0
 
     def convert(self, kind: type[T]) -> T:
@@ -123,8 +168,19 @@ class Document:
             keys = keys[:-1]
         return f"{self.source}:{self._lines[keys]}"
 
-    def error(self, keys: Keys, message: str) -> YamlError:
+    def error(self, keys: Keys, message: str, up_to: str = "") -> YamlError:
+        """`up_to` is the start of a text value, as far as the character at fault."""
+        if up_to and keys in self._scalars:
+            return YamlError(f"{self.source}:{self._line_within(self._scalars[keys], up_to)}: {message}")
         return YamlError(f"{self.place(*keys)}: {message}")
+
+    def _line_within(self, node: ScalarNode, up_to: str) -> int:
+        """YAML folds lines and drops quotes, so the value's visible characters are sought in turn."""
+        written = self._whole_text[node.start_mark.index : node.end_mark.index]
+        at = written.find("\n") if node.style in ("|", ">") else -1
+        for char in "".join(up_to.split()):
+            at = max(at, written.find(char, at + 1))
+        return int(node.start_mark.line) + 1 + written.count("\n", 0, at + 1)
 
     def _read(self, node: Node, kind: inspect.Type, keys: Keys) -> Any:
         self._lines.setdefault(keys, node.start_mark.line + 1)
@@ -187,6 +243,7 @@ class Document:
 
     def _scalar(self, node: ScalarNode, kind: inspect.Type, keys: Keys) -> Any:
         text = self._storable(node.value, keys)
+        self._scalars[keys] = node
         if _is_null(node):
             if isinstance(kind, inspect.AnyType):
                 return None

@@ -40,7 +40,7 @@ async def add(
 ) -> None:
     """Add items to a list, creating it if need be."""
     given = _given(items, file, column)
-    change = await lists.add(by, name, given, replace=replace)
+    change = await lists.add(by, name, list(given), replace=replace)
     removed = f", {change.removed:,} removed" if replace else ""
     note(f"{name}: {change.added:,} added, {len(given) - change.added:,} already there{removed}")
 
@@ -57,7 +57,7 @@ async def remove(
 ) -> None:
     """Remove items from a list."""
     given = _given(items, file, column)
-    change = await lists.remove(by, name, given)
+    change = await lists.remove(by, name, list(given))
     note(f"{name}: {change.removed:,} removed, {len(given) - change.removed:,} not in the list")
 
 
@@ -71,8 +71,9 @@ async def list_lists(by: Requester, output_format: str) -> None:
 
 @command.command()
 @name_argument
+@click.option("--prefix", type=options.TEXT, help="Only the items that start with this.")
 @options.format_option
 @options.for_requester
-async def show(by: Requester, name: str, output_format: str) -> None:
+async def show(by: Requester, name: str, prefix: str | None, output_format: str) -> None:
     """List a list's items."""
-    await print_stream(await lists.list_items(by, name), lists.Item, output_format)
+    await print_stream(await lists.list_items(by, name, prefix), lists.Item, output_format)

@@ -1,10 +1,9 @@
 """`speculapro rates`."""
 
 import re
-from datetime import date, datetime
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 import click
 
@@ -12,7 +11,6 @@ from speculapro.base.errors import UsageError
 from speculapro.cli import options
 from speculapro.cli.output import note, print_rows
 from speculapro.files.rates import read_rates
-from speculapro.records.rates import Rate
 from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.reference import rates
 
@@ -25,12 +23,6 @@ def command() -> None:
     """Keep the dated rates by which `ingest` and the API convert other currencies."""
 
 
-def _rate(currency: str, day: date, text: str) -> Rate:
-    if not re.fullmatch(r"[0-9]*\.?[0-9]+", text):
-        raise UsageError(f"rate: {text!r} is not a number like 15.25")
-    return Rate(currency.upper(), day, Decimal(text))
-
-
 @command.command("set")
 @currency_argument
 @click.argument("rate", type=options.TEXT)
@@ -39,9 +31,10 @@ def _rate(currency: str, day: date, text: str) -> Rate:
 @options.for_requester
 async def set_rate(by: Requester, currency: str, rate: str, start: datetime | None) -> None:
     """Say that one CURRENCY is worth RATE of the base currency, until the next rate's date."""
-    given = _rate(currency, (start or datetime.now(ZoneInfo(by.workspace.timezone))).date(), rate)
-    await rates.set_rates(by, [given])
-    note(f"from {given.day}, 1 {given.currency} is {given.rate:f} {by.workspace.currency}")
+    if not re.fullmatch(r"[0-9]*\.?[0-9]+", rate):
+        raise UsageError(f"rate: {rate!r} is not a number like 15.25")
+    given = await rates.set_rate(by, currency, Decimal(rate), start.date() if start else None)
+    note(f"from {given.date}, 1 {given.currency} is {given.rate:f} {by.workspace.currency}")
 
 
 @command.command("import")

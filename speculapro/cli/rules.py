@@ -3,21 +3,29 @@
 from pathlib import Path
 
 import click
+from msgspec.structs import asdict
 
-from speculapro.base.errors import Conflict, UsageError
+from speculapro.backtest import jobs
+from speculapro.base.errors import Conflict, Invalid, UsageError
 from speculapro.base.times import parse_time
 from speculapro.cli import options, rule_files
-from speculapro.cli.output import note, print_rows, print_yaml
+from speculapro.cli.output import note, print_rows, print_stream, print_yaml, safe_text
 from speculapro.rules.files import load_rules
 from speculapro.workspace.access.requester import Requester
-from speculapro.workspace.rules import deployment, overview, rule_versions
-from speculapro.workspace.rules.deployment import Applied, Deployment, Slot
+from speculapro.workspace.rules import controls, deployment, overview, sources
+from speculapro.workspace.rules.deployment import MAX_VERSION, Applied, Slot
 
-LIST_TABLE = ("rule", "status", "active", "shadow", "severity", "hits", "shadow_hits", "errors", "notes")
+LIST_TABLE = (
+    *("rule", "status", "active", "shadow", "severity", "hits", "shadow_hits", "errors"),
+    *("decided", "true_positives", "notes"),
+)
+BACKTESTS = ("id", "status", "rule", "version", "started_at", "started_by", "records_done", "error")
 HISTORY = ("version", "slot", "created_at", "author", "approved_at", "approver", "changed", "reason", "pack")
+VERSION = click.IntRange(1, MAX_VERSION)
+_DIFF_SIGNS = {"same": " ", "removed": "-", "added": "+"}
 
 rule_argument = click.argument("rule", type=options.TEXT)
-version_option = click.option("--version", type=click.IntRange(1, 10**9), metavar="N", help="Which version.")
+version_option = click.option("--version", type=VERSION, metavar="N", help="Which version.")
 shadow_option = click.option("--shadow", is_flag=True, help="Run in the shadow slot: hits, but no alerts.")
 
 
@@ -80,7 +88,7 @@ async def _caution(by: Requester, rule_ids: list[str]) -> None:
             note(f"{rule_id}: {text}")
 
 
-async def _report(by: Requester, state: Deployment) -> None:
+async def _report(by: Requester, state: overview.RuleSummary) -> None:
     slots = [f"version {n} {slot}" for slot, n in (("active", state.active), ("shadow", state.shadow)) if n]
     note(f"{state.rule}: {'enabled' if state.enabled else 'disabled'}, {', '.join(slots) or 'not deployed'}")
     await _caution(by, [state.rule])
@@ -94,8 +102,8 @@ async def _report(by: Requester, state: Deployment) -> None:
 async def approve(by: Requester, rule: str, version: int | None) -> None:
     """Approve a version, by default the latest, so that it can be deployed."""
     found = await deployment.find_version(by, rule, version)
-    is_new = await rule_versions.approve(by, found)
-    note(f"{rule}: version {found.version} {'approved' if is_new else 'was already approved'}")
+    await controls.approve(by, rule, found.version)
+    note(f"{rule}: version {found.version} {'was already approved' if found.approver else 'approved'}")
 
 
 @command.command()
@@ -106,7 +114,7 @@ async def approve(by: Requester, rule: str, version: int | None) -> None:
 @options.for_requester
 async def deploy(by: Requester, rule: str, version: int | None, shadow: bool) -> None:
     """Run an approved version, by default the latest. Name an earlier one to go back."""
-    state = await deployment.deploy(by, rule, version, "shadow" if shadow else "active")
+    state = await controls.deploy(by, rule, version, "shadow" if shadow else "active")
     await _report(by, state)
 
 
@@ -116,7 +124,7 @@ async def deploy(by: Requester, rule: str, version: int | None, shadow: bool) ->
 @options.for_requester
 async def stop_shadow(by: Requester, rule: str) -> None:
     """Empty a rule's shadow slot."""
-    await _report(by, await deployment.stop_shadow(by, rule))
+    await _report(by, await controls.stop_shadow(by, rule))
 
 
 @command.command()
@@ -125,7 +133,7 @@ async def stop_shadow(by: Requester, rule: str) -> None:
 @options.for_requester
 async def enable(by: Requester, rule: str) -> None:
     """Let a disabled rule's deployed versions run again."""
-    await _report(by, await deployment.enable(by, rule))
+    await _report(by, await controls.enable(by, rule))
 
 
 @command.command()
@@ -134,7 +142,7 @@ async def enable(by: Requester, rule: str) -> None:
 @options.for_requester
 async def disable(by: Requester, rule: str) -> None:
     """Stop a rule, in both slots."""
-    state = await deployment.disable(by, rule)
+    state = await controls.disable(by, rule)
     if state.enabled:
         raise Conflict(
             f"{rule} stays enabled until a second person repeats this command; your request is noted"
@@ -149,10 +157,18 @@ async def disable(by: Requester, rule: str) -> None:
 async def list_rules(by: Requester, since: str, output_format: str) -> None:
     """List the rules, with their recent hits and errors."""
     summaries = await overview.summarise(by, parse_time("since", since, by.workspace.timezone))
-    print_rows(summaries, overview.RuleSummary, output_format, LIST_TABLE)
-    for summary in summaries if output_format == "table" else ():
+    if output_format != "table":
+        return print_rows(summaries, overview.RuleSummary, output_format)
+    print_rows(map(_table_row, summaries), LIST_TABLE, output_format)
+    for summary in summaries:
         if summary.last_error:
             note(f"{summary.rule}: last error, {summary.last_error}")
+
+
+def _table_row(summary: overview.RuleSummary) -> dict[str, object]:
+    share = summary.true_positive_share
+    true_positives = None if share is None else f"{summary.true_positives} ({share:.0%})"
+    return asdict(summary) | {"decided": summary.alerts_decided, "true_positives": true_positives}
 
 
 @command.command()
@@ -167,9 +183,66 @@ async def history(by: Requester, rule: str, output_format: str) -> None:
 @command.command()
 @rule_argument
 @version_option
+@click.option("--source", is_flag=True, help="As it was written, with its comments and stories.")
 @options.for_requester
-async def show(by: Requester, rule: str, version: int | None) -> None:
+async def show(by: Requester, rule: str, version: int | None, source: bool) -> None:
     """Print a version, by default the latest, as a file that `rules apply` takes."""
+    if source:
+        for line in (await sources.rule_source(by, rule, version)).text.removesuffix("\n").split("\n"):
+            _print_source_line(line)
+        return
     found = await deployment.find_version(by, rule, version)
     click.echo(f"# version {found.version}")
     print_yaml(found.document)
+
+
+def _print_source_line(line: str) -> None:
+    """Tabs stay, since spelling one out would break a condition."""
+    click.echo("\t".join(map(safe_text, line.split("\t"))))
+
+
+@command.command()
+@rule_argument
+@click.option("--from", "old", type=VERSION, metavar="N", help="The old version. [default: the one before]")
+@click.option("--to", "new", type=VERSION, metavar="N", help="The new version. [default: the latest]")
+@options.for_requester
+async def diff(by: Requester, rule: str, old: int | None, new: int | None) -> None:
+    """Compare the texts of two versions."""
+    found = await sources.diff_versions(by, rule, old, new)
+    click.echo(f"--- {f'{rule} version {found.old}' if found.old else 'nothing'}")
+    click.echo(f"+++ {rule} version {found.new}")
+    for line in found.lines:
+        _print_source_line(_DIFF_SIGNS[line.kind] + line.text)
+
+
+@command.command()
+@click.argument("backtest_id", metavar="[ID]", required=False)
+@options.rule_filter_option
+@click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write its HTML page here.")
+@options.format_option
+@options.for_requester
+async def backtests(
+    by: Requester, backtest_id: str | None, rule: str | None, report: Path | None, output_format: str
+) -> None:
+    """List the backtests that were started in the console, or show one."""
+    if backtest_id is None:
+        if report:
+            raise UsageError("give the ID of the backtest whose --report you want")
+        return await print_stream(jobs.list_backtests(by, rule), jobs.BacktestJob, output_format, BACKTESTS)
+    job = await jobs.show_backtest(by, backtest_id)
+    print_rows([job], jobs.BacktestJob, output_format, BACKTESTS)
+    if output_format == "table" and job.lines:
+        click.echo()
+        print_rows(job.lines, jobs.ResultLine, output_format)
+        for caution in job.cautions:
+            note(caution)
+    if report:
+        _write_report(report, (await jobs.backtest_report(by, backtest_id)).html)
+
+
+def _write_report(path: Path, html: str) -> None:
+    try:
+        path.write_text(html, encoding="utf-8")
+    except OSError as error:
+        raise Invalid(f"{path}: {error.strerror}") from None
+    note(f"wrote {path}")

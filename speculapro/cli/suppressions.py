@@ -41,10 +41,10 @@ async def create(
         raise UsageError("say whom to suppress, with --customer, --account or --counterparty")
     starts_at = parse_time("from", start, by.workspace.timezone, ahead=True) if start else None
     expires_at = parse_time("until", until, by.workspace.timezone, ahead=True)
-    new_id = await suppressions.create(
-        by, party, starts_at=starts_at, expires_at=expires_at, rule=rule, alerts_only=alerts_only
+    made = await suppressions.create(
+        by, *party, starts_at=starts_at, expires_at=expires_at, rule=rule, alerts_only=alerts_only
     )
-    click.echo(new_id)
+    click.echo(made.id)
     if not alerts_only:
         await _warn_of_decisions(by, rule)
     note("it has no effect until someone else runs `speculapro suppressions approve`")

@@ -28,11 +28,12 @@ _ANY_WORKSPACE = Workspace(id=UUID(int=0), name="", currency="USD", exponent=2)
 
 
 class InvalidRule(Invalid):
-    """`keys` lead to the value to change."""
+    """`keys` lead to the value to change. In a condition, `up_to` is its text as far as the fault."""
 
-    def __init__(self, keys: tuple[str, ...], reason: str) -> None:
+    def __init__(self, keys: tuple[str, ...], reason: str, up_to: str = "") -> None:
         super().__init__(reason)
         self.keys = keys
+        self.up_to = up_to
 
 
 class Rule(msgspec.Struct, frozen=True, kw_only=True):
@@ -53,6 +54,7 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True):
     lists: frozenset[str]  # those that the condition reads
     written: WrittenRule
     tests: tuple[Story, ...] = ()
+    source: str = ""  # as written, with comments and stories, if it was read from YAML
 
     @property
     def document(self) -> dict[str, Any]:
@@ -128,7 +130,12 @@ def check_when(written: WrittenRule, features: Mapping[str, Feature]) -> Checked
     try:
         return check(written.when, variables.for_when(_ANY_WORKSPACE, written.params, positions))
     except CelError as error:
-        raise InvalidRule(("when",), f"when: {error}") from None
+        raise InvalidRule(("when",), f"when: {error}", _up_to(written.when, error)) from None
+
+
+def _up_to(condition: str, error: CelError) -> str:
+    *before, line = condition.strip().split("\n")[: error.line]
+    return "\n".join([*before, line[: error.column]])
 
 
 def _check_keys(written: WrittenRule) -> None:
@@ -196,7 +203,8 @@ def _feature(
             keys["where"] = _where(written.where, params, workspace)
         return define(**keys)
     except CelError as error:
-        raise InvalidRule(("features", name, "where"), f"feature {name}: where: {error}") from None
+        up_to = _up_to(written.where or "", error)
+        raise InvalidRule(("features", name, "where"), f"feature {name}: where: {error}", up_to) from None
     except FeatureError as error:
         raise InvalidRule(("features", name, error.key), f"feature {name}: {error}") from None
 

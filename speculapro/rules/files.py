@@ -1,17 +1,22 @@
-"""Loads rules from files, directories and the packs."""
+"""Loads rules from files, directories, the packs and an editor's text."""
 
+import math
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 import msgspec
 
 from speculapro.base.errors import Invalid, UsageError
-from speculapro.base.yaml_file import Document, read_documents, suggest
+from speculapro.base.yaml_file import Document, parse_documents, read_documents, suggest
 from speculapro.rules.definition import InvalidRule, Rule, build
 from speculapro.rules.schema import RuleInFile, WrittenRule
 from speculapro.rules.story import Story, read_story
 
 _PACKS = Path(__file__).parent / "packs"
+DRAFT = "draft"  # stands for the file's name in messages
+MAX_DRAFT_CHARS = 100_000
+MAX_DRAFT_RECORDS = 10_000
 
 
 def load_rules(paths: Iterable[str | Path]) -> list[Rule]:
@@ -38,6 +43,18 @@ def load_rules(paths: Iterable[str | Path]) -> list[Rule]:
     return rules
 
 
+def load_draft(text: str) -> Rule:
+    """One rule, within tighter bounds than a file's, since a shared process reads it. Raises Invalid."""
+    if len(text) > MAX_DRAFT_CHARS:
+        raise Invalid(f"{DRAFT}:1: the text is longer than {MAX_DRAFT_CHARS:,} characters; shorten it")
+    documents = parse_documents(text, DRAFT)
+    if not documents:
+        raise Invalid(f"{DRAFT}:1: there is no rule here; a rule needs at least id and when")
+    if len(documents) > 1:
+        raise documents[1].error((), "a second rule starts here; take one at a time")
+    return _read_rule(documents[0], MAX_DRAFT_RECORDS)
+
+
 def pack_names() -> list[str]:
     return sorted(path.stem for path in _PACKS.glob("*.yaml"))
 
@@ -55,6 +72,12 @@ def pack_paths(name: str) -> list[Path]:
 
 def load_pack(name: str) -> list[Rule]:
     return load_rules(pack_paths(name))
+
+
+@cache
+def packed_rules() -> dict[str, list[Rule]]:
+    """By pack. They are read once, and shared."""
+    return {name: load_pack(name) for name in pack_names()}
 
 
 def _files(paths: Iterable[str | Path]) -> Iterator[Path]:
@@ -78,17 +101,20 @@ def _directory(path: Path) -> list[Path]:
     return found
 
 
-def _read_rule(document: Document) -> Rule:
+def _read_rule(document: Document, most_records: float = math.inf) -> Rule:
     fields = msgspec.structs.asdict(document.convert(RuleInFile))
     stories = fields.pop("tests")
     try:
         rule = build(WrittenRule(**fields))
     except InvalidRule as error:
-        raise document.error(error.keys, str(error)) from None
-    tests = tuple(read_story(story, document, index) for index, story in enumerate(stories))
-    for index, story in enumerate(tests):
+        raise document.error(error.keys, str(error), error.up_to) from None
+    tests: list[Story] = []
+    for index, written in enumerate(stories):
+        tests.append(story := read_story(written, document, index))
         _check_names(rule, story, document, index)
-    return msgspec.structs.replace(rule, tests=tests)
+        if sum(len(each.steps) for each in tests) > most_records:
+            raise document.error(("tests", index), f"the stories have over {most_records:,} records in all")
+    return msgspec.structs.replace(rule, tests=tuple(tests), source=document.text)
 
 
 def _check_names(rule: Rule, story: Story, document: Document, index: int) -> None:

@@ -10,7 +10,6 @@ import msgspec
 from speculapro.base.errors import (
     Action,
     Conflict,
-    Field,
     Forbidden,
     NotFound,
     UsageError,
@@ -18,6 +17,8 @@ from speculapro.base.errors import (
     require_one_of,
     with_fields,
 )
+from speculapro.base.text import checked_text
+from speculapro.base.times import parse_time
 from speculapro.records.entities import ENTITIES, PARTY_KINDS
 from speculapro.records.fingerprint import identifier_key
 from speculapro.records.model import Record, Workspace
@@ -57,6 +58,9 @@ class Suppression(msgspec.Struct, frozen=True, kw_only=True):
 class SuppressionFilter(msgspec.Struct, kw_only=True):
     id: UUID | None = None
     status: str | None = None
+    party_type: str | None = None
+    party: str | None = None
+    rule: str | None = None
     is_approved: bool | None = None  # and neither expired nor revoked
 
 
@@ -102,6 +106,7 @@ async def load_approved(conn: Connection, workspace: Workspace) -> Suppressions:
 
 def list_suppressions(by: Requester, wanted: SuppressionFilter) -> Listing[Suppression]:
     require_filter_in(STATUSES, status=wanted.status)
+    require_filter_in(PARTY_KINDS, party_type=wanted.party_type)
     is_approved = "(status IN ('scheduled', 'active')) = %(is_approved)s"
     return by.listing(Suppression, SQL["select"], ("created_at", "id"), wanted, is_approved=is_approved)
 
@@ -124,22 +129,22 @@ async def deciding_rules(by: Requester, rule_id: str | None) -> dict[str, str]:
 
 async def create(
     by: Requester,
-    party: tuple[str, str],
+    party_type: str,
+    party: str,
     *,
     expires_at: datetime,
     starts_at: datetime | None = None,
     rule: str | None = None,
     alerts_only: bool = False,
-) -> UUID:
+) -> Suppression:
     """It has no effect until someone else approves it."""
-    party_type, ref = party[0], party[1].strip()
-    require_one_of(PARTY_KINDS, kind=party_type)
-    if not ref:
-        raise UsageError(Field(party_type), " is blank")
+    by.require("casework")
+    require_one_of(PARTY_KINDS, party_type=party_type)
+    ref, rule = checked_text("party", party), (await deployment.find(by, rule)).rule if rule else None
     by.require_reason()
-    four_eyes.require_person(by)
     now = datetime.now(UTC)
-    starts_at = starts_at or now
+    starts_at = parse_time("from", (starts_at or now).isoformat(), by.workspace.timezone)
+    expires_at = parse_time("until", expires_at.isoformat(), by.workspace.timezone)
     if expires_at <= max(now, starts_at):
         raise UsageError(*with_fields("{until} must be in the future, and later than {from}"))
     if party_type == "counterparty" and not identifier_key(ref, by.workspace.country):
@@ -148,17 +153,17 @@ async def create(
     period = {"starts_at": starts_at, "expires_at": expires_at}
     new_id = uuid4()
     async with by.transaction():
-        if rule:
-            await deployment.find(by, rule)
         origin = {"id": new_id, **msgspec.structs.asdict(by.actor)}
         await by.execute(SQL["create"], **terms, **period, **origin)
         await audit.record(by, "suppression.create", new_id, after=terms | period)
-    return new_id
+    return await show_suppression(by, str(new_id))
 
 
-async def approve(by: Requester, id_text: str | UUID) -> Suppression:
+async def approve(by: Requester, id: str) -> Suppression:
+    """Approve someone else's suppression."""
+    by.require("approve")
     async with changing_setup(by):
-        before = await _find(by, id_text)
+        before = await show_suppression(by, id)
         if before.status != "pending":
             raise Conflict(f"suppression {before.id} is {before.status}, not waiting for approval")
         author = four_eyes.Person(before.author, before.author_login, before.author_is_verified)
@@ -170,9 +175,11 @@ async def approve(by: Requester, id_text: str | UUID) -> Suppression:
         return await _audited(by, "suppression.approve", before)
 
 
-async def revoke(by: Requester, id_text: str | UUID) -> Suppression:
+async def revoke(by: Requester, id: str) -> Suppression:
+    """End a suppression now, or turn down one that waits for approval."""
+    by.require("casework")
     async with changing_setup(by):
-        before = await _find(by, id_text)
+        before = await show_suppression(by, id)
         if before.status in ("revoked", "expired"):
             raise Conflict(f"suppression {before.id} is already {before.status}")
         await by.execute(SQL["revoke"], id=before.id)
@@ -180,14 +187,14 @@ async def revoke(by: Requester, id_text: str | UUID) -> Suppression:
 
 
 async def _audited(by: Requester, action: str, before: Suppression) -> Suppression:
-    after = await _find(by, before.id)
+    after = await show_suppression(by, str(before.id))
     statuses = {"status": before.status}, {"status": after.status}
     await audit.record(by, action, before.id, *statuses)
     return after
 
 
-async def _find(by: Requester, id_text: str | UUID) -> Suppression:
-    wanted = rows.parse_id(id_text, "suppression")
+async def show_suppression(by: Requester, id: str) -> Suppression:
+    wanted = await rows.find_id(by.conn, by.workspace.id, "suppressions", "suppression", id)
     if found := await list_suppressions(by, SuppressionFilter(id=wanted)).first():
         return found
     raise NotFound(f"{by.workspace.name} has no suppression {wanted}; see ", Action("suppressions list"))

@@ -85,7 +85,7 @@ def test_aliases_and_merges_are_expanded():
         ("name: !negated && other", "put quotes around"),
         ("name: !(one || other)", "put quotes around"),
         ('name: "a\\0b"', "holds a NUL"),
-        ("name: a\x00", "f.yaml: not valid YAML"),
+        ("name: a\x00", "f.yaml:1: not valid YAML"),
         ("name: a\nfree: &loop {x: *loop}", "nested more than"),
         ("name: a\nfree: &loop {<<: *loop}", "nested more than"),
         ("name: a\nfree: {x: " + "[" * 100 + "]" * 100 + "}", "nested more than"),

@@ -8,7 +8,7 @@ from speculapro.base.errors import Forbidden
 from speculapro.rules.files import load_rules
 from speculapro.workspace import suppressions
 from speculapro.workspace.access.requester import Actor
-from speculapro.workspace.rules import deployment, rule_versions
+from speculapro.workspace.rules import controls, deployment
 
 POOL = "speculapro_app"
 AMA, KOFI = Actor("ama@bank.example", is_verified=True), Actor("kofi@bank.example", is_verified=True)
@@ -26,19 +26,19 @@ PAIRS = [  # two askers, and whether they are known to be two people
 
 async def approve_a_rule(first, second, rules):
     await deployment.apply(first, rules)
-    await rule_versions.approve(second, await deployment.find_version(second, "r"))
+    await controls.approve(second, "r")
 
 
 async def disable_a_rule(first, second, rules):
     await deployment.apply(first, rules)
-    assert (await deployment.disable(first, "r")).enabled
-    assert not (await deployment.disable(second, "r")).enabled
+    assert (await controls.disable(first, "r")).enabled
+    assert not (await controls.disable(second, "r")).enabled
 
 
 async def approve_a_suppression(first, second, rules):
     first = replace(first, actor=replace(first.actor, reason="known customer"))
-    made = await suppressions.create(first, ("customer", "c-1"), expires_at=datetime.now(UTC) + timedelta(1))
-    assert (await suppressions.approve(second, made)).status == "active"
+    made = await suppressions.create(first, "customer", "c-1", expires_at=datetime.now(UTC) + timedelta(1))
+    assert (await suppressions.approve(second, str(made.id))).status == "active"
 
 
 @pytest.mark.parametrize("deed", [approve_a_rule, disable_a_rule, approve_a_suppression])

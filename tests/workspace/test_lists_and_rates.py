@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import pytest
 
+from speculapro.workspace.reference import lists
 from speculapro.workspace.reference.lists import read_list_file
 from speculapro.workspace.reference.rates import load_rates
 from tests.support.books import payment
@@ -93,3 +94,24 @@ def test_rates_are_exact_dated_and_audited(book):
         (("USD", "1,5"), "like 15.25"),
     ):
         assert message in book.refused("rates", "set", *words)
+
+
+def test_a_change_to_a_list_keeps_its_size_without_loading_it(book, monkeypatch):
+    by = book.by()
+    assert book.run(lists.add(by, "l", ["a", "b", "c"], replace=True)).items == 3
+    monkeypatch.delattr(lists, "load_items")
+    added, removed = (
+        book.run(lists.add(by, "l", [" c ", "d"])),
+        book.run(lists.remove(by, "l", ["a", "z", "\0"])),
+    )
+    assert (added.added, added.items, removed.removed, removed.items) == (1, 4, 1, 3)
+    assert [each["after"] or each["before"] for each in book.rows("audit", "list")[-2:]] == [
+        {"items": ["d"]},
+        {"items": ["a"]},
+    ]
+
+
+def test_items_are_found_by_their_start(book):
+    book.cli("lists", "add", "l", "a", "a%", "ab", "abé", "Ab", "ac")
+    for prefix, found in (("ab", ["ab", "abé"]), ("a%", ["a%"]), ("b", [])):
+        assert [row["item"] for row in book.rows("lists", "show", "l", "--prefix", prefix)] == found

@@ -1,13 +1,14 @@
 """Named sets of text that rules read as `lists.NAME`."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime
 from pathlib import Path
 
 import msgspec
 
 from speculapro.base.errors import Action, Invalid, NotFound, UsageError, with_fields
+from speculapro.base.text import fault_in
 from speculapro.files.cells.text import as_reference
 from speculapro.files.tables import column_key, read_table
 from speculapro.files.tables.source import Lines, open_source
@@ -40,15 +41,16 @@ class Item(msgspec.Struct):
 
 class _ItemFilter(msgspec.Struct):
     list: str
+    prefix: str | None
 
 
-class Change(msgspec.Struct):
+class Change(Summary):
     added: int
     removed: int
 
 
 def checked_item(text: str) -> str:
-    if len(text) > MAX_ITEM_CHARS or "\0" in text:
+    if fault_in(text, MAX_ITEM_CHARS):
         raise Invalid(f"{quoted(text)} cannot be a list item; give text of up to {MAX_ITEM_CHARS} characters")
     return text
 
@@ -58,12 +60,13 @@ def read_list_file(path: Path, column: str | None = None) -> frozenset[str]:
     items = set()
     for line, value in _column_cells(path, column_key(column)) if column else _lines(path):
         try:
-            items.add(checked_item(as_reference(value, "item")))
+            if item := as_reference(value, "item"):
+                items.add(checked_item(item))
         except (Unreadable, Invalid) as error:
             raise Invalid(f"{path}:{line}: {error}") from None
         if len(items) > MAX_ITEMS:
             raise Invalid(f"{path}: a list holds at most {MAX_ITEMS:,} items")
-    return frozenset(items - {""})
+    return frozenset(items)
 
 
 def _column_cells(path: Path, key: str) -> Iterator[tuple[int, object]]:
@@ -90,60 +93,64 @@ def _lines(path: Path) -> Iterator[tuple[int, object]]:
             raise Invalid(f"{path}:{damage.line}: {damage.problem}")
 
 
-async def add(
-    by: Requester,
-    name: str,
-    items: Iterable[str],
-    *,
-    replace: bool = False,
-) -> Change:
+async def add(by: Requester, name: str, items: list[str], *, replace: bool = False) -> Change:
     """Creates the list if need be. `replace` also removes every other item, in the same instant."""
+    by.require("write_rules")
     if not _NAME.fullmatch(name):
         raise UsageError(
             f"rules could not read a list called {name!r}; use letters, digits and _, a letter first"
         )
-    wanted = set(map(checked_item, items))
+    wanted = {checked_item(item.strip()) for item in items}
     async with changing_setup(by):
         await by.execute(SQL["create"], name=name)
-        stored = await load_items(by.conn, by.workspace, name)
-        if len(wanted if replace else wanted | stored) > MAX_ITEMS:
+        stored = await load_items(by.conn, by.workspace, name) if replace else frozenset()
+        change = await _change(by, name, wanted - stored, stored - wanted)
+        if change.items > MAX_ITEMS:
             raise Invalid(f"a list holds at most {MAX_ITEMS:,} items")
-        return await _change(by, name, wanted - stored, stored - wanted if replace else ())
+        return change
 
 
-async def remove(by: Requester, name: str, items: Iterable[str]) -> Change:
+async def remove(by: Requester, name: str, items: list[str]) -> Change:
+    """Items that are not in the list are passed over."""
+    by.require("write_rules")
     async with changing_setup(by):
-        await _require(by, name)
-        stored = await load_items(by.conn, by.workspace, name)
-        return await _change(by, name, (), stored.intersection(items))
+        await show_list(by, name)
+        return await _change(by, name, (), {item.strip() for item in items if not fault_in(item)})
 
 
-async def _change(
-    by: Requester,
-    name: str,
-    added: Iterable[str],
-    removed: Iterable[str],
-) -> Change:
-    changes = {"add": sorted(added), "remove": sorted(removed)}
-    for verb, items in changes.items():
-        for start in range(0, len(items), _ITEMS_PER_AUDIT_ENTRY):
-            chunk = items[start : start + _ITEMS_PER_AUDIT_ENTRY]
-            await by.execute(SQL[verb], name=name, items=as_json(chunk))
-            values = (None, {"items": chunk}) if verb == "add" else ({"items": chunk}, None)
-            await audit.record(by, f"list.{verb}", name, *values)
-    if any(changes.values()):
-        await by.execute(SQL["advance"], name=name)
-    return Change(len(changes["add"]), len(changes["remove"]))
+async def _change(by: Requester, name: str, to_add: Collection[str], to_remove: Collection[str]) -> Change:
+    added, removed = await _write(by, name, "add", to_add), await _write(by, name, "remove", to_remove)
+    if added or removed:
+        await by.execute(SQL["advance"], name=name, growth=added - removed)
+    return Change(**msgspec.structs.asdict(await show_list(by, name)), added=added, removed=removed)
 
 
-async def _require(by: Requester, name: str) -> None:
-    if name not in await revisions(by.conn, by.workspace):
-        raise NotFound(f"{by.workspace.name} has no list {name!r}; see ", Action("lists list"))
+async def _write(by: Requester, name: str, verb: str, items: Collection[str]) -> int:
+    """Returns how many of the items made a difference. Only those are audited."""
+    ordered, count = sorted(items), 0
+    for start in range(0, len(ordered), _ITEMS_PER_AUDIT_ENTRY):
+        chunk = as_json(ordered[start : start + _ITEMS_PER_AUDIT_ENTRY])
+        [row] = await by.fetch_all(rows.untyped, SQL[verb], name=name, items=chunk)
+        if row["items"]:
+            await audit.record(by, f"list.{verb}", name, *((None, row) if verb == "add" else (row, None)))
+            count += len(row["items"])
+    return count
 
 
-async def list_items(by: Requester, name: str) -> Listing[Item]:
-    await _require(by, name)
-    return by.listing(lambda item, **_: Item(item), SQL["list_items"], ("item",), _ItemFilter(name))
+async def show_list(by: Requester, name: str) -> Summary:
+    for summary in await summaries(by):
+        if summary.name == name:
+            return summary
+    raise NotFound(f"{by.workspace.name} has no list {name!r}; see ", Action("lists list"))
+
+
+async def list_items(by: Requester, name: str, prefix: str | None = None) -> Listing[Item]:
+    """A list's items, or those that start with `prefix`, in which case matters."""
+    await show_list(by, name)
+    # A range, since LIKE cannot use the index under row-level security. 1114111 is the last character.
+    in_range = "item >= %(prefix)s AND item < %(prefix)s::text || chr(1114111)"
+    wanted = _ItemFilter(name, prefix or None)
+    return by.listing(lambda item, **_: Item(item), SQL["list_items"], ("item",), wanted, prefix=in_range)
 
 
 async def revisions(conn: Connection, workspace: Workspace) -> dict[str, int]:

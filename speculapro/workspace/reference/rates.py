@@ -1,12 +1,14 @@
 """A workspace's dated exchange rates."""
 
 from collections.abc import Iterable
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import msgspec
 
 from speculapro.base.errors import Action, Invalid, NotFound, UsageError
+from speculapro.base.text import checked_text
 from speculapro.records.model import Workspace
 from speculapro.records.normalise import currency_code
 from speculapro.records.rates import Rate, Rates, checked_rate
@@ -35,8 +37,16 @@ async def load_rates(conn: Connection, workspace: Workspace) -> Rates:
     return Rates(await rows.fetch_all(conn, workspace.id, Rate, SQL["all"]))
 
 
+async def set_rate(by: Requester, currency: str, rate: Decimal, day: date | None = None) -> ListedRate:
+    """From that local day, or today, one of the currency is worth `rate` of the base currency."""
+    given = Rate(currency.strip().upper(), day or datetime.now(ZoneInfo(by.workspace.timezone)).date(), rate)
+    await set_rates(by, [given])
+    return ListedRate(*given)
+
+
 async def set_rates(by: Requester, rates: Iterable[Rate]) -> int:
     """Returns how many were new or different. Records already sent keep their base amounts."""
+    by.require("write_rules")
     try:
         rates = [Rate(currency_code(each.currency), each.day, checked_rate(each.rate)) for each in rates]
     except Unreadable as error:
@@ -57,14 +67,17 @@ async def set_rates(by: Requester, rates: Iterable[Rate]) -> int:
     return len(changed)
 
 
-async def remove_rate(by: Requester, currency: str, day: date) -> None:
-    currency = currency.upper()
+async def remove_rate(by: Requester, currency: str, day: date) -> ListedRate:
+    """Remove the rate that starts on that day, so that the one before it lasts longer."""
+    by.require("write_rules")
+    currency = checked_text("currency", currency).upper()
     async with changing_setup(by):
         removed = await by.fetch_all(Rate, SQL["remove"], currency=currency, day=day)
         if not removed:
             raise NotFound(f"no {currency} rate starts on {day}; see ", Action("rates list"))
         before = {name: rate.rate for name, rate in _by_name(removed).items()}
         await audit.record(by, "rate.remove", currency, before)
+    return ListedRate(*removed[0])
 
 
 def _by_name(rates: Iterable[Rate]) -> dict[str, Rate]:

@@ -1,7 +1,7 @@
 """Each rule's recent hits and errors, so that a blind rule cannot pass for a quiet one."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Protocol
 
 import msgspec
@@ -10,6 +10,7 @@ from speculapro.records.model import Workspace
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import as_json, load_queries
+from speculapro.workspace import counts
 from speculapro.workspace.access.requester import Requester
 
 SQL = load_queries(__file__)
@@ -29,6 +30,14 @@ class Activity(msgspec.Struct):
     shadow_hits: int = 0
     errors: int = 0
     last_error: str | None = None
+    alerts_decided: int = 0
+    true_positives: int = 0
+
+
+class Day(msgspec.Struct):
+    day: date  # in UTC
+    hits: int
+    shadow_hits: int
 
 
 async def record_activity(conn: Connection, workspace: Workspace, errors: Sequence[CountedError]) -> None:
@@ -50,7 +59,31 @@ async def record_activity(conn: Connection, workspace: Workspace, errors: Sequen
         await rows.execute(conn, workspace.id, SQL["count_errors"], errors=as_json(counted))
 
 
+def start_of_days(days: int) -> datetime:
+    """The UTC midnight that begins that many days, of which today is the last."""
+    return datetime.combine(datetime.now(UTC).date() - timedelta(days - 1), time(), UTC)
+
+
 async def activity_since(by: Requester, since: datetime) -> dict[str, Activity]:
-    """By rule, over all its versions. Errors are kept by the hour, so they reach back to its start."""
-    found = await by.fetch_all(Activity, SQL["since"], since=since)
+    """By rule, over all its versions. Errors reach back to the start of an hour, and alerts are of all time.
+
+    Only the hits from `since` to the next UTC midnight are read. Whole days have been counted already.
+    """
+    midnight = datetime.combine(since.astimezone(UTC).date(), time(), UTC)
+    if midnight < since:
+        midnight += timedelta(1)
+    await _catch_up(by)
+    found = await by.fetch_all(Activity, SQL["since"], since=since, midnight=midnight)
     return {each.rule: each for each in found}
+
+
+async def hits_by_day(by: Requester, rule_id: str, days: int) -> list[Day]:
+    """Oldest first, with the days that had none."""
+    await _catch_up(by)
+    return await by.fetch_all(Day, SQL["by_day"], rule=rule_id, since=start_of_days(days), days=days)
+
+
+async def _catch_up(by: Requester) -> None:
+    """In a transaction of its own, so that other readers of the counts do not wait while hits are read."""
+    async with by.transaction():
+        await counts.catch_up(by)

@@ -1,14 +1,16 @@
 """Which version of each rule runs: the active and shadow slots, and the switch over both."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from difflib import get_close_matches
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 from msgspec.structs import replace
 
-from speculapro.base.errors import Action, Conflict, Field, NotFound, UserError
+from speculapro.base.errors import Action, Field, NotFound, UsageError, UserError, require_one_of
+from speculapro.base.text import checked_text
 from speculapro.records.model import Workspace
 from speculapro.rules.definition import RULE_FORMAT, Rule, RunningRule
 from speculapro.rules.files import load_pack, packs_called
@@ -25,6 +27,7 @@ from speculapro.workspace.rules.rule_versions import Version
 
 SQL = load_queries(__file__)
 Slot = Literal["active", "shadow"]
+MAX_VERSION = 10**9
 
 
 class Deployment(msgspec.Struct, frozen=True, kw_only=True):
@@ -38,6 +41,11 @@ class Deployment(msgspec.Struct, frozen=True, kw_only=True):
 
     def slot_of(self, version: int) -> Slot | None:
         return "active" if version == self.active else "shadow" if version == self.shadow else None
+
+    def with_version(self, version: int, slot: Slot) -> "Deployment":
+        if slot == "shadow":
+            return replace(self, shadow=version)
+        return replace(self, active=version, shadow=None if self.shadow == version else self.shadow)
 
 
 class Applied(msgspec.Struct):
@@ -61,7 +69,7 @@ async def list_deployments(by: Requester, rule_id: str | None = None) -> list[De
 
 
 async def find(by: Requester, rule_id: str) -> Deployment:
-    if found := await list_deployments(by, rule_id):
+    if found := await list_deployments(by, checked_text("rule", rule_id, most=200)):
         return found[0]
     nearest = get_close_matches(rule_id, [each.rule for each in await list_deployments(by)], n=1)
     remedy = (f"did you mean {nearest[0]}?",) if nearest else ("see ", Action("rules list"))
@@ -70,8 +78,10 @@ async def find(by: Requester, rule_id: str) -> Deployment:
 
 async def find_version(by: Requester, rule_id: str, number: int | None = None) -> Version:
     """By default the latest."""
+    if number is not None and not 1 <= number <= MAX_VERSION:
+        raise UsageError(Field("version"), f" must be from 1 to {MAX_VERSION:,}")
     state = await find(by, rule_id)
-    return await rule_versions.find_version(by.conn, by.workspace, rule_id, number or state.latest)
+    return await rule_versions.find_version(by.conn, by.workspace, state.rule, number or state.latest)
 
 
 async def load_deployed(
@@ -81,9 +91,20 @@ async def load_deployed(
 
     Those in `known` are not checked again. They are matched by text: a restored database reuses numbers.
     """
+    return _load(await rule_versions.deployed(conn, workspace), known)
+
+
+async def load_deployed_in_thread(by: Requester) -> tuple[list[RunningRule], list[Unloadable]]:
+    """For a process that serves others meanwhile: a rule takes milliseconds to compile, the first time."""
+    return await asyncio.to_thread(_load, await rule_versions.deployed(by.conn, by.workspace))
+
+
+def _load(
+    deployed: list[tuple[Version, bool]], known: Iterable[RunningRule] = ()
+) -> tuple[list[RunningRule], list[Unloadable]]:
     loaded = {each.rule.canonical: each.rule for each in known}
     running, unloadable = [], []
-    for version, shadow in await rule_versions.deployed(conn, workspace):
+    for version, shadow in deployed:
         try:
             rule = loaded.get(version.canonical) if version.format <= RULE_FORMAT else None
             running.append(RunningRule(rule or version.load(), version.version, shadow))
@@ -108,15 +129,23 @@ async def load_failures(conn: Connection, workspace: Workspace) -> list[str]:
 
 async def apply(by: Requester, rules: Sequence[Rule], slot: Slot | None = None) -> list[Applied]:
     """Save the rules that changed, all or none. With a slot, deploy those that need no second person."""
-    async with _changing_rules(by):
+    by.require("write_rules")
+    if slot:
+        by.require("deploy")
+    async with changing_rules(by):
         return [await _apply_one(by, rule, slot) for rule in rules]
 
 
 async def install(by: Requester, pack: str, slot: Slot = "active") -> Installed:
     """Deploy a pack's rules, or upgrade them, but for those that the workspace has changed or taken back."""
-    packed = [(name, rule) for name in packs_called(pack) for rule in load_pack(name)]
+    by.require("write_rules")
+    by.require("deploy")
+    require_one_of(get_args(Slot), slot=slot)
+    packed = [
+        (name, rule) for name in packs_called(pack) for rule in await asyncio.to_thread(load_pack, name)
+    ]
     installed = Installed([], {})
-    async with _changing_rules(by):
+    async with changing_rules(by):
         for name, rule in packed:
             versions = await rule_versions.history(by, rule.id)
             if any(not version.pack and version.canonical != rule.canonical for version in versions):
@@ -140,15 +169,21 @@ async def _apply_one(by: Requester, rule: Rule, slot: Slot | None, pack: str | N
     same = _same_version(rule, versions, await find(by, rule.id)) if versions else None
     latest = versions[-1] if versions else None
     version = same or await rule_versions.add_version(by, rule, latest, pack)
+    # Neither a pack nor a file without stories, such as `rules show` prints, displaces someone's stories.
+    if same and rule.tests and not pack:
+        await rule_versions.replace_source(by, same, rule.source)
     state = await find(by, rule.id)
     approved = version.approver is not None
-    if slot and (approved or not by.workspace.four_eyes):
+    if slot and (approved or _may_approve_in_passing(by, version)):
         approved = await rule_versions.approve(by, version) or approved
         if state.active != version.version:
-            placed = _placed(state, version.version, slot)
-            state = await _store(by, "rule.deploy", state, placed)
+            state = await store(by, "rule.deploy", state, state.with_version(version.version, slot))
     slot = state.slot_of(version.version)
     return Applied(rule.id, version.version, same is None, slot, state.enabled, not approved)
+
+
+def _may_approve_in_passing(by: Requester, version: Version) -> bool:
+    return by.may("approve") and not (by.workspace.four_eyes or four_eyes.is_own_work(by, version.saved_by))
 
 
 def _same_version(rule: Rule, versions: list[Version], state: Deployment) -> Version | None:
@@ -159,65 +194,15 @@ def _same_version(rule: Rule, versions: list[Version], state: Deployment) -> Ver
     return None
 
 
-async def deploy(by: Requester, rule_id: str, number: int | None, slot: Slot) -> Deployment:
-    """Put an approved version, by default the latest, in a slot."""
-    async with _changing_rules(by):
-        state = await find(by, rule_id)
-        number = number or state.latest
-        version = await rule_versions.find_version(by.conn, by.workspace, rule_id, number)
-        if version.approver is None:
-            approval = Action("rules approve", (rule_id, Field("version", number)))
-            raise Conflict(f"{rule_id} version {number} is not approved; run ", approval)
-        if slot == "shadow" and state.active == number:
-            raise Conflict(f"{rule_id} version {number} is active, so it cannot also be its own shadow")
-        version.load()  # refuses a version that this release cannot run
-        return await _store(by, "rule.deploy", state, _placed(state, number, slot))
-
-
-def _placed(state: Deployment, version: int, slot: Slot) -> Deployment:
-    if slot == "shadow":
-        return replace(state, shadow=version)
-    return replace(state, active=version, shadow=None if state.shadow == version else state.shadow)
-
-
-async def stop_shadow(by: Requester, rule_id: str) -> Deployment:
-    async with _changing_rules(by):
-        state = await find(by, rule_id)
-        return await _store(by, "rule.stop_shadow", state, replace(state, shadow=None))
-
-
-async def enable(by: Requester, rule_id: str) -> Deployment:
-    """Also withdraws a request to disable."""
-    async with _changing_rules(by):
-        state = await find(by, rule_id)
-        enabled = replace(state, enabled=True, disable_asked_by=None, disable_asker=None)
-        return await _store(by, "rule.enable", state, enabled)
-
-
-async def disable(by: Requester, rule_id: str) -> Deployment:
-    """Under four eyes the first person only asks, and the rule runs until a second one agrees."""
-    async with _changing_rules(by):
-        state = await find(by, rule_id)
-        if by.workspace.four_eyes and state.enabled:
-            if state.disable_asked_by is None:
-                asker = await four_eyes.person_asking(by)
-                shown = asker.name if asker.is_verified else asker.login
-                asked = replace(state, disable_asked_by=shown, disable_asker=asker)
-                return await _store(by, "rule.ask_disable", state, asked)
-            first = state.disable_asker or four_eyes.Person("", state.disable_asked_by)
-            await four_eyes.require_second_person(by, first, f"asked to disable {rule_id}")
-        disabled = replace(state, enabled=False, disable_asked_by=None, disable_asker=None)
-        return await _store(by, "rule.disable", state, disabled)
-
-
 @asynccontextmanager
-async def _changing_rules(by: Requester) -> AsyncIterator[None]:
+async def changing_rules(by: Requester) -> AsyncIterator[None]:
     async with changing_setup(by):
         yield
-        await warm_up.track(by.conn, by.workspace, await load_running(by.conn, by.workspace))
+        running, _ = await load_deployed_in_thread(by)
+        await warm_up.track(by.conn, by.workspace, running)
 
 
-async def _store(by: Requester, action: str, before: Deployment, after: Deployment) -> Deployment:
+async def store(by: Requester, action: str, before: Deployment, after: Deployment) -> Deployment:
     old, new = msgspec.structs.asdict(before), msgspec.structs.asdict(after)
     if changed := [key for key in new if old[key] != new[key] and key != "disable_asker"]:
         asker = after.disable_asker and as_json(after.disable_asker)

@@ -2,14 +2,20 @@
 
 from datetime import datetime
 from itertools import pairwise
+from typing import Any
 
 import msgspec
 
+from speculapro.base.times import parse_time
+from speculapro.services.postgres import rows
+from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.reference import lists
 from speculapro.workspace.rules import deployment, rule_versions, warm_up
-from speculapro.workspace.rules.activity import Activity, activity_since
-from speculapro.workspace.rules.deployment import Deployment
+from speculapro.workspace.rules.activity import Activity, Day, activity_since, hits_by_day, start_of_days
+
+SQL = load_queries(__file__)
+RECENT_DAYS = 30
 
 
 class RuleSummary(msgspec.Struct, kw_only=True):
@@ -28,6 +34,11 @@ class RuleSummary(msgspec.Struct, kw_only=True):
     last_error: str | None
     warming_up_until: datetime | None
     notes: list[str]
+    alerts_decided: int  # closed alerts that hold the rule, of all time, without the duplicates
+    true_positives: int
+    true_positive_share: float | None
+    awaits_approval: bool  # its latest version
+    disable_asked_by: str | None
 
 
 class VersionSummary(msgspec.Struct, kw_only=True):
@@ -40,10 +51,17 @@ class VersionSummary(msgspec.Struct, kw_only=True):
     changed: list[str]
     reason: str
     pack: str | None
+    rule: str
 
 
-async def summarise_versions(by: Requester, rule_id: str) -> list[VersionSummary]:
-    state = await deployment.find(by, rule_id)
+class RuleDetail(RuleSummary, kw_only=True):
+    versions: list[VersionSummary]
+    days: list[Day]
+
+
+async def summarise_versions(by: Requester, rule: str) -> list[VersionSummary]:
+    """A rule's versions, oldest first, and what each changed."""
+    state = await deployment.find(by, rule)
     return [
         msgspec.convert(
             msgspec.structs.asdict(version)
@@ -53,14 +71,20 @@ async def summarise_versions(by: Requester, rule_id: str) -> list[VersionSummary
             },
             VersionSummary,
         )
-        for before, version in pairwise([None, *await rule_versions.history(by, rule_id)])
+        for before, version in pairwise([None, *await rule_versions.history(by, state.rule)])
         if version
     ]
 
 
+async def summarise_version(by: Requester, rule: str, version: int | None = None) -> VersionSummary:
+    """By default the latest."""
+    found = await deployment.find_version(by, rule, version)
+    return (await summarise_versions(by, rule))[found.version - 1]
+
+
 async def cautions(by: Requester) -> dict[str, tuple[datetime | None, list[str]]]:
     """By running rule: until when it is warming up, and a sentence for each thing that blinds it."""
-    running, unloadable = await deployment.load_deployed(by.conn, by.workspace)
+    running, unloadable = await deployment.load_deployed_in_thread(by)
     warming = await warm_up.warming_up(by.conn, by.workspace, running)
     filled = {each.name for each in await lists.summaries(by) if each.items}
     found: dict[str, tuple[datetime | None, list[str]]] = {}
@@ -76,31 +100,46 @@ async def cautions(by: Requester) -> dict[str, tuple[datetime | None, list[str]]
     return found
 
 
-async def summarise(by: Requester, since: datetime) -> list[RuleSummary]:
-    activity, blind = await activity_since(by, since), await cautions(by)
-    summaries = []
-    for state in await deployment.list_deployments(by):
-        versions = await rule_versions.history(by, state.rule)
-        document = versions[(state.active or state.shadow or state.latest) - 1].document
-        until, notes = blind.get(state.rule, (None, []))
-        if versions[-1].approver is None:
-            notes.append(f"version {state.latest} awaits approval")
-        if state.disable_asked_by:
-            notes.append(f"{state.disable_asked_by} asks to disable it")
-        summaries.append(
-            RuleSummary(
-                **msgspec.structs.asdict(activity.get(state.rule) or Activity(state.rule)),
-                **{key: getattr(state, key) for key in ("enabled", "active", "shadow", "latest")},
-                **{key: document.get(key, "") for key in ("severity", "action", "description")},
-                status=_status(state),
-                warming_up_until=until,
-                notes=notes,
-            )
-        )
-    return summaries
+async def summarise(by: Requester, since: datetime | None = None) -> list[RuleSummary]:
+    """Every rule, with its hits and errors since then, or in the last 30 days by UTC."""
+    since = parse_time("since", since.isoformat(), by.workspace.timezone) if since else None
+    activity, blind = await activity_since(by, since or start_of_days(RECENT_DAYS)), await cautions(by)
+    return [
+        _summary(row, activity.get(row["rule"]) or Activity(row["rule"]), *blind.get(row["rule"], (None, [])))
+        for row in await by.fetch_all(rows.untyped, SQL["rules"])
+    ]
 
 
-def _status(state: Deployment) -> str:
-    if not state.enabled:
-        return "disabled"
-    return "running" if state.active else "shadow" if state.shadow else "saved"
+async def summarise_rule(by: Requester, rule: str) -> RuleSummary:
+    state = await deployment.find(by, rule)
+    return next(each for each in await summarise(by) if each.rule == state.rule)
+
+
+async def show_rule(by: Requester, rule: str) -> RuleDetail:
+    """A rule's summary, its versions, and its hits on each of the last 30 days."""
+    summary = await summarise_rule(by, rule)
+    return RuleDetail(
+        **msgspec.structs.asdict(summary),
+        versions=await summarise_versions(by, rule),
+        days=await hits_by_day(by, summary.rule, RECENT_DAYS),
+    )
+
+
+def _summary(
+    row: dict[str, Any], activity: Activity, until: datetime | None, notes: list[str]
+) -> RuleSummary:
+    document = msgspec.json.decode(row.pop("document"))
+    if row["awaits_approval"]:
+        notes.append(f"version {row['latest']} awaits approval")
+    if row["disable_asked_by"]:
+        notes.append(f"{row['disable_asked_by']} asks to disable it")
+    deployed = "running" if row["active"] else "shadow" if row["shadow"] else "saved"
+    decided = activity.alerts_decided
+    return RuleSummary(
+        **row | msgspec.structs.asdict(activity),
+        **{key: document.get(key, "") for key in ("severity", "action", "description")},
+        status=deployed if row["enabled"] else "disabled",
+        true_positive_share=activity.true_positives / decided if decided else None,
+        warming_up_until=until,
+        notes=notes,
+    )

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from speculapro.base.errors import Action, Conflict, NotFound
+from speculapro.base.errors import Action, Conflict, Forbidden, NotFound
 from speculapro.records.model import Workspace
 from speculapro.rules.definition import RULE_FORMAT, Rule, from_stored
 from speculapro.services.postgres import rows
@@ -36,6 +36,10 @@ class Version(msgspec.Struct, frozen=True, kw_only=True):
     def document(self) -> dict[str, Any]:
         document: dict[str, Any] = msgspec.json.decode(self.canonical)
         return document
+
+    @property
+    def saved_by(self) -> four_eyes.Person:
+        return four_eyes.Person(self.author, self.author_login, self.author_is_verified)
 
     def load(self) -> Rule:
         if self.format > RULE_FORMAT:
@@ -73,7 +77,6 @@ async def load_version(conn: Connection, workspace: Workspace, rule_id: str, ver
 
 async def add_version(by: Requester, rule: Rule, latest: Version | None, pack: str | None) -> Version:
     """Call inside `changing_setup`, which keeps two people from taking one number."""
-    four_eyes.require_person(by)
     number = latest.version + 1 if latest else 1
     await by.execute(
         SQL["add"],
@@ -84,10 +87,26 @@ async def add_version(by: Requester, rule: Rule, latest: Version | None, pack: s
         pack=pack,
         **msgspec.structs.asdict(by.actor),
     )
+    if rule.source:
+        await by.execute(SQL["keep_source"], rule=rule.id, version=number, text=rule.source)
     before = {"version": latest.version, **latest.document} if latest else None
     after = {"version": number, **rule.document}
     await audit.record(by, "rule.save", rule.id, before, after)
     return await find_version(by.conn, by.workspace, rule.id, number)
+
+
+async def source_of(by: Requester, version: Version) -> str | None:
+    """None if it was saved without one, as by an earlier release."""
+    found = await by.fetch_all(rows.untyped, SQL["source"], rule=version.rule, version=version.version)
+    return found[0]["text"] if found else None
+
+
+async def replace_source(by: Requester, version: Version, text: str) -> None:
+    """For a text that means the same, but may have other comments or stories."""
+    if text != (old := await source_of(by, version)):
+        await by.execute(SQL["keep_source"], rule=version.rule, version=version.version, text=text)
+        states = ({"version": version.version, "text": each} for each in (old, text))
+        await audit.record(by, "rule.edit_text", version.rule, *states)
 
 
 async def approve(by: Requester, version: Version) -> bool:
@@ -96,10 +115,11 @@ async def approve(by: Requester, version: Version) -> bool:
         return False
     key = {"rule": version.rule, "version": version.version}
     async with by.transaction():
+        deed = f"saved {version.rule} version {version.version}"
         if by.workspace.four_eyes:
-            deed = f"saved {version.rule} version {version.version}"
-            author = four_eyes.Person(version.author, version.author_login, version.author_is_verified)
-            await four_eyes.require_second_person(by, author, deed)
+            await four_eyes.require_second_person(by, version.saved_by, deed)
+        elif four_eyes.is_own_work(by, version.saved_by):
+            raise Forbidden(f"{version.author!r} {deed}, so someone else must approve it")
         if not await by.execute(SQL["approve"], **key, approver=by.actor.name):
             return False
         states = ({"version": version.version, "approved": approved} for approved in (False, True))

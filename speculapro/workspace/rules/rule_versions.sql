@@ -26,3 +26,11 @@ VALUES (%(workspace)s, %(rule)s, %(version)s, %(format)s, %(document)s::json, %(
 INSERT INTO rule_approvals (workspace_id, rule_id, version, approver)
 VALUES (%(workspace)s, %(rule)s, %(version)s, %(approver)s)
 ON CONFLICT DO NOTHING;
+
+-- name: source
+SELECT text FROM rule_sources WHERE workspace_id = %(workspace)s AND rule_id = %(rule)s AND version = %(version)s;
+
+-- name: keep_source
+INSERT INTO rule_sources (workspace_id, rule_id, version, text)
+VALUES (%(workspace)s, %(rule)s, %(version)s, %(text)s)
+ON CONFLICT (workspace_id, rule_id, version) DO UPDATE SET text = excluded.text;
