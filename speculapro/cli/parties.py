@@ -29,7 +29,7 @@ TRANSACTION_TABLE = (
 
 @click.group("parties")
 def command() -> None:
-    """Import what is known about customers, accounts and counterparties."""
+    """Find, show and import customers, accounts and counterparties."""
 
 
 @command.command("import")

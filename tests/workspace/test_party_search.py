@@ -213,6 +213,8 @@ def test_what_is_read_does_not_grow_with_what_is_stored(book, is_analysed):
         "reference": (lambda: find_parties(by, "c"), 300),
         "phone": (lambda: find_parties(by, "+233550000010"), 50),
     }
+    if not is_analysed:
+        del works["transactions"]  # a listing needs statistics to choose between its index and a sort
     read = {name: book.run(reading(by.conn, work())) for name, (work, _) in works.items()}
     assert {name: rows for name, rows in read.items() if not 0 < rows <= works[name][1]} == {}
     batch = [StoredRecord(payment(f"u-{n}", counterparty=biller), Place("topic", 0, n)) for n in range(10)]

@@ -34,9 +34,12 @@ ORDER BY place;
 
 -- name: similar
 -- Spellings of a phone number end in the same seven digits. Nearly always, one is the end of the other.
+-- With IN for the two terms, a workspace that is newer than its statistics would be read whole.
 SELECT ref FROM (
     SELECT ref, true AS is_close FROM party_terms
-    WHERE workspace_id = %(workspace)s AND term IN (identifier_term(%(written)s), identifier_term(%(key)s))
+    WHERE workspace_id = %(workspace)s AND term = identifier_term(%(written)s)
+    UNION ALL
+    SELECT ref, true FROM party_terms WHERE workspace_id = %(workspace)s AND term = identifier_term(%(key)s)
     UNION ALL
     SELECT ref, starts_with(phone_term(%(key)s), term) FROM terms_from(%(workspace)s, left(phone_term(%(key)s), 8))
     WHERE kind = 'counterparty'
