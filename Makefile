@@ -10,10 +10,13 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 INSTALL_INPUTS := pyproject.toml setup.py constraints.txt \
 	$(wildcard speculapro/features/kernel/*.py speculapro/features/kernel/*.pxd)
 
-.PHONY: demo install test test-apache chaos lint format loadtest wheel clean
+.PHONY: demo console install test test-apache chaos lint format loadtest wheel clean
 
 demo: .venv/product
 	@$(BIN)/speculapro demo $(ARGS)
+
+console: .venv/product
+	@$(BIN)/speculapro demo --serve $(ARGS)
 
 install: .venv/product
 

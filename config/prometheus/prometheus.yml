@@ -16,3 +16,5 @@ scrape_configs:
         labels: {role: persist}
       - targets: ["127.0.0.1:9466"]
         labels: {role: api}
+      - targets: ["127.0.0.1:9467"]
+        labels: {role: console}

@@ -168,3 +168,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "One decision in a hundred takes over {{ $value | humanizeDuration }}."
+
+      - alert: SpeculaProConsoleErrors
+        expr: |
+          sum(rate(speculapro_console_requests_total{status=~"5.."}[5m]))
+            / sum(rate(speculapro_console_requests_total[5m])) > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of console requests fail."
+
+      - alert: SpeculaProSignInsRefused
+        expr: sum(increase(speculapro_console_sign_ins_total{result="refused"}[10m])) > 50
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanize }} sign-ins were refused in ten minutes."

@@ -17,6 +17,7 @@ ROLES = {
     "stream": Role(runs_rules=True, workers=None, group=attrgetter("stream_group")),
     "persist": Role(runs_rules=False, group=attrgetter("persist_group")),
     "api": Role(runs_rules=True),
+    "console": Role(runs_rules=True),
 }
 GROUP_OF = {name: role.group for name, role in ROLES.items() if role.group}
 READERS = tuple(GROUP_OF)

@@ -26,6 +26,7 @@ class Refused(msgspec.Struct):
 
 class Outcome(msgspec.Struct):
     done: list[UUID] = []
+    waiting: list[UUID] = []  # cases that a second person must now close
     refused: list[Refused] = []
 
 
@@ -47,7 +48,6 @@ async def close_alerts(by: Requester, items: list[Seen], disposition: str) -> Ou
 
 
 async def close_cases(by: Requester, items: list[Seen], disposition: str) -> Outcome:
-    """Where a second person must agree, `done` also has those that now wait for one."""
     queue.require_closing(by, disposition)
     return await _each(items, lambda seen: case_closing.close_case(by, seen.id, disposition, seen.revision))
 
@@ -58,7 +58,10 @@ async def _each(items: Sequence[Given], act: Callable[[Given], Awaitable[queue.I
     outcome = Outcome()
     for item in items:
         try:
-            outcome.done.append((await act(item)).id)
+            changed = await act(item)
         except UserError as error:
             outcome.refused.append(Refused(item.id if isinstance(item, Seen) else str(item), str(error)))
+        else:
+            is_unfinished = isinstance(item, Seen) and changed.status == "open"
+            (outcome.waiting if is_unfinished else outcome.done).append(changed.id)
     return outcome

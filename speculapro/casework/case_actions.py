@@ -76,7 +76,7 @@ async def _open(by: Requester, subject: Subject, alert: Alert | None, priority: 
 
 
 async def assign_case(by: Requester, id: str | UUID, assignee: str | None) -> Case:
-    """To an analyst's or officer's address, to `me`, or to `none`. An escalated case goes only to an officer."""
+    """To an address, to `me`, or to `none`. An escalated case goes only to an officer."""
     by.require("casework")
     async with by.transaction():
         case = await lock_open_case(by, id)

@@ -55,7 +55,8 @@ async def summarise(by: Requester, id: str | UUID, limit: int) -> AlertInFull:
     listed = (
         (await list_hits(by, HitFilter(alert=alert.id)).page(limit, backwards=True)).items if limit else []
     )
-    by_id = {hit.id: hit for hit in sorted(reversed(listed), key=lambda hit: hit.occurred_at)}
+    listed.reverse()
+    by_id = {hit.id: hit for hit in sorted(listed, key=lambda hit: hit.occurred_at)}
     [row] = await by.fetch_all(rows.untyped, SQL["rule_hits"], id=alert.id)
     evidence = []
     for each in msgspec.convert(row["rule_hits"], list[RuleHits]):
@@ -69,7 +70,7 @@ async def summarise(by: Requester, id: str | UUID, limit: int) -> AlertInFull:
 
 
 async def hits_by_rule(by: Requester, alert: UUID, limit: int | None) -> AsyncIterator[StoredHit]:
-    """All of them, or the newest `limit`, in little memory. Each version's come together, in order of time."""
+    """All, or the newest `limit`, in little memory. Each version's come together, in order of time."""
     shape = kwargs_row(hits.shape_in(by.workspace))
     async with by.transaction(), by.conn.cursor(uuid4().hex, row_factory=shape) as cursor:
         cursor.itersize = 1000
@@ -81,10 +82,15 @@ async def hits_by_rule(by: Requester, alert: UUID, limit: int | None) -> AsyncIt
 
 async def show_case(by: Requester, id: str | UUID) -> CaseInFull:
     async with by.snapshot():
-        case = await find_case(by, id)
-        return CaseInFull(
-            **msgspec.structs.asdict(case),
-            alerts=[alert async for alert in list_alerts(by, AlertFilter(case=case.id))],
-            timeline=await timeline.read(by, case.id),
-            attachments=await attachments.of_case(by, case.id),
-        )
+        return await case_in_full(by, id)
+
+
+async def case_in_full(by: Requester, id: str | UUID) -> CaseInFull:
+    """Call inside a snapshot."""
+    case = await find_case(by, id)
+    return CaseInFull(
+        **msgspec.structs.asdict(case),
+        alerts=[alert async for alert in list_alerts(by, AlertFilter(case=case.id))],
+        timeline=await timeline.read(by, case.id),
+        attachments=await attachments.of_case(by, case.id),
+    )

@@ -47,6 +47,7 @@ _MAX_SEARCH_CHARS = 200
 
 class Item(Protocol):
     id: UUID
+    status: str
     revision: int
 
 

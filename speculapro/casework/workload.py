@@ -78,7 +78,7 @@ async def _history(by: Requester, table: str) -> History:
     recent = [*reversed(range(DAYS))]
     days = zip(recent, await sums("opened", recent), await sums("closed", recent), strict=True)
     return History(
-        *msgspec.structs.astuple(load),
+        **msgspec.structs.asdict(load),
         by_age=dict(zip(AGES, reversed(ages), strict=True)),
         days=[Day(today - timedelta(ago), opened, closed) for ago, opened, closed in days],
     )

@@ -3,11 +3,12 @@
 import os
 import shutil
 import textwrap
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from speculapro.base.errors import Conflict
+from speculapro.base.errors import Conflict, UsageError
 from speculapro.cli.dev import clean_up_on_signals
 from speculapro.cli.output import display, note
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from speculapro.dev.demo import DemoResult
 
 _CUSTOMERS, _CUSTOMERS_UNCOMPILED = 1000, 300
+_PORT = 8081
 _COLOURS = {"critical": "red", "high": "yellow", "medium": "cyan", "low": "white"}
 
 
@@ -26,7 +28,14 @@ _COLOURS = {"critical": "red", "high": "yellow", "medium": "cyan", "low": "white
     metavar="N",
     help=f"Each has 25 records.  [default: {_CUSTOMERS}, or {_CUSTOMERS_UNCOMPILED} without a C compiler]",
 )
-def command(customers: int | None) -> None:
+@click.option("--serve", is_flag=True, help="Then run the console, with live traffic, until Ctrl-C.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help=f"The console's; 0 is any free one.  [default: {_PORT}]",
+)
+def command(customers: int | None, serve: bool, port: int | None) -> None:
     """Send made-up mobile-money traffic through real workers, and show what they catch.
 
     It starts its own PostgreSQL, Redis and Kafka, ignores your SP_* settings, and leaves nothing running.
@@ -35,8 +44,38 @@ def command(customers: int | None) -> None:
 
     clean_up_on_signals()
     customers = customers or (_CUSTOMERS if COMPILED else _CUSTOMERS_UNCOMPILED)
-    outcome = _run_with_progress(customers)
-    unexplained = {alert.subject_name or alert.subject: alert for alert in outcome.alerts}
+    if port is not None and not serve:
+        raise UsageError("--port is for the console; add --serve")
+    with ExitStack() as running:
+        outcome = _run_with_progress(running, customers, (_PORT if port is None else port) if serve else None)
+        _report(outcome, customers)
+        if serve:
+            _serve(outcome)
+    if not serve:
+        click.echo("\nTo work on such alerts in a browser, run `make console`, or `speculapro demo --serve`.")
+
+
+def _serve(outcome: "DemoResult") -> None:
+    from speculapro.dev.demo import send_live_traffic
+    from speculapro.dev.showroom import EMAILS
+
+    with suppress(KeyboardInterrupt):
+        click.secho(f"\nThe console is at {outcome.roles['console'].api_url}", bold=True)
+        for role, email in EMAILS.items():
+            click.echo(f"  {role:<12} {email}")
+        click.echo(f"  {'password':<12} {outcome.password}")
+        click.echo(f"For commands, add: -w demo --env-file {outcome.stack.env_file}")
+        click.echo(
+            "Payments keep arriving, and now and then a new alert. Ctrl-C stops it all, and keeps nothing."
+        )
+        send_live_traffic(outcome)
+
+
+def _report(outcome: "DemoResult", customers: int) -> None:
+    from speculapro.features.kernel.words import COMPILED
+
+    earlier = {subject for scheme in outcome.sent.earlier for subject in scheme.subjects}
+    unexplained = {each.subject_name: each for each in outcome.alerts if each.subject_name not in earlier}
     missed = []
     for scheme in outcome.sent.schemes:
         if alerts := {each: unexplained.pop(each) for each in scheme.subjects if each in unexplained}:
@@ -53,7 +92,7 @@ def command(customers: int | None) -> None:
         raise Conflict(f"no alert for: {'; '.join(missed)}")
 
 
-def _run_with_progress(customers: int) -> "DemoResult":
+def _run_with_progress(running: ExitStack, customers: int, port: int | None) -> "DemoResult":
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
@@ -72,7 +111,7 @@ def _run_with_progress(customers: int) -> "DemoResult":
                     note(activity)
             bar.update(bar.task_ids[0], completed=done)
 
-        return demo.run(customers, show)
+        return running.enter_context(demo.run(customers, show, port))
 
 
 def _print_alerts(title: str, alerts: dict[str, "AlertInFull"]) -> None:

@@ -1,7 +1,6 @@
 """Prints listings. Whatever users wrote stays text, in a terminal and in a spreadsheet."""
 
 import csv
-import io
 import sys
 from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -127,22 +126,7 @@ def print_fields(fields: Mapping[str, object], indent: str = "") -> None:
 
 
 def print_yaml(document: object) -> None:
-    from ruamel.yaml import YAML
-    from ruamel.yaml.representer import RoundTripRepresenter
+    from speculapro.base.yaml_file import dump_yaml
 
-    def represent_text(representer: Any, text: str) -> Any:
-        # A block keeps a condition's lines, but only double quotes can spell out a control character.
-        style = '"' if safe_text(flat := text.replace("\n", "")) != flat else "|" if "\n" in text else None
-        return representer.represent_scalar("tag:yaml.org,2002:str", text, style)
-
-    class Representer(RoundTripRepresenter):
-        """A subclass, because representers are registered on the class."""
-
-    Representer.add_representer(str, represent_text)
-    yaml = YAML()
-    yaml.Representer = Representer
-    yaml.width = 10**6  # folding a condition makes it harder to edit
-    text = io.StringIO()
-    yaml.dump(document, text)
-    for line in text.getvalue().split("\n")[:-1]:
+    for line in dump_yaml(document).split("\n")[:-1]:
         click.echo(safe_text(line))

@@ -13,6 +13,7 @@ from speculapro.services.postgres.sql import as_json, load_queries
 SQL = load_queries(__file__)
 
 _TOTALS = {
+    "lag": catalogue.LAG,
     "records": catalogue.RECORDS,
     "hits": catalogue.HITS,
     "alerts": catalogue.ALERTS,
@@ -28,8 +29,8 @@ class WorkerStatus(msgspec.Struct, kw_only=True):
     host: str
     worker: int
     pid: int
-    partitions: int = 0  # how many it owns; this and `lag` are worked out by whoever reads the report
-    lag: int = 0
+    partitions: int = 0  # how many it owns; worked out by whoever reads the report
+    lag: int = 0  # as the worker sees it; `status` asks Kafka instead
     records: int
     hits: int
     alerts: int
@@ -48,6 +49,17 @@ class WorkerStatus(msgspec.Struct, kw_only=True):
 
 
 async def save(conn: Connection, role: str, worker: Worker, partitions: set[int], error: str) -> None:
+    await conn.execute(SQL["save"], _identity(role) | {"report": _report(worker, partitions, error)})
+
+
+async def save_console(conn: Connection, worker: Worker | None) -> None:
+    """With the application's login. None withdraws the report."""
+    await conn.execute(
+        SQL["save_console"], _identity("console") | {"report": worker and _report(worker, set(), "")}
+    )
+
+
+def _report(worker: Worker, partitions: set[int], error: str) -> str:
     metrics = worker.metrics
     report = {column: int(metrics.total(metric)) for column, metric in _TOTALS.items()} | {
         "worker": worker.index,
@@ -59,7 +71,7 @@ async def save(conn: Connection, role: str, worker: Worker, partitions: set[int]
         "memory_mb": round(metrics.total(catalogue.MEMORY) / 1e6),
         "error": error[:500].replace("\0", ""),
     }
-    await conn.execute(SQL["save"], _identity(role) | {"report": as_json(report)})
+    return as_json(report)
 
 
 async def withdraw(conn: Connection, role: str) -> None:

@@ -14,3 +14,6 @@ DELETE FROM worker_reports WHERE (role, host, pid) = (%(role)s, %(host)s, %(pid)
 
 -- name: recent
 SELECT host, pid, report FROM worker_reports WHERE role = %s AND seen_at > now() - interval '15 seconds';
+
+-- name: save_console
+SELECT report_console(%(host)s, %(pid)s, %(report)s::json);

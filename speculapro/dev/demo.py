@@ -1,10 +1,11 @@
-"""The demo's run: a private stack, all three roles, seeded traffic, and what came of it."""
+"""The demo's run: a private stack, the roles, seeded traffic, and what came of it."""
 
 import asyncio
+import socket
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from http.client import HTTPConnection
@@ -17,7 +18,7 @@ from speculapro.base.settings import Settings
 from speculapro.base.telemetry.metrics import PARTITIONS, RECORDS
 from speculapro.casework.alerts import AlertFilter, list_alerts
 from speculapro.casework.evidence import AlertInFull, show_alert
-from speculapro.dev import traffic
+from speculapro.dev import showroom, traffic
 from speculapro.dev.stack import Stack
 from speculapro.dev.supervised import Supervised
 from speculapro.records.wire import Wire, encode
@@ -33,6 +34,8 @@ from speculapro.workspace.rules import deployment
 WORKERS = {"stream": 2, "persist": 1, "api": 1}
 _ACTOR = Actor("demo", "demo")
 _PATIENCE_S = 60
+_EARLIER_DAYS = 9
+_SCHEME_EVERY_S = 45
 _LOOK_EVERY_S = 0.25  # as often as workers report
 
 Progress = Callable[[str, int, int | None], None]  # what is happening, how much is done, out of how much
@@ -45,9 +48,16 @@ class DemoResult:
     seconds: float  # from the first record sent until the last was both evaluated and stored
     alerts: list[AlertInFull]
     decisions: list[tuple[str, Decision]]  # what was asked, and the answer
+    stack: Stack
+    roles: dict[str, Supervised]
+    password: str  # of every user, if the console runs
 
 
-def run(customers: int, progress: Progress) -> DemoResult:
+@contextmanager
+def run(customers: int, progress: Progress, console_port: int | None = None) -> Iterator[DemoResult]:
+    """Everything runs until the block ends. With a port, that includes the console."""
+    if console_port:
+        _require_free(console_port)
     progress("Starting PostgreSQL, Redis and Kafka", 0, None)
     with ExitStack() as running:
         directory = Path(running.enter_context(tempfile.TemporaryDirectory(prefix="speculapro-demo-")))
@@ -61,18 +71,47 @@ def run(customers: int, progress: Progress) -> DemoResult:
         for role, workers in WORKERS.items():
             roles[role] = Supervised(directory, env, role, workers)
             running.callback(roles[role].stop)
+        midnight = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
         sent = traffic.generate(
-            customers, datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+            customers, midnight, earlier_days=0 if console_port is None else _EARLIER_DAYS
         )
         _wait_for(roles)
 
         seconds = _send(stack.settings, sent.records, [roles["stream"], roles["persist"]], progress)
         alerts = asyncio.run(_read_alerts(stack.settings))
         decisions = _ask_for_decisions(roles["api"], key, sent.bystander)
-        progress("Stopping", 0, None)
+        password = ""
+        if console_port is not None:
+            progress("Starting the console", 0, None)
+            roles["console"] = Supervised(directory, env, "console", port=console_port)
+            running.callback(roles["console"].stop)
+            password = asyncio.run(showroom.furnish(stack.settings, sent))
+            roles["console"].wait_until_ready()
         for supervisor in roles.values():
-            supervisor.process.terminate()  # so that they drain side by side
-        return DemoResult(sent, rules, seconds, alerts, decisions)
+            running.callback(supervisor.process.terminate)  # so that they drain side by side
+        yield DemoResult(sent, rules, seconds, alerts, decisions, stack, roles, password)
+
+
+def send_live_traffic(demo: DemoResult) -> None:
+    """Until it is interrupted, or a role has ended."""
+    publisher = Publisher(demo.stack.settings)
+    for records in traffic.live(demo.sent, _SCHEME_EVERY_S):
+        for each in records:
+            publisher.publish(message_key(each.tenant, each.customer_external_id), encode(each))
+        publisher.flush()
+        time.sleep(1)
+        for supervisor in demo.roles.values():
+            supervisor.require_running()
+
+
+def _require_free(port: int) -> None:
+    """Workers share their port, so they would quietly share it with another console too."""
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        raise Unavailable(
+            f"cannot listen on {HOST}:{port}: {error.strerror}; choose another --port"
+        ) from None
 
 
 async def _set_up(settings: Settings) -> tuple[int, str]:

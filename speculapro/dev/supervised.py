@@ -29,7 +29,7 @@ def child_environment(settings: Mapping[str, str]) -> dict[str, str]:
 
 
 class Supervised:
-    """Starts at once, on free ports. Entering waits until every worker is ready; leaving stops it."""
+    """Starts at once, by default on free ports. Entering waits until it is ready; leaving stops it."""
 
     def __init__(
         self,
@@ -38,11 +38,15 @@ class Supervised:
         role: str = "stream",
         workers: int = 1,
         python: str = sys.executable,
+        port: int = 0,
     ) -> None:
         self.role = role
-        self.metrics_port, self.api_port = free_port(), free_port()
+        self.metrics_port, self.api_port = free_port(), port or free_port()
         self._log = directory / f"{role}-{self.metrics_port}.log"
-        ports = {"SP_METRICS_ADDR": f"{HOST}:{self.metrics_port}", "SP_API_ADDR": f"{HOST}:{self.api_port}"}
+        address = f"{HOST}:{self.api_port}"
+        ports = {"SP_METRICS_ADDR": f"{HOST}:{self.metrics_port}", "SP_API_ADDR": address}
+        if role == "console":
+            ports["SP_CONSOLE_ADDR"] = address
         argv = [python, "-m", "speculapro_supervisor", "--role", role, "--workers", str(workers)]
         launch = Launch(name=role, argv=argv, cwd=str(directory), ready_text="supervisor started")
         self._started_text = launch.ready_text

@@ -3,9 +3,13 @@
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import cache
+from itertools import count, cycle
 from typing import Any
+
+import msgspec
 
 from speculapro.records.wire import Wire, WireCounterparty, WireLocation
 
@@ -17,6 +21,45 @@ RECORDS_PER_CUSTOMER = 25
 _ACCRA, _KUMASI, _TAMALE = (5.60, -0.19), (6.69, -1.62), (9.40, -0.84)
 _LARGEST_ORDINARY = 1900.0
 _AGENTS, _MERCHANTS, _CONTACTS = 200, 300, 4
+_CAST = 21  # the customers in one round of schemes
+_GIVEN = [
+    "Abena",
+    "Adwoa",
+    "Akosua",
+    "Ama",
+    "Efua",
+    "Esi",
+    "Fatima",
+    "Kofi",
+    "Kojo",
+    "Kwabena",
+    "Kwame",
+    "Musa",
+    "Nii",
+    "Selorm",
+    "Yaw",
+    "Zainab",
+]
+_FAMILY = [
+    "Addo",
+    "Agyeman",
+    "Amoah",
+    "Appiah",
+    "Asante",
+    "Boateng",
+    "Darko",
+    "Issah",
+    "Lamptey",
+    "Mensah",
+    "Ofori",
+    "Owusu",
+    "Quaye",
+    "Tetteh",
+]
+_TRADES = {
+    "shop": ("Stores", "Pharmacy", "Fuel", "Chop Bar", "Hardware"),
+    "agent": ("Mobile Money", "Ventures"),
+}
 _KINDS = {  # (direction, type): weight
     ("out", "payment"): 32,
     ("out", "transfer"): 20,
@@ -26,6 +69,15 @@ _KINDS = {  # (direction, type): weight
     ("event", "login"): 2,
     ("event", "otp_failed"): 1,
 }
+
+
+@cache
+def name_of(reference: str) -> str:
+    """Made up, and always the same."""
+    chance = random.Random(reference)
+    if trades := _TRADES.get(reference.partition("-")[0]):
+        return f"{chance.choice(_FAMILY)} {chance.choice(trades)}"
+    return f"{chance.choice(_GIVEN)} {chance.choice(_FAMILY)}"
 
 
 @dataclass(frozen=True)
@@ -38,7 +90,10 @@ class Customer:
     def record(self, at: datetime, direction: str, kind: str, amount: float = 0, party: str = "") -> Wire:
         money: dict[str, Any] = {}
         if direction != "event":
-            money = {"amount": Decimal(f"{amount:.2f}"), "counterparty": WireCounterparty(identifier=party)}
+            money = {
+                "amount": Decimal(f"{amount:.2f}"),
+                "counterparty": WireCounterparty(identifier=party, name=name_of(party)),
+            }
         return Wire(
             tenant=WORKSPACE,
             external_id="",
@@ -67,10 +122,12 @@ class Traffic:
     records: list[Wire]  # in time order
     schemes: list[Scheme]
     bystander: Customer  # has an ordinary history and is in no scheme
+    customers: list[Customer]
+    earlier: list[Scheme]  # the same schemes on earlier days, by others
 
 
-def generate(customers: int, end: datetime, seed: int = 1) -> Traffic:
-    """`DAYS` of records before the midnight `end`. The schemes take 30 of the customers."""
+def generate(customers: int, end: datetime, seed: int = 1, earlier_days: int = 0) -> Traffic:
+    """`DAYS` of records before the midnight `end`. There are as many earlier days as customers allow."""
     chance = random.Random(seed)
     people = [
         Customer(f"c-{n:05}", f"a-{n:05}", f"phone-{n}", chance.choice((_ACCRA, _KUMASI, _TAMALE)))
@@ -78,12 +135,40 @@ def generate(customers: int, end: datetime, seed: int = 1) -> Traffic:
     ]
     bystander, *cast = chance.sample(people, 31)
     schemes = list(_schemes(iter(cast), end - timedelta(hours=3)))
+    others = [each for each in people if each != bystander and each not in cast]
+    free = iter(others)
+    earlier = [
+        scheme
+        for day in range(1, min(earlier_days, len(others) // _CAST) + 1)
+        for scheme in _schemes(free, end - timedelta(days=day, hours=3 + day % 5 * 2), f"-{day}")
+    ]
     records = [record for n, person in enumerate(people) for record in _ordinary(n, person, end, chance)]
-    records += [record for scheme in schemes for record in scheme.records]
+    records += [record for scheme in schemes + earlier for record in scheme.records]
     records.sort(key=lambda record: record.occurred_at)
     for number, record in enumerate(records):
         record.external_id = f"t-{number:06}"
-    return Traffic(records, schemes, bystander)
+    return Traffic(records, schemes, bystander, people, earlier)
+
+
+def live(sent: Traffic, scheme_every: int) -> Iterator[list[Wire]]:
+    """Without end: a few records of the present moment, and now and then a scheme that has just ended."""
+    chance, numbers = random.Random(2), count()
+    cast = cycle(sent.customers[len(sent.customers) // 2 :])
+    for turn in count(1):
+        now = datetime.now(UTC)
+        records = []
+        for number in chance.sample(range(len(sent.customers) // 2), 3):
+            records.append(next(_ordinary(number, sent.customers[number], now, chance)))
+            records[-1].occurred_at = now
+        if turn % scheme_every == 0:
+            planted = chance.choice(list(_schemes(cast, now, f"-live-{turn}"))).records
+            ahead = max(record.occurred_at for record in planted) - now
+            records += (
+                msgspec.structs.replace(each, occurred_at=each.occurred_at - ahead) for each in planted
+            )
+        for record in records:
+            record.external_id = f"n-{next(numbers):06}"
+        yield records
 
 
 def _ordinary(number: int, person: Customer, end: datetime, chance: random.Random) -> Iterator[Wire]:
@@ -100,7 +185,7 @@ def _ordinary(number: int, person: Customer, end: datetime, chance: random.Rando
         yield person.record(at, direction, kind, amount, party)
 
 
-def _schemes(cast: Iterator[Customer], start: datetime) -> Iterator[Scheme]:
+def _schemes(cast: Iterator[Customer], start: datetime, tag: str = "") -> Iterator[Scheme]:
     def at(minutes: float) -> datetime:
         return start + timedelta(minutes=minutes)
 
@@ -117,12 +202,14 @@ def _schemes(cast: Iterator[Customer], start: datetime) -> Iterator[Scheme]:
 
     # All within one bucket, so that whichever reaches its worker last sees the others.
     payers = [next(cast) for _ in range(15)]
-    stakes = [each.record(at(n), "out", "transfer", 1_400, "wallet-lotto") for n, each in enumerate(payers)]
-    yield Scheme("Fifteen customers pay one collection wallet", ["wallet-lotto"], stakes)
+    stakes = [
+        each.record(at(n), "out", "transfer", 1_400, f"wallet-lotto{tag}") for n, each in enumerate(payers)
+    ]
+    yield Scheme("Fifteen customers pay one collection wallet", [f"wallet-lotto{tag}"], stakes)
 
     who = next(cast)
-    deposits = [who.record(at(5 * n), "in", "cash_in", 500, "agent-777") for n in range(4)]
-    yield Scheme("An agent splits a deposit to earn four commissions", ["agent-777"], deposits)
+    deposits = [who.record(at(5 * n), "in", "cash_in", 500, f"agent-777{tag}") for n in range(4)]
+    yield Scheme("An agent splits a deposit to earn four commissions", [f"agent-777{tag}"], deposits)
 
     thief = replace(next(cast), device="phone-thief")
     drain = [

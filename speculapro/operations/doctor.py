@@ -10,6 +10,7 @@ from speculapro.base.errors import UserError
 from speculapro.base.roles import GROUP_OF, READERS
 from speculapro.base.settings import Settings
 from speculapro.base.telemetry.log import describe
+from speculapro.consumer import reports
 from speculapro.consumer.rollback import RedisBehind, require_caught_up
 from speculapro.consumer.topic_guard import can_read, refuse_compacted
 from speculapro.engine.presence import was_emptied
@@ -17,11 +18,12 @@ from speculapro.features.kernel.words import COMPILED
 from speculapro.features.store import FeatureStore
 from speculapro.operations.status import describe_waiting, read_status
 from speculapro.services.kafka.admin import Admin
-from speculapro.services.postgres.connect import connect, require_system_role
+from speculapro.services.postgres.connect import bypasses_security, connect, require_system_role
 from speculapro.services.postgres.migrate import check_hash_key, require_current
 from speculapro.services.postgres.sql import load_queries
 from speculapro.services.redis import REDIS_ERRORS, RedisClient
 from speculapro.workspace import registry
+from speculapro.workspace.access.oidc import provider_for
 from speculapro.workspace.rules import deployment
 
 SQL = load_queries(__file__)
@@ -50,6 +52,7 @@ async def examine(settings: Settings) -> list[Finding]:
         ("workspaces", _workspaces, {"postgres", "redis"}),
         ("workers", _workers, {"postgres", "kafka"}),
         ("tallies", _tallies, {"postgres", "redis", "kafka"}),
+        ("console", _console, {"postgres"}),
     ]
     findings: list[Finding] = []
     for name, check, needs in checks:
@@ -107,7 +110,7 @@ async def _postgres(settings: Settings) -> Verdicts:
         if used + settings.stream_workers > limit * 0.9:
             yield "warn", f"{used} of {limit} connections are in use; raise max_connections"
     async with await connect(settings.db_url) as conn:
-        if (await conn.execute(SQL["bypasses_security"])).rowcount:
+        if await bypasses_security(conn):
             yield "warn", f"{conn.info.user} bypasses row-level security; set SP_DB_URL to speculapro_app"
 
 
@@ -215,3 +218,24 @@ async def _tallies(settings: Settings) -> Verdicts:
         yield "fail", f"{error}; it does so by itself while `speculapro-supervisor --role stream` runs"
     finally:
         await redis.close()
+
+
+async def _console(settings: Settings) -> Verdicts:
+    console = settings.console
+    async with await connect(settings.db_system_url) as conn:
+        workers = await reports.recent(conn, "console")
+        [(users,)] = await (await conn.execute(SQL["users"])).fetchall()
+    if workers:
+        yield "ok", f"{len(workers)} running, for {users} users"
+    else:
+        yield "warn", "none running; run `speculapro-supervisor --role console`"
+    if workers and not users:
+        yield "warn", "nobody can sign in; run `speculapro users add`"
+    if console.addr[0] not in ("127.0.0.1", "::1", "localhost") and not console.url.startswith("https:"):
+        yield (
+            "warn",
+            "passwords would cross the network in clear; put a TLS proxy in front, and set SP_CONSOLE_URL",
+        )
+    if provider := provider_for(console):
+        await provider.check()
+        yield "ok", f"{console.oidc_issuer} answers as an OpenID Connect provider"

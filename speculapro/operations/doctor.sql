@@ -14,5 +14,5 @@ SELECT name FROM pg_settings WHERE name IN ('fsync', 'synchronous_commit') AND s
 -- name: connections
 SELECT count(*), current_setting('max_connections')::integer FROM pg_stat_activity WHERE datid IS NOT NULL;
 
--- name: bypasses_security
-SELECT FROM pg_roles WHERE rolname = current_user AND (rolbypassrls OR rolsuper);
+-- name: users
+SELECT count(DISTINCT email) FROM users WHERE disabled_at IS NULL;

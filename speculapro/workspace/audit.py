@@ -58,5 +58,15 @@ async def record(
 
 
 def list_entries(by: Requester, wanted: EntryFilter) -> Listing[Entry]:
+    return _listing(by, wanted, "before, after")
+
+
+def list_in_short(by: Requester, wanted: EntryFilter) -> Listing[Entry]:
+    """With the start of `before` and `after` as text: an import's can be megabytes."""
+    return _listing(by, wanted, SQL["in_short"])
+
+
+def _listing(by: Requester, wanted: EntryFilter, values: str) -> Listing[Entry]:
     action = "%(action)s IN (action, split_part(action, '.', 1))"
-    return by.listing(Entry, SQL["list"], ("id",), wanted, since="at >= %(since)s", action=action)
+    query = SQL["list"].format(values=values)
+    return by.listing(Entry, query, ("id",), wanted, since="at >= %(since)s", action=action)

@@ -4,5 +4,9 @@ VALUES (%(workspace)s, %(actor)s, %(os_user)s, %(host)s, %(action)s, %(target)s,
         %(before)s::json, %(after)s::json, %(is_verified)s);
 
 -- name: list
-SELECT id, at, actor, action, target, reason, before, after, os_user, host, login, is_verified
+SELECT id, at, actor, action, target, reason, {values}, os_user, host, login, is_verified
 FROM audit_log WHERE workspace_id = %(workspace)s;
+
+-- name: in_short
+left(before::text, 2000) || repeat('… (an export has it all)', (length(before::text) > 2000)::integer) AS before,
+left(after::text, 2000) || repeat('… (an export has it all)', (length(after::text) > 2000)::integer) AS after

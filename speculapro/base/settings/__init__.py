@@ -231,7 +231,7 @@ def _console(read: SettingsReader) -> ConsoleSettings:
     oidc = (console.oidc_issuer, console.oidc_client_id, console.oidc_client_secret)
     if any(oidc) and not all((*oidc, console.url)):
         raise ConfigError(
-            "config: SP_OIDC_ISSUER, _CLIENT_ID and _CLIENT_SECRET must be set together, and with SP_CONSOLE_URL"
+            "config: SP_OIDC_ISSUER, _CLIENT_ID, _CLIENT_SECRET and SP_CONSOLE_URL must be set together"
         )
     return console
 

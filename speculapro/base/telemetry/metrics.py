@@ -77,6 +77,11 @@ REQUEST_TIME = _metric("histogram", "api_request_seconds", "Time taken to answer
 DECISIONS = _metric("counter", "decisions_total", "Decisions answered.", "workspace", "decision")
 DEGRADED = _metric("counter", "api_degraded_total", "Answers marked as degraded.", "reason")
 
+# The console role.
+CONSOLE_REQUESTS = _metric("counter", "console_requests_total", "Requests answered.", "route", "status")
+CONSOLE_TIME = _metric("histogram", "console_request_seconds", "Time taken to answer a request.", "route")
+SIGN_INS = _metric("counter", "console_sign_ins_total", "Attempts to sign in.", "way", "result")
+
 
 class Metrics(msgspec.Struct):
     """One process's numbers. Label values follow the metric, in the catalogue's order."""

@@ -7,6 +7,8 @@ import msgspec
 from msgspec import Meta
 
 from speculapro.engine.evaluator import Outcome
+from speculapro.web import problems
+from speculapro.web.problems import Refusal
 
 MAX_BODY_BYTES = 4 * 1024 * 1024
 MAX_RECORDS = 1000
@@ -66,35 +68,20 @@ class Decision(msgspec.Struct):
         return msgspec.structs.replace(self, decision=decision, degraded=True, degraded_reason=cause)
 
 
-class Fault(msgspec.Struct):
-    """One thing wrong with a request."""
-
-    message: str
-    field: Annotated[str | None, Meta(description="Such as amount or counterparty.identifier.")] = None
-    index: Annotated[int | None, Meta(description="The record's place in the array, from 0.")] = None
-
-
-class Problem(msgspec.Struct, omit_defaults=True):
+class Problem(problems.Problem):
     """Why a request was refused."""
 
-    error: Annotated[str, Meta(description="A fixed code, such as invalid_record.")]
-    message: str
-    faults: list[Fault] = []
     answer: Annotated[
         Decision | None, Meta(description="The decision, if only its delivery to Kafka failed.")
     ] = None
 
 
-class Refusal(Exception):
-    def __init__(self, status: int, code: str, message: str, **details: Any) -> None:
-        super().__init__(message)
-        self.status = status
-        self.problem = Problem(code, message, **details)
-
-
 def unauthorised() -> Refusal:
     return Refusal(
-        401, "unauthorized", "send `Authorization: Bearer KEY`, with a live key from `speculapro keys create`"
+        401,
+        "unauthorized",
+        "send `Authorization: Bearer KEY`, with a live key from `speculapro keys create`"
+        " that is not a user's",
     )
 
 

@@ -19,16 +19,16 @@ from speculapro.features.readings import Reading
 from speculapro.features.store import FeatureStore, LeaseExpired
 from speculapro.records.model import Record, Workspace
 from speculapro.records.party import Parties
-from speculapro.roles.api.answers import Cause, Refusal, unauthorised
+from speculapro.roles.api.answers import Cause, unauthorised
 from speculapro.roles.api.outbox import Outbox
 from speculapro.roles.api.watch import StreamWatch
 from speculapro.roles.api.workspaces import Workspaces
 from speculapro.services.postgres.connect import Connection, Pool, borrow, use_workspace
 from speculapro.services.postgres.sql import load_queries
 from speculapro.services.redis import REDIS_ERRORS, RedisClient
+from speculapro.web.problems import Refusal
 from speculapro.workspace.access import keys
 from speculapro.workspace.access.keys import Caller
-from speculapro.workspace.access.requester import Actor, Requester
 from speculapro.workspace.parties.lookup import Imports, PartyCache, look_up
 from speculapro.workspace.registry import StaleSetup
 
@@ -55,8 +55,6 @@ class Backend:
         self._presence = Presence(self.store)
         self._callers: dict[bytes, Caller] = {}
         self._admitted: WeakKeyDictionary[Connection, UUID] = WeakKeyDictionary()
-        # Use cases wait for locks, and must leave connections for the decisions.
-        self._requesters = asyncio.Semaphore(max(1, pool.max_size // 2))
         self._loading_keys = asyncio.Lock()
         self._keys_loaded_at = 0.0
         self._lease, self._lease_taken_at = 0, float("-inf")
@@ -141,14 +139,6 @@ class Backend:
                 await use_workspace(conn, caller.workspace_id)
             self._admitted[conn] = caller.workspace_id
             yield conn
-
-    @asynccontextmanager
-    async def requester(self, caller: Caller, actor: Actor) -> AsyncIterator[Requester]:
-        async with self._requesters, self.session(caller) as conn:
-            workspace = await self.confirm(conn, caller)
-            del self._admitted[conn]  # so that the next session configures it again
-            await conn.execute(SQL["unconfigure"])
-            yield Requester(conn, workspace, actor)
 
     async def look_up(
         self, caller: Caller, prepared: Prepared, records: Sequence[Record], imports: Imports | None = None

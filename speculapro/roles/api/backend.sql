@@ -3,9 +3,6 @@
 -- Plans are made once, and one made while a table was empty must not scan it for ever.
 SET synchronous_commit = off; SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off;
 
--- name: unconfigure
-RESET synchronous_commit; RESET plan_cache_mode; RESET enable_seqscan;
-
 -- name: key_is_live
 SELECT generation FROM api_keys JOIN workspaces ON workspaces.id = workspace_id
 WHERE digest = %s AND revoked_at IS NULL;

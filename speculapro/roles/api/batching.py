@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from speculapro.records.identity import Identity
-from speculapro.roles.api import waiting
 from speculapro.roles.api.payment import Payment, Result
+from speculapro.web import waiting
 from speculapro.workspace.access.keys import Caller
 
 # A key's batches go one at a time, so that more payments share each trip. One that stalls may be overtaken.

@@ -9,9 +9,10 @@ from speculapro.records.model import Record
 from speculapro.records.normalise import Normaliser, clock_ms
 from speculapro.records.rates import Rates
 from speculapro.records.wire import Unreadable, Wire, encode, parse, quoted
-from speculapro.roles.api.answers import MAX_RECORDS, Fault, Refusal
+from speculapro.roles.api.answers import MAX_RECORDS
 from speculapro.roles.api.outbox import Keyed
 from speculapro.services.kafka.producer import message_key
+from speculapro.web.problems import Fault, Refusal
 
 Purpose = Literal["transactions", "events", "decisions"]
 

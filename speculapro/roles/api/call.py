@@ -6,16 +6,15 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from speculapro.roles.api import waiting
-from speculapro.roles.api.answers import Refusal, unauthorised
+from speculapro.roles.api.answers import unauthorised
 from speculapro.roles.api.backend import OUTAGES, Backend
 from speculapro.roles.api.bodies import MissingRate, Purpose, Submitted, read_body
 from speculapro.roles.api.compression import inflate
 from speculapro.roles.api.decisions import Decisions
 from speculapro.roles.api.intake import STEP_LIMIT_S
+from speculapro.web import serving, waiting
+from speculapro.web.problems import Refusal
 from speculapro.workspace.access.keys import Caller
-
-_BODY_LIMIT_S = 30.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,10 +25,9 @@ class Call:
 
     @property
     def key(self) -> str:
-        scheme, _, key = self.request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not key.strip():
-            raise unauthorised()
-        return key.strip()
+        if key := serving.bearer_key(self.request):
+            return key
+        raise unauthorised()
 
     async def caller(self, allowed_s: float = STEP_LIMIT_S) -> Caller:
         return self.backend.known_caller(self.key) or await waiting.finish_by(
@@ -37,11 +35,7 @@ class Call:
         )
 
     async def body(self) -> bytes:
-        try:
-            async with asyncio.timeout(_BODY_LIMIT_S):
-                body = await self.request.read()
-        except (TimeoutError, ConnectionError, web.RequestPayloadError):
-            raise Refusal(400, "invalid_body", "the body was cut off, or too slow") from None
+        body = await serving.read_body(self.request)
         encoding = self.request.headers.get("Content-Encoding", "").lower()
         if encoding in ("br", "zstd"):
             raise Refusal(400, "invalid_body", f"{encoding} is not supported; use gzip")

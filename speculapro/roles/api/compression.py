@@ -5,7 +5,8 @@ aiohttp would inflate as the bytes arrive, and go on to the end of a body that h
 
 import zlib
 
-from speculapro.roles.api.answers import MAX_BODY_BYTES, Refusal, too_large
+from speculapro.roles.api.answers import MAX_BODY_BYTES, too_large
+from speculapro.web.problems import Refusal
 
 _MAX_MEMBERS = 100  # gzip files may be joined, and each costs a copy of the rest
 

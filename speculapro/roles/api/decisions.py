@@ -9,8 +9,7 @@ from speculapro.base.telemetry.metrics import DECISIONS
 from speculapro.casework.deferred import defer_hits
 from speculapro.records.hit import Hit
 from speculapro.records.identity import Identity, digest_of, identity_of
-from speculapro.roles.api import waiting
-from speculapro.roles.api.answers import Decision, Refusal
+from speculapro.roles.api.answers import Decision
 from speculapro.roles.api.backend import Backend, cause_of, unavailable
 from speculapro.roles.api.batching import Batcher
 from speculapro.roles.api.bodies import Submitted
@@ -18,6 +17,8 @@ from speculapro.roles.api.judging import Judge
 from speculapro.roles.api.payment import Payment, Result
 from speculapro.roles.api.screening import screen
 from speculapro.services.postgres.sql import as_json, load_queries
+from speculapro.web import waiting
+from speculapro.web.problems import Refusal
 from speculapro.workspace.access.keys import Caller
 
 SQL = load_queries(__file__)

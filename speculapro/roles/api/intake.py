@@ -5,11 +5,11 @@ from functools import partial
 from speculapro.base.errors import UserError
 from speculapro.records.identity import Digest, Identity, Match, compare, digest_of, identity_of
 from speculapro.records.model import Record
-from speculapro.roles.api import waiting
 from speculapro.roles.api.answers import Duplicate, Receipt
 from speculapro.roles.api.backend import OUTAGES, Backend, cause_of, unavailable
 from speculapro.roles.api.bodies import Submitted
 from speculapro.roles.api.workspaces import NotLoaded
+from speculapro.web import waiting
 from speculapro.workspace.access.keys import Caller
 from speculapro.workspace.stored_records import find_ids
 

@@ -16,11 +16,11 @@ from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
 from speculapro.records.model import Record
 from speculapro.records.party import Parties
-from speculapro.roles.api import waiting
 from speculapro.roles.api.answers import decision_from
 from speculapro.roles.api.backend import Backend
 from speculapro.roles.api.batching import Pending
 from speculapro.roles.api.payment import Payment, conflict, duplicate
+from speculapro.web import waiting
 from speculapro.workspace.access.keys import Caller
 
 _TURN_S = 0.01  # after which one workspace's rules leave the event loop to the others for as long

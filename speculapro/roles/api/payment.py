@@ -7,7 +7,8 @@ from speculapro.records.hit import Hit
 from speculapro.records.identity import Digest, Identity
 from speculapro.records.model import Record
 from speculapro.records.party import Parties
-from speculapro.roles.api.answers import Decision, Fault, Refusal
+from speculapro.roles.api.answers import Decision
+from speculapro.web.problems import Fault, Refusal
 
 # None means "go on". An exception is a result like any other, since nobody may be waiting for it any more.
 Result = Decision | Exception | None

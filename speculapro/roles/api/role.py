@@ -6,13 +6,10 @@ from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
-from aiohttp import web
-
 from speculapro.base.errors import Unavailable, UserError
 from speculapro.base.settings import Settings
 from speculapro.base.telemetry import log
 from speculapro.base.telemetry.worker import Worker
-from speculapro.roles.api import waiting
 from speculapro.roles.api.app import Api
 from speculapro.roles.api.backend import OUTAGES, Backend, cause_of
 from speculapro.roles.api.decisions import Decisions
@@ -20,6 +17,8 @@ from speculapro.roles.api.outbox import Outbox
 from speculapro.services.postgres.connect import open_pool
 from speculapro.services.postgres.migrate import check_hash_key, require_current
 from speculapro.services.redis import RedisClient
+from speculapro.web import waiting
+from speculapro.web.serving import listen
 
 _CONNECTIONS = 4
 _REFRESH_EVERY_S = 1.0
@@ -41,7 +40,8 @@ async def run(settings: Settings, worker: Worker) -> None:
             raise Unavailable(f"{server}: {log.describe(error)}; run `speculapro doctor`") from None
         decisions = Decisions(backend)
         stack.push_async_callback(_save, decisions)  # after the last request has been answered
-        await _listen(settings, Api(backend, decisions), stack)
+        app = Api(backend, decisions).application()
+        await listen(app, settings.api_addr, "SP_API_ADDR", settings.stop_timeout_s, stack)
         log.info("api started", api_worker=worker.index, addr="{}:{}".format(*settings.api_addr))
         worker.ready()
         for chore in (
@@ -74,17 +74,6 @@ async def _open_backend(settings: Settings, worker: Worker, stack: AsyncExitStac
     while time.monotonic() < until and not worker.stopping.is_set() and await backend.prepare_next():
         worker.beat()
     return backend
-
-
-async def _listen(settings: Settings, api: Api, stack: AsyncExitStack) -> None:
-    runner = web.AppRunner(api.application(), access_log=None, shutdown_timeout=settings.stop_timeout_s / 2)
-    await runner.setup()
-    stack.push_async_callback(runner.cleanup)
-    host, port = settings.api_addr
-    try:
-        await web.TCPSite(runner, host or None, port, reuse_port=True, backlog=1024).start()
-    except OSError as error:
-        raise Unavailable(f"cannot listen on {host}:{port}: {error.strerror}; change SP_API_ADDR") from None
 
 
 async def _keep_fresh(backend: Backend, worker: Worker) -> None:

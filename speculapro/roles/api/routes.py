@@ -1,16 +1,15 @@
-"""The routes. The router and the OpenAPI document are both made from this table.
+"""The routes. The router and the OpenAPI document are both made from this table."""
 
-The row of a use case is `**use_cases.calling(address, use_case, summary)`.
-"""
-
+from collections.abc import Awaitable, Callable
 from functools import partial
 
-from speculapro.roles.api import waiting
 from speculapro.roles.api.answers import MAX_BODY_BYTES, MAX_RECORDS, Decision, Receipt
 from speculapro.roles.api.bodies import Purpose
 from speculapro.roles.api.call import Call
 from speculapro.roles.api.intake import STEP_LIMIT_S, accept
-from speculapro.roles.api.openapi import Route, one_or_many, ref
+from speculapro.roles.api.schemas import one_or_many
+from speculapro.web import waiting
+from speculapro.web.openapi import Operation, ref
 
 _REFUSALS = {
     400: "The body is not JSON.",
@@ -36,29 +35,23 @@ async def _decide(call: Call) -> Decision:
 
 
 _RECEIPT = (202, Receipt, "Kafka has the records.")
-ROUTES = {
-    "POST /v1/transactions": Route(
-        "sendTransactions",
-        "Send records",
+ROUTES: dict[str, tuple[Callable[[Call], Awaitable[object]], Operation]] = {
+    "POST /v1/transactions": (
         partial(_take, "transactions"),
-        _RECEIPT,
-        one_or_many("Record"),
-        _REFUSALS,
+        Operation("sendTransactions", "Send records", _RECEIPT, one_or_many("Record"), _REFUSALS),
     ),
-    "POST /v1/events": Route(
-        "sendEvents",
-        "Send account events",
+    "POST /v1/events": (
         partial(_take, "events"),
-        _RECEIPT,
-        one_or_many("Event"),
-        _REFUSALS,
+        Operation("sendEvents", "Send account events", _RECEIPT, one_or_many("Event"), _REFUSALS),
     ),
-    "POST /v1/decisions": Route(
-        "decide",
-        "Count a payment and decide on it",
+    "POST /v1/decisions": (
         _decide,
-        (200, Decision, "The decision. Kafka has the record."),
-        ref("Record"),
-        _REFUSALS | {409: "The ID belongs to another payment, or to one stored long ago."},
+        Operation(
+            "decide",
+            "Count a payment and decide on it",
+            (200, Decision, "The decision. Kafka has the record."),
+            ref("Record"),
+            _REFUSALS | {409: "The ID belongs to another payment, or to one stored long ago."},
+        ),
     ),
 }

@@ -5,13 +5,13 @@ import msgspec
 from speculapro.features.store import LEASE_S
 from speculapro.records.identity import Digest, Match, compare
 from speculapro.records.model import Workspace
-from speculapro.roles.api import waiting
 from speculapro.roles.api.answers import Decision
 from speculapro.roles.api.backend import Backend
 from speculapro.roles.api.batching import Pending
 from speculapro.roles.api.payment import conflict, duplicate
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import as_json, load_queries
+from speculapro.web import waiting
 from speculapro.workspace.access.keys import Caller
 from speculapro.workspace.parties.lookup import Imports
 from speculapro.workspace.stored_records import Known, complete_digests

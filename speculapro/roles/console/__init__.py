@@ -1,1 +1,1 @@
-"""The analysts' web console."""
+"""The console role: pages for people, and the management API for their programs."""

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -37,11 +38,12 @@ def _conninfo(url: str, **defaults: str) -> str:
     return make_conninfo("", **{**_DEFAULTS, **defaults, **given, "client_encoding": "UTF8"})
 
 
-async def _configure(conn: Connection) -> None:
+async def _configure(conn: Connection, settings: str = "") -> None:
     # Compiling a batch's statements takes longer than running them, and the alert merge
     # relies on each statement seeing what was committed while it waited for a lock.
     await conn.execute(
-        "SET TIME ZONE 'UTC'; SET jit = off; SET default_transaction_isolation = 'read committed'"
+        "SET TIME ZONE 'UTC'; SET jit = off; SET default_transaction_isolation = 'read committed'; "
+        + settings
     )
 
 
@@ -51,7 +53,7 @@ async def connect(url: str) -> Connection:
     return conn
 
 
-async def open_pool(url: str, max_size: int = 2, timeout_s: float = 5.0) -> Pool:
+async def open_pool(url: str, max_size: int = 2, timeout_s: float = 5.0, settings: str = "") -> Pool:
     """A small pool, for a writer. A dead connection fails its user once and is then replaced."""
     conninfo = _conninfo(url, target_session_attrs="read-write")
     # A pool reports a bad login only as a timeout, so try one directly first.
@@ -59,7 +61,7 @@ async def open_pool(url: str, max_size: int = 2, timeout_s: float = 5.0) -> Pool
     pool: Pool = AsyncConnectionPool(
         conninfo,
         kwargs={"autocommit": True},
-        configure=_configure,
+        configure=partial(_configure, settings=settings),
         min_size=1,
         max_size=max_size,
         timeout=timeout_s,
@@ -83,10 +85,15 @@ async def borrow(pool: Pool) -> AsyncIterator[Connection]:
                 await conn.close()
 
 
-async def require_system_role(conn: Connection) -> None:
-    """Refuse a login that would silently see no rows. BYPASSRLS is not inherited from a group."""
+async def bypasses_security(conn: Connection) -> bool:
+    """BYPASSRLS is not inherited from a group."""
     cursor = await conn.execute("SELECT rolbypassrls OR rolsuper FROM pg_roles WHERE rolname = current_user")
-    if await cursor.fetchone() != (True,):
+    return await cursor.fetchone() == (True,)
+
+
+async def require_system_role(conn: Connection) -> None:
+    """Refuse a login that would silently see no rows."""
+    if not await bypasses_security(conn):
         raise ConfigError(
             "persist/stream/worker roles: database role cannot bypass row-level security"
             " (set SP_DB_SYSTEM_URL to the speculapro_system role)"

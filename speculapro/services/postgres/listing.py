@@ -22,6 +22,15 @@ class Page(msgspec.Struct, Generic[Row]):
     items: list[Row]
     next: str | None  # the cursor of the page after this one
 
+    @classmethod
+    def of(cls, rows: Sequence[Row], limit: int, cursor: str | None) -> "Page[Row]":
+        """For the few listings that are always read whole."""
+        check_limit(limit)
+        if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 10):
+            raise UsageError(Field("cursor"), " is not from this listing")
+        end = int(cursor or 0) + limit
+        return cls(list(rows[end - limit : end]), str(end) if end < len(rows) else None)
+
 
 def check_limit(limit: int) -> None:
     if not 1 <= limit <= PAGE_ROWS:

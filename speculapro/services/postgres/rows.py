@@ -36,13 +36,6 @@ async def fetch_all(
         return await cursor.fetchall()
 
 
-def parse_id(text: str | UUID, noun: str) -> UUID:
-    try:
-        return UUID(str(text).strip())
-    except ValueError:
-        raise UsageError(f"{text!r} is not an ID; copy one from ", Action(f"{noun}s list")) from None
-
-
 async def find_id(
     conn: Connection, workspace_id: UUID, table: str, noun: str, text: str | UUID, listed_by: str = ""
 ) -> UUID:

@@ -31,7 +31,6 @@ class Actor(msgspec.Struct, frozen=True):
     name: str = msgspec.field(default_factory=os_user)
     reason: str = ""
     is_verified: bool = False  # they proved the name by signing in; otherwise it is only their claim
-    is_person: bool = True
     roles: frozenset[str] | None = None  # None for whoever has a database login and has not signed in
 
 

@@ -1,4 +1,4 @@
-"""Signing in, and the sessions that come of it. A session opens each workspace that the proof was good for."""
+"""Signing in and sessions. A session opens each workspace that the proof was good for."""
 
 import secrets
 from collections.abc import AsyncIterator

@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 
 import msgspec
+from msgspec.structs import asdict
 
 from speculapro.base.errors import Action, Conflict, Field, Forbidden, NotFound, UsageError, require_one_of
 from speculapro.services.postgres import rows
@@ -98,7 +99,7 @@ async def add(
         if not await by.execute(SQL["add"], email=address, roles=roles, password_hash=password_hash):
             raise Conflict(f"{address} is already a user of {by.workspace.name}; see ", Action("users list"))
         await audit.record(by, "user.add", address, after={"roles": roles})
-        return UserWithPassword(*msgspec.structs.astuple(await find(by, address)), made, source)
+        return UserWithPassword(**asdict(await find(by, address)), password=made, password_from=source)
 
 
 async def _password_elsewhere(by: Requester, email: str) -> tuple[str | None, str | None]:
@@ -128,7 +129,7 @@ async def reset_password(by: Requester, email: str, password: str | None = None)
         await by.execute(SQL["reset_password"], email=user.email, password_hash=password_hash)
         await by.execute(SQL["end_sessions"], email=user.email)
         await audit.record(by, "user.reset_password", user.email)
-        return UserWithPassword(*msgspec.structs.astuple(await find(by, email)), made)
+        return UserWithPassword(**asdict(await find(by, email)), password=made)
 
 
 async def disable(by: Requester, email: str) -> User:

@@ -96,12 +96,14 @@ class _Record(NamedTuple):
     device: str | None
 
 
-async def party_activity(by: Requester, kind: str, ref: str, days: int = 90) -> Activity:
-    """Over whole local days, of which the last is that of the party's newest record."""
+async def party_activity(
+    by: Requester, kind: str, ref: str, days: int = 90, until: datetime | None = None
+) -> Activity:
+    """Over whole local days, of which the last is that of `until` or else of the party's newest record."""
     if not 1 <= days <= MAX_DAYS:
         raise UsageError(Field("days"), f" must be from 1 to {MAX_DAYS}")
     party, zone = await resolve(by, kind, ref), ZoneInfo(by.workspace.timezone)
-    _, until = await stored_span(by, party)
+    until = until or (await stored_span(by, party))[1]
     since, records, calendar = None, [], []
     if until:
         last_day = until.astimezone(zone).date()

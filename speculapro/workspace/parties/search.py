@@ -11,7 +11,7 @@ MAX_SEARCH_CHARS = 256
 _MAX_TERMS = 100  # more than MAX_FOUND, because one party can match by several
 
 # A listing's condition: its `subject` is one that `find_parties` would find, were there no limit.
-SUBJECT_MATCHES = "subject IN (SELECT ref FROM matching_parties(%(workspace)s, %(search)s, NULL))"
+SUBJECT_MATCHES = "subject = ANY(ARRAY(SELECT ref FROM matching_parties(%(workspace)s, %(search)s, NULL)))"
 
 
 class FoundParties(msgspec.Struct):

@@ -92,7 +92,8 @@ def test_the_application_role_cannot_see_or_change_another_workspace(new_book):
                     with suppress(InsufficientPrivilege):
                         assert app.execute(statement).rowcount == 0, statement
                 [(stored,)] = admin.execute(STORED_COLUMNS, [table]).fetchall()
-                copy = f"({stored}) OVERRIDING SYSTEM VALUE SELECT {stored} FROM json_populate_record(NULL::{table}, %s)"
+                row = f"SELECT {stored} FROM json_populate_record(NULL::{table}, %s)"
+                copy = f"({stored}) OVERRIDING SYSTEM VALUE {row}"
                 with pytest.raises(InsufficientPrivilege):
                     app.execute(f"INSERT INTO {table} {copy}", [Json(before[0][0])])
             assert admin.execute(read).fetchall() == before

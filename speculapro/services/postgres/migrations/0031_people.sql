@@ -74,3 +74,12 @@ END;
 ALTER TABLE audit_log ADD COLUMN is_verified boolean NOT NULL DEFAULT false;
 ALTER TABLE case_events ADD COLUMN is_verified boolean NOT NULL DEFAULT false;
 CREATE INDEX audit_log_by_actor ON audit_log (workspace_id, actor, id);
+
+-- Console workers have only the application's login, and report as the others do.
+CREATE FUNCTION report_console(host_name text, process integer, said json) RETURNS void LANGUAGE sql SECURITY DEFINER
+BEGIN ATOMIC
+    DELETE FROM worker_reports WHERE (role, host, pid) = ('console', host_name, process);
+    INSERT INTO worker_reports SELECT 'console', host_name, process, now(), said WHERE said IS NOT NULL;
+END;
+REVOKE ALL ON FUNCTION report_console FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION report_console TO speculapro_app, speculapro_system;

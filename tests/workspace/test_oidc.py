@@ -10,8 +10,8 @@ from joserfc import jwt
 from joserfc.jwk import ECKey, OctKey
 
 from speculapro.base.errors import Forbidden, Unavailable
-from speculapro.roles.console import oidc
-from speculapro.roles.console.oidc import Identity, Provider
+from speculapro.workspace.access import oidc
+from speculapro.workspace.access.oidc import Identity, Provider
 from tests.support.oidc_provider import OidcProvider, new_key
 
 BACK = "http://127.0.0.1/signed-in"

@@ -18,7 +18,9 @@ from joserfc import jwk, jws
 from joserfc.errors import JoseError
 
 from speculapro.base.errors import Forbidden, Unavailable
+from speculapro.base.settings import ConsoleSettings
 
+CALLBACK_PATH = "/sign-in/oidc/callback"
 TIMEOUT_S = 5
 MAX_ANSWER_BYTES = 256 * 1024
 LEEWAY_S = 60
@@ -283,3 +285,10 @@ async def _ask(
         if response.status in (400, 401, 403) and (form or authorization):
             raise _refusal(msgspec.json.decode(body, type=_Refusal).error)
     raise Unavailable(f"the identity provider's {what} gave an unusable answer (HTTP {response.status})")
+
+
+def provider_for(settings: ConsoleSettings) -> Provider | None:
+    if not settings.oidc_issuer:
+        return None
+    client = settings.oidc_client_id, settings.oidc_client_secret
+    return Provider(settings.oidc_issuer, *client, settings.url + CALLBACK_PATH, settings.oidc_trust_email)

@@ -1,0 +1,108 @@
+// Conveniences only: every page works without this.
+"use strict";
+
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const one = (selector) => document.querySelector(selector);
+document.documentElement.classList.add("js");
+
+function chooseRows() {
+  const boxes = all("input[name=chosen]"), every = one("#choose-all"), bar = one("#bulk");
+  if (!bar || !every) return;
+  const show = () => {
+    const count = boxes.filter((box) => box.checked).length;
+    bar.hidden = !count;
+    one("#chosen-count").textContent = `${count} chosen`;
+    every.checked = count === boxes.length;
+    every.indeterminate = count > 0 && count < boxes.length;
+  };
+  every.addEventListener("change", () => {
+    boxes.forEach((box) => { box.checked = every.checked; });
+    show();
+  });
+  boxes.forEach((box) => box.addEventListener("change", show));
+  // Enter in the reason would press the form's first button, which assigns.
+  one("#bulk-reason").addEventListener("keydown", (event) => {
+    if (event.key === "Enter") {
+      event.preventDefault();
+      one("#bulk-close").click();
+    }
+  });
+  show();
+}
+
+function shortcuts() {
+  const toggle = one("#shortcuts-on");
+  if (!toggle) return;
+  toggle.checked = localStorage.getItem("shortcuts") !== "off";
+  toggle.addEventListener("change", () => localStorage.setItem("shortcuts", toggle.checked ? "on" : "off"));
+  let prefix = "";
+  document.addEventListener("keydown", (event) => {
+    const isTyping = event.target.matches("textarea, select, input:not([type=checkbox], [type=radio])");
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && event.target.form) {
+      event.target.form.querySelector("[data-default]")?.click();
+    }
+    if (event.key === "Escape" && isTyping) event.target.blur();
+    if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !toggle.checked || event.key === "Shift") return;
+    const key = prefix + event.key, rows = all("[data-row]");
+    const row = document.activeElement.closest("tr"), at = rows.findIndex((each) => each.closest("tr") === row);
+    const target = all("[data-key]").find((each) => each.dataset.key === key);
+    prefix = key === "g" ? "g " : "";
+    if (key === "j" || key === "k") rows[Math.max(0, at + (key === "j" ? 1 : -1))]?.focus();
+    else if (key === "x") row?.querySelector("input[name=chosen]")?.click();
+    else if (target?.matches("a, button")) { if (!event.repeat) target.click(); }
+    else if (target) { target.closest("details")?.setAttribute("open", ""); target.focus(); }
+    else return;
+    event.preventDefault();
+  });
+}
+
+function editor() {
+  const text = one("#rule-text"), gutter = one("#gutter");
+  if (!text) return;
+  const number = () => {
+    const count = text.value.split("\n").length;
+    while (gutter.children.length > count) gutter.lastChild.remove();
+    while (gutter.children.length < count) {
+      gutter.appendChild(document.createElement("span")).textContent = gutter.children.length;
+    }
+    text.rows = Math.max(count + 1, 16);
+  };
+  const goTo = (line) => {
+    const lines = text.value.split("\n"), start = lines.slice(0, line - 1).reduce((n, each) => n + each.length + 1, 0);
+    text.focus();
+    text.setSelectionRange(start, start + (lines[line - 1] ?? "").length);
+  };
+  text.addEventListener("input", number);
+  all("[data-line]").forEach((link) => link.addEventListener("click", (event) => {
+    event.preventDefault();
+    goTo(Number(link.dataset.line));
+  }));
+  number();
+}
+
+// A part that names an address is fetched again from there until it stops naming one.
+async function followProgress() {
+  const part = one("[data-follow]");
+  if (!part) return;
+  await new Promise((resolve) => setTimeout(resolve, 1000));
+  const page = await fetch(part.dataset.follow).then((answer) => answer.text(), () => "");
+  const fresh = new DOMParser().parseFromString(page, "text/html").getElementById(part.id);
+  if (fresh) part.replaceWith(fresh);
+  if (fresh || !page) followProgress();
+}
+
+// A second click while the first is on its way would add a note twice, or take two alerts.
+document.addEventListener("submit", (event) => {
+  if (event.target.method !== "post") return;
+  if (event.target.ariaBusy) event.preventDefault();
+  event.target.ariaBusy = "true";
+});
+addEventListener("pageshow", () => all("form").forEach((form) => { form.ariaBusy = null; }));
+document.addEventListener("click", (event) => {
+  all("details.menu[open]").forEach((menu) => { menu.open = menu.contains(event.target); });
+});
+
+chooseRows();
+shortcuts();
+editor();
+followProgress();

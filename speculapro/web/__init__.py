@@ -1,0 +1,1 @@
+"""What the roles that serve HTTP share: listening, refusals, deadlines and OpenAPI."""
