@@ -3,7 +3,7 @@
 from uuid import UUID
 
 from speculapro.base.errors import Action, Conflict, NotFound, Stale
-from speculapro.casework import cases, queue, timeline
+from speculapro.casework import case_actions, cases, queue, timeline
 from speculapro.casework.alerts import (
     Alert,
     AlertFilter,
@@ -21,11 +21,13 @@ SQL = load_queries(__file__)
 
 
 async def assign_alert(by: Requester, id: str | UUID, assignee: str | None) -> Alert:
-    """To an analyst's or officer's address, to `me`, or to `none`."""
+    """To an analyst's or officer's address, to `me`, or to `none`. Its case goes with it."""
     by.require("casework")
     async with by.transaction():
         alert = await lock_open_alert(by, id)
-        if (assignee := await queue.assignee_called(by, assignee or "none")) != alert.assignee:
+        if alert.case:
+            await case_actions.assign_case(by, alert.case, assignee)
+        elif (assignee := await queue.assignee_called(by, assignee or "none")) != alert.assignee:
             await queue.update(by, "alert", alert.id, assignee=assignee)
             await audit.record(
                 by, "alert.assign", alert.id, {"assignee": alert.assignee}, {"assignee": assignee}
@@ -88,7 +90,8 @@ async def reopen_alert(by: Requester, id: str | UUID) -> Alert:
         if alert.case and (case is None or case.id != alert.case):
             raise Conflict("this alert's case is closed; use ", Action("cases reopen", (alert.case,)))
         case_id = case.id if case else None
-        await by.execute(SQL["reopen"], id=alert.id, case=case_id, breached=alert.breached)
+        assignee = case.assignee if case else alert.assignee
+        await by.execute(SQL["reopen"], id=alert.id, case=case_id, assignee=assignee, breached=alert.breached)
         before = {"status": "closed", "disposition": alert.disposition, "closed_by": alert.closed_by}
         await audit.record(by, "alert.reopen", alert.id, before, {"status": "open"})
         await _tell_case(by, case_id, "alert_reopened", {"alert": alert.id})

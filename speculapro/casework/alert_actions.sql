@@ -7,6 +7,6 @@ WHERE workspace_id = %(workspace)s AND id = %(id)s;
 -- name: reopen
 UPDATE alerts
 SET status = 'open', closed_at = NULL, closed_by = NULL, disposition = NULL, close_reason = NULL,
-    case_id = %(case)s, updated_at = statement_timestamp(), missed_earlier = %(breached)s,
+    case_id = %(case)s, assignee = %(assignee)s, updated_at = statement_timestamp(), missed_earlier = %(breached)s,
     sla_due_at = deadline_for(workspace_id, severity, statement_timestamp())
 WHERE workspace_id = %(workspace)s AND id = %(id)s;

@@ -58,16 +58,17 @@ async def _open(by: Requester, subject: Subject, alert: Alert | None, priority: 
         raise Conflict(f"this {subject[0]} already has an open case, {existing.id}")
     about = {"subject_type": subject[0], "subject": subject[1]}
     case_id, alert_id = uuid4(), alert.id if alert else None
+    assignee = (alert and alert.assignee) or (by.actor.name if by.actor.is_verified else None)
     await by.execute(
         SQL["open"],
         **about,
         id=case_id,
         subject_name=alert.subject_name if alert else subject[1],
         priority=priority,
-        assignee=(alert and alert.assignee) or (by.actor.name if by.actor.is_verified else None),
+        assignee=assignee,
     )
     if alert:
-        await queue.update(by, "alert", alert.id, case_id=case_id)
+        await queue.update(by, "alert", alert.id, case_id=case_id, assignee=assignee)
     case = await find_case(by, case_id)
     details = {"alert": alert_id, "priority": case.priority, "sla_due_at": case.sla_due_at}
     await timeline.add(by, case_id, "opened", details)
@@ -159,6 +160,8 @@ async def send_back(by: Requester, id: str | UUID) -> Case:
 
 async def noted(by: Requester, before: Case, event: str, action: str, details: dict[str, object]) -> Case:
     """Put a change on the timeline and in the audit log, and return the case as it now is."""
+    if "assignee" in details:
+        await by.execute(SQL["pass_on_alert"], id=before.id, assignee=details["assignee"])
     await timeline.add(by, before.id, event, details)
     old = {name: getattr(before, name) for name in details if hasattr(before, name)}
     await audit.record(by, f"case.{action}", before.id, old or None, details)

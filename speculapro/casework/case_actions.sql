@@ -12,3 +12,8 @@ WHERE workspace_id = %(workspace)s AND id = %(id)s;
 -- name: escalate
 UPDATE cases SET escalated_at = statement_timestamp(), assignee = %(assignee)s
 WHERE workspace_id = %(workspace)s AND id = %(id)s;
+
+-- name: pass_on_alert
+-- Whoever has a case has its open alert.
+UPDATE alerts SET assignee = %(assignee)s, updated_at = statement_timestamp()
+WHERE workspace_id = %(workspace)s AND case_id = %(id)s AND status = 'open' AND assignee IS DISTINCT FROM %(assignee)s;

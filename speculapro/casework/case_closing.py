@@ -66,7 +66,7 @@ async def reopen_case(by: Requester, id: str | UUID) -> Case:
         await by.execute(SQL["reopen"], id=case.id, breached=case.breached)
         await noted(by, case, "reopened", "reopen", {"status": "open", "disposition": None})
         if alert := await open_alert_of(by, case.about):
-            await queue.update(by, "alert", alert.id, case_id=case.id)
+            await queue.update(by, "alert", alert.id, case_id=case.id, assignee=case.assignee)
             await timeline.add(by, case.id, "alert_linked", {"alert": alert.id, "new_alert": True})
         elif closed_with:
             await alert_actions.reopen_alert(by, closed_with)

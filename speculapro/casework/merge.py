@@ -34,6 +34,7 @@ class OpenCase(msgspec.Struct, frozen=True):
     id: UUID
     priority: str
     sla_due_at: datetime
+    assignee: str | None = None
 
 
 def highest(severities: Iterable[str]) -> str:
@@ -63,4 +64,5 @@ def escalate(case: OpenCase, hits: Sequence[Hit], sla_hours: dict[str, int], now
     priority = highest({case.priority, *(hit.severity for hit in hits)})
     if priority == case.priority:
         return case
-    return OpenCase(case.id, priority, min(case.sla_due_at, now + timedelta(hours=sla_hours[priority])))
+    due_at = min(case.sla_due_at, now + timedelta(hours=sla_hours[priority]))
+    return OpenCase(case.id, priority, due_at, case.assignee)

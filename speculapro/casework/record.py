@@ -172,4 +172,5 @@ def _alert_row(target: _Target, hits: list[Hit]) -> dict[str, object]:
         "subject": hits[0].subject,
         "subject_name": hits[0].subject_name,
         "case_id": target.case.id if target.case else None,
+        "assignee": target.case.assignee if target.case else None,
     }

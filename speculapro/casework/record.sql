@@ -6,7 +6,7 @@ SELECT clock_timestamp(), json_strip_nulls(json_agg(json_build_object(
     'alert', row_to_json(a),
     'case', (
         SELECT row_to_json(c) FROM (
-            SELECT id, priority, sla_due_at FROM cases
+            SELECT id, priority, sla_due_at, assignee FROM cases
             WHERE subject = asked ->> 1 AND closed_at IS NULL
               AND (workspace_id, subject_type, status) IS NOT DISTINCT FROM (%(workspace)s, asked ->> 0, 'open')
         ) c
@@ -60,10 +60,10 @@ WHERE cases.workspace_id = %(workspace)s AND cases.id = revised.id;
 -- A higher severity may bring the deadline forward.
 INSERT INTO alerts (
     workspace_id, opened_at, updated_at, id, subject_type, subject, subject_name, severity, hit_count,
-    exposure_minor, rules, rule_hits, case_id, sla_due_at
+    exposure_minor, rules, rule_hits, case_id, assignee, sla_due_at
 )
 SELECT %(workspace)s, %(now)s, %(now)s, id, subject_type, subject, subject_name, severity, hit_count,
-    exposure_minor, rules, rule_hits, case_id, %(now)s + make_interval(hours => (
+    exposure_minor, rules, rule_hits, case_id, assignee, %(now)s + make_interval(hours => (
         (SELECT sla_hours FROM workspaces WHERE id = %(workspace)s) ->> severity
     )::integer)
 FROM json_populate_recordset(NULL::alerts, %(alerts)s::json)

@@ -41,10 +41,15 @@ async def furnish(settings: Settings, sent: traffic.Traffic) -> str:
         for role, email in EMAILS.items():
             team[role] = replace(operator, actor=(await users.add(operator, email, [role], password)).actor)
         await import_parties(team["rule_author"], map(_details, sent.customers))
-        await _tune_rules(team["rule_author"], team["officer"])
-        earlier = {subject for scheme in sent.earlier for subject in scheme.subjects}
-        alerts = [each async for each in list_alerts(operator, AlertFilter()) if each.subject_name in earlier]
+        ended_at = {
+            name: scheme.records[-1].occurred_at for scheme in sent.earlier for name in scheme.subjects
+        }
+        alerts = [
+            each async for each in list_alerts(operator, AlertFilter()) if each.subject_name in ended_at
+        ]
+        alerts.sort(key=lambda alert: ended_at[alert.subject_name])
         await _work(team["analyst"], team["officer"], alerts)
+        await _tune_rules(team["rule_author"], team["officer"])
     async with await connect(settings.db_admin_url) as conn:
         await conn.execute(SQL["backdate"])
     return password
@@ -89,21 +94,22 @@ async def _tune_rules(author: Requester, officer: Requester) -> None:
 
 async def _work(analyst: Requester, officer: Requester, alerts: list[Alert]) -> None:
     chance = random.Random(1)
-    chance.shuffle(alerts)
-    for stage, alert in enumerate(alerts[:4]):
-        await _investigate(analyst, officer, alert, stage)
-    for alert in alerts[4:]:
-        if chance.random() < 0.8:
+    newest = alerts[-14:]
+    in_cases = newest[::4]
+    for alert in (each for each in alerts if each not in in_cases):
+        if alert not in newest or chance.random() < 0.7:
             alert = await alert_actions.assign_alert(
                 chance.choice((analyst, analyst, officer)), alert.id, "me"
             )
-        if alert.assignee and chance.random() < 0.8:
+        if alert.assignee and chance.random() < (0.4 if alert in newest else 0.96):
             [disposition] = chance.choices(list(_FINDINGS), (5, 4, 1))
             closer = _saying(
                 analyst if alert.assignee == analyst.actor.name else officer,
                 chance.choice(_FINDINGS[disposition]),
             )
             await alert_actions.close_alert(closer, alert.id, disposition, alert.revision)
+    for stage, alert in enumerate(in_cases):
+        await _investigate(analyst, officer, alert, stage)
     asking = _saying(analyst, "A school's bursar, who banks fees in cash each term.")
     until = datetime.now(UTC) + timedelta(90)
     await suppressions.create(

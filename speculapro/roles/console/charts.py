@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -23,6 +23,12 @@ def percent(value: float | Decimal, of: float | Decimal, least: float = 0) -> st
     """`least` keeps a small value from looking like none."""
     share = min(100.0, 100 * float(value) / float(of)) if of else 0
     return f"{max(share, least) if value else 0:.2f}%"
+
+
+def span(first: datetime, last: datetime) -> tuple[datetime, datetime]:
+    """A little wider than these, so that a burst fills the chart and no mark is on its edge."""
+    margin = max((last - first) / 20, timedelta(minutes=1))
+    return first - margin, last + margin
 
 
 def along(moment: datetime, start: datetime, end: datetime) -> str:

@@ -12,6 +12,7 @@ from speculapro.backtest.summary import percent
 from speculapro.base.errors import Action, Field, Message
 from speculapro.base.text import safe_text
 from speculapro.casework.queue import DISPOSITIONS
+from speculapro.features.definitions import DISTINCT_AGGS
 from speculapro.records.hit import SEVERITIES
 from speculapro.roles.console import charts
 from speculapro.workspace.access.permissions import ROLES
@@ -75,6 +76,14 @@ def distance(context: Context, moment: datetime) -> str:
     return next(f"{int(seconds // size):,} {unit}" for unit, least, size in _UNITS if seconds >= least)
 
 
+@pass_context
+def measured(context: Context, value: float, agg: str) -> str:
+    """A feature's value: a count, or money."""
+    workspace = context["workspace"]
+    is_count = agg == "count" or agg in DISTINCT_AGGS
+    return number(value) if is_count else f"{value:,.{workspace.exponent}f} {workspace.currency}"
+
+
 def as_text(value: Any) -> str:
     return (
         value
@@ -84,7 +93,8 @@ def as_text(value: Any) -> str:
 
 
 FILTERS: dict[str, Any] = {
-    each.__name__: each for each in (sentence, words, number, counted, percent, day, local, distance, as_text)
+    each.__name__: each
+    for each in (sentence, words, number, counted, percent, day, local, distance, measured, as_text)
 }
 FILTERS["visible"] = safe_text  # where what is hidden or reordered could mislead an approver or an auditor
 GLOBALS = {"charts": charts, "SEVERITIES": SEVERITIES[::-1], "DISPOSITIONS": DISPOSITIONS, "ROLES": ROLES}

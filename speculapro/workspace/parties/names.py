@@ -33,26 +33,37 @@ class KnownParty(msgspec.Struct):
     details: Details | None
     given: Counterparty | None  # as its records name it
     identifier: str  # a counterparty's, from its records or else from its import
+    owner: Details | None = None  # an account's, if it has just one
 
     @property
     def display_name(self) -> str:
-        details, given = self.details or Details(), self.given or Counterparty("")
-        imported = details.attributes.get("name") or details.attributes.get("full_name")
-        name = given.name or (imported if isinstance(imported, str) else "")
+        name = (self.given and self.given.name) or _imported_name(self.details)
         if name and self.identifier:
             return f"{name} ({self.identifier})"
-        return name or details.label or self.identifier or self.ref
+        if not name and (owner := _imported_name(self.owner)):
+            return f"{owner} ({self.ref})"
+        return name or (self.details and self.details.label) or self.identifier or self.ref
 
     @property
     def named(self) -> NamedParty:
         return NamedParty(self.kind, self.ref, self.display_name)
 
 
+def _imported_name(details: Details | None) -> str:
+    name = details and (details.attributes.get("name") or details.attributes.get("full_name"))
+    return name if isinstance(name, str) else ""
+
+
 async def known_parties(by: Requester, parties: Iterable[PartyKey]) -> list[KnownParty]:
     """Those that a record, an import, an alert or a case has named, once each and in the order given."""
 
     def party(
-        ref: str, details: Any, recorded: list[str] | None, imported: list[str] | None, **columns: Any
+        ref: str,
+        details: Any,
+        recorded: list[str] | None,
+        imported: list[str] | None,
+        owners: list[Any] | None,
+        **columns: Any,
     ) -> KnownParty:
         given = Counterparty(ref, *recorded) if recorded and any(recorded) else None
         return KnownParty(
@@ -60,6 +71,7 @@ async def known_parties(by: Requester, parties: Iterable[PartyKey]) -> list[Know
             details=msgspec.convert(details, Details | None),
             given=given,
             identifier=given.identifier if given else (imported or [""])[0],
+            owner=msgspec.convert(owners[0], Details | None) if owners and len(owners) == 1 else None,
             **columns,
         )
 

@@ -1,7 +1,13 @@
 -- name: known
 -- LIMIT keeps each to one probe a party. A counterparty's terms outlive the month of its records.
 SELECT wanted.kind, wanted.ref, first_seen_at, details, coalesce(newest.given, noted.given) AS recorded,
-    imported.given AS imported
+    imported.given AS imported, CASE WHEN wanted.kind = 'account' THEN ARRAY(
+        SELECT (SELECT details FROM parties WHERE workspace_id = %(workspace)s AND kind = 'customer' AND ref = customer)
+        FROM (
+            SELECT DISTINCT customer FROM account_owners
+            WHERE account = wanted.ref AND account <> '' AND workspace_id = %(workspace)s LIMIT 2
+        ) owners
+    ) END AS owners
 FROM ROWS FROM (json_to_recordset(%(wanted)s::json) AS (kind text, ref text)) WITH ORDINALITY wanted (kind, ref, place)
 LEFT JOIN LATERAL (
     SELECT ref, first_seen_at, details FROM parties

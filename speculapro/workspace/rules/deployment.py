@@ -36,6 +36,7 @@ class Deployment(msgspec.Struct, frozen=True, kw_only=True):
     active: int | None
     shadow: int | None
     latest: int
+    severity: str | None  # of the active version
     disable_asked_by: str | None
     disable_asker: four_eyes.Person | None  # None too if only the login was kept, in `disable_asked_by`
 

@@ -10,6 +10,7 @@ from speculapro.base.times import parse_since
 from speculapro.casework import alerts, case_actions, cases
 from speculapro.roles.console import charts
 from speculapro.roles.console.visit import Form, Page, Visit
+from speculapro.services.postgres.listing import Listing
 from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.parties import search, transactions
 from speculapro.workspace.parties.activity import Activity, party_activity
@@ -17,20 +18,28 @@ from speculapro.workspace.parties.profile import show_party
 
 PERIODS_DAYS = (7, 30, 90, 365)
 MAX_HOPS = 3  # beyond the first, on each side
-_EARLIER_SHOWN, _TRANSACTIONS_SHOWN = 10, 25
+_RELATED, _EARLIER_SHOWN, _TRANSACTIONS_SHOWN = 3, 5, 25
 
 
 async def about(by: Requester, kind: str, ref: str) -> dict[str, Any]:
-    """Who a party is, and its newest alerts and cases."""
+    """Who a party is, and the newest alerts and cases about it, its owners or its accounts."""
     party = await show_party(by, kind, ref)
-    subject: dict[str, Any] = {"subject_type": kind, "subject": party.ref}
-    return {
-        "party": party,
-        "their_alerts": await alerts.list_alerts(by, alerts.AlertFilter(**subject), "newest").page(
-            _EARLIER_SHOWN
-        ),
-        "their_cases": await cases.list_cases(by, cases.CaseFilter(**subject), "newest").page(_EARLIER_SHOWN),
-    }
+    related = [party, *(party.owners + party.accounts + party.ours)[:_RELATED]]
+    known: dict[str, Any] = {"party": party, "owner": None, "earlier": [], "has_more": []}
+    if len(party.owners) == 1:
+        known["owner"] = await show_party(by, "customer", party.owners[0].ref)
+    for each in related:
+        subject: dict[str, Any] = {"subject_type": each.kind, "subject": each.ref}
+        listings: dict[str, Listing[Any]] = {
+            "case": cases.list_cases(by, cases.CaseFilter(**subject), "newest"),
+            "alert": alerts.list_alerts(by, alerts.AlertFilter(**subject), "newest"),
+        }
+        for noun, listing in listings.items():
+            page = await listing.page(_EARLIER_SHOWN)
+            known["earlier"] += [(noun, item) for item in page.items if item.subject == each.ref]
+            known["has_more"] += [(noun, each)] * bool(page.next)
+    known["earlier"].sort(key=lambda pair: pair[1].opened_at, reverse=True)
+    return known
 
 
 async def _show_party(visit: Visit) -> web.StreamResponse:

@@ -1,11 +1,13 @@
 """The queues of alerts and of cases."""
 
+from functools import partial
 from typing import Any
 
 from aiohttp import web
 
 from speculapro.base.errors import Invalid
 from speculapro.casework import alert_actions, alerts, bulk, case_actions, cases, queue, workload
+from speculapro.records.hit import SEVERITIES
 from speculapro.roles.console.visit import Form, Page, Visit
 from speculapro.services.postgres.listing import Listing
 from speculapro.workspace.access import users
@@ -52,6 +54,8 @@ async def _show(visit: Visit, table: str, listing: Listing[Any]) -> web.StreamRe
     if visit.wants_csv:
         return await visit.csv(table, listing, alerts.Alert if table == "alerts" else cases.Case)
     page = await visit.rows(listing)
+    rules = await deployment.list_deployments(visit.by)
+    ranks = {each.rule: -SEVERITIES.index(each.severity) for each in rules if each.severity in SEVERITIES}
     return visit.render(
         "queue",
         table=table,
@@ -59,7 +63,8 @@ async def _show(visit: Visit, table: str, listing: Listing[Any]) -> web.StreamRe
         names=await display_names(visit.by, (each.about for each in page.items)),
         load=await workload.load_of(visit.by, table),
         people=await caseworkers(visit.by),
-        rules=[each.rule for each in await deployment.list_deployments(visit.by)],
+        rules=[each.rule for each in rules],
+        gravest_first=partial(sorted, key=lambda rule: ranks.get(rule, 0)),
         sort=_sort(visit),
         sorts=alerts.SORTS if table == "alerts" else queue.SORTS,
     )

@@ -47,7 +47,9 @@ async def _show_suppressions(visit: Visit) -> web.StreamResponse:
 
 
 async def _show_parties(visit: Visit) -> web.StreamResponse:
-    listing = party_import.list_parties(visit.by, party_import.PartyFilter(kind=visit.asked("kind") or None))
+    listing = party_import.list_parties(
+        visit.by, party_import.PartyFilter(kind=visit.asked("kind", "customer"))
+    )
     if visit.wants_csv:
         return await visit.csv("parties", listing, party_import.ListedParty)
     page = await visit.rows(listing)

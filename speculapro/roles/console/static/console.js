@@ -102,6 +102,15 @@ document.addEventListener("click", (event) => {
   all("details.menu[open]").forEach((menu) => { menu.open = menu.contains(event.target); });
 });
 
+// What matters in a picture that is wider than its frame: the hop just followed, or else the party itself.
+function centreNetwork() {
+  const node = all(".network .followed").pop() ?? one(".network .middle"), frame = node?.closest(".scroll");
+  if (!node) return;
+  const [inner, outer] = [node, frame].map((each) => each.getBoundingClientRect());
+  frame.scrollLeft += inner.x + inner.width / 2 - outer.x - outer.width / 2;
+}
+
+centreNetwork();
 chooseRows();
 shortcuts();
 editor();

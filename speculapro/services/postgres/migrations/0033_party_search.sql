@@ -34,7 +34,8 @@ CREATE TABLE party_terms (
     words text[],  -- with `:`, all of the name's
     given text[]  -- with `!`, the identifier, the provider and the name
 );
-CREATE INDEX party_terms_in_order ON party_terms (workspace_id, term, ref);
+-- Among namesakes, customers come first.
+CREATE INDEX party_terms_in_order ON party_terms (workspace_id, term, kind DESC, ref);
 
 -- Without ASCII case, accents or apostrophes, and with spaces for punctuation. The same in every locale.
 CREATE FUNCTION searchable(written text) RETURNS text LANGUAGE sql IMMUTABLE
@@ -170,7 +171,7 @@ DECLARE
 BEGIN
     wanted := btrim(wanted);
     RETURN QUERY
-    (SELECT kind, ref FROM terms_from(workspace, '=' || lower(wanted COLLATE "C")) ORDER BY term, ref LIMIT most)
+    (SELECT kind, ref FROM terms_from(workspace, '=' || lower(wanted COLLATE "C")) ORDER BY term, kind DESC, ref LIMIT most)
     UNION ALL (SELECT kind, ref FROM terms_from(workspace, '!' || wanted || ' ') LIMIT 1)
     -- A placeholder, whose records are not stored.
     UNION ALL SELECT kind, ref FROM unnest(ARRAY['customer', 'account']) its_kind, LATERAL (
@@ -182,9 +183,9 @@ BEGIN
     UNION ALL (
         SELECT kind, ref FROM terms_from(workspace, left(phone, 8))
         WHERE starts_with(term, phone) OR starts_with(phone, term) AND length(phone) - length(term) <= 3
-        ORDER BY term, ref LIMIT most
+        ORDER BY term, kind DESC, ref LIMIT most
     )
-    UNION ALL (SELECT kind, ref FROM terms_from(workspace, identifier_term(wanted)) ORDER BY term, ref LIMIT most);
+    UNION ALL (SELECT kind, ref FROM terms_from(workspace, identifier_term(wanted)) ORDER BY term, kind DESC, ref LIMIT most);
 
     IF cardinality(asked) > 1 THEN
         SELECT word INTO rarest FROM unnest(asked) word
@@ -194,7 +195,7 @@ BEGIN
     END IF;
     RETURN QUERY SELECT kind, ref FROM terms_from(workspace, ':' || rarest)
     WHERE NOT EXISTS (SELECT FROM unnest(asked) word WHERE strpos(' ' || array_to_string(words, ' '), ' ' || word) = 0)
-    ORDER BY term, ref LIMIT most;
+    ORDER BY term, kind DESC, ref LIMIT most;
 END $$;
 
 -- What is already stored. Forced security would hide it from the owner. Partitions are read through
