@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 
 import pytest
 
@@ -109,3 +110,32 @@ def test_users_text_stays_text_everywhere(book):
         assert output.replace("\n", "").isprintable(), words
         if "csv" in words:
             assert not any(cell.startswith("=") for row in csv.reader(io.StringIO(output)) for cell in row)
+
+
+def test_a_large_alert_is_summed_up_and_its_jsonl_is_whole(book):
+    book.deploy("id: a\nwhen: txn.amount > 0.0\n---\nid: b\nwhen: txn.amount > 0.0")
+    made = [hit_on(payment(f"t-{n}", minutes=n * 7 % 2500), "a" if n else "b") for n in range(2500)]
+    book.record(*made[:1200])
+    book.record(*made[1200:])
+    [alert] = book.rows("alerts", "list")
+    text = book.cli("alerts", "show", alert["id"]).stdout
+    assert all(
+        part in text for part in ("2500, the newest 20 shown", "(medium), 2,499 hits", "(medium), 1 hit")
+    )
+    assert len(text) < 6000
+
+    [told] = book.rows("alerts", "show", alert["id"])
+    assert [(each["rule"]["id"], each["hit_count"]) for each in told["story"]] == [("b", 1), ("a", 2499)]
+    in_time = [hit.records[0].external_id for hit in sorted(made, key=lambda hit: hit.occurred_at)]
+    assert [hit["external_id"] for each in told["story"] for hit in each["hits"]] == in_time
+    [told] = book.rows("alerts", "show", alert["id"], "--limit", 2)
+    assert [hit["external_id"] for each in told["story"] for hit in each["hits"]] == ["t-2498", "t-2499"]
+    assert len(book.cli("hits", "list").stdout.splitlines()) == 2501
+
+
+def test_the_feed_goes_on_from_its_cursor(book):
+    book.record(hit_on(payment("t-1")))
+    first = book.cli("feed")
+    book.record(hit_on(payment("t-2")))
+    second = book.cli("feed", "--cursor", first.stderr.split()[-1])
+    assert [json.loads(each.stdout)["type"] for each in (first, second)] == ["alert.opened", "alert.updated"]

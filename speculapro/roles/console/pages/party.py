@@ -14,6 +14,7 @@ from speculapro.services.postgres.listing import Listing
 from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.parties import search, transactions
 from speculapro.workspace.parties.activity import Activity, party_activity
+from speculapro.workspace.parties.names import NamedParty
 from speculapro.workspace.parties.profile import show_party
 
 PERIODS_DAYS = (7, 30, 90, 365)
@@ -24,7 +25,7 @@ _RELATED, _EARLIER_SHOWN, _TRANSACTIONS_SHOWN = 3, 5, 25
 async def about(by: Requester, kind: str, ref: str) -> dict[str, Any]:
     """Who a party is, and the newest alerts and cases about it, its owners or its accounts."""
     party = await show_party(by, kind, ref)
-    related = [party, *(party.owners + party.accounts + party.ours)[:_RELATED]]
+    related = [NamedParty(kind, party.ref, party.display_name), *(party.owners + party.accounts + party.ours)[:_RELATED]]
     known: dict[str, Any] = {"party": party, "owner": None, "earlier": [], "has_more": []}
     if len(party.owners) == 1:
         known["owner"] = await show_party(by, "customer", party.owners[0].ref)
