@@ -36,7 +36,7 @@ def command() -> None:
     show_default=True,
     help="`identifier` leaves the name out of a counterparty's fingerprint.",
 )
-@click.option("--four-eyes", is_flag=True, help="Approvals need a second database login.")
+@click.option("--four-eyes", is_flag=True, help="Approvals need proof of a second person.")
 @options.actor_options
 @options.env_file_option
 def create(name: str, asker: Actor, env_file: Path | None, **facts: Any) -> None:

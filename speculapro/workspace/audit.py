@@ -67,6 +67,6 @@ def list_in_short(by: Requester, wanted: EntryFilter) -> Listing[Entry]:
 
 
 def _listing(by: Requester, wanted: EntryFilter, values: str) -> Listing[Entry]:
-    action = "%(action)s IN (action, split_part(action, '.', 1))"
+    action = SQL["is_action"]
     query = SQL["list"].format(values=values)
     return by.listing(Entry, query, ("id",), wanted, since="at >= %(since)s", action=action)

@@ -44,6 +44,9 @@ HEALTHY = {
     "speculapro_api_degraded_total": "0x88 1 1",
     'speculapro_api_requests_total{status="200"}': "0+1000x90",
     'speculapro_api_requests_total{status="503"}': "0+1x90",
+    'speculapro_console_requests_total{status="200"}': "0+100x90",
+    'speculapro_console_requests_total{status="500"}': "0+1x90",
+    'speculapro_console_sign_ins_total{result="refused"}': "0+1x90",
     FAST: "0+1000x90",
     f'speculapro_api_request_seconds_bucket{{{DECIDING},le="1.0"}}': "0+1000x90",
     f'speculapro_api_request_seconds_bucket{{{DECIDING},le="+Inf"}}': "0+1000x90",
@@ -75,6 +78,8 @@ FAULTS = [  # a series, its values, and the alerts that must then fire
     ("speculapro_api_degraded_total", "0x80 0+5x10", ["DecisionsDegraded"]),
     ('speculapro_api_requests_total{status="503"}', "0+50x90", ["ApiErrors"]),
     (FAST, "0+900x90", ["DecisionsSlow"]),
+    ('speculapro_console_requests_total{status="500"}', "0+20x90", ["ConsoleErrors"]),
+    ('speculapro_console_sign_ins_total{result="refused"}', "0+20x90", ["SignInsRefused"]),
 ]
 
 

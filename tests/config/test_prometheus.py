@@ -90,6 +90,7 @@ def test_real_faults_raise_their_alerts_and_every_panel_has_data(new_stack, tmp_
         for payload in (json.dumps(payment).encode(), b"not JSON"):
             publisher.publish(b"acme:c-1", payload)
         publisher.flush()
+        fetch(roles["console"].api_port, "/healthz")
 
     def firing():
         return {series["metric"]["alertname"] for series in ask('ALERTS{alertstate="firing"}')}
@@ -102,10 +103,10 @@ def test_real_faults_raise_their_alerts_and_every_panel_has_data(new_stack, tmp_
     with ExitStack() as running:
         roles = {
             role: running.enter_context(stack.supervisor(role, SP_DECISION_DEADLINE="20s"))
-            for role in ("stream", "persist", "api")
+            for role in ("stream", "persist", "api", "console")
         }
         ask = running.enter_context(prometheus(tmp_path, roles))
-        eventually(lambda: len(ask('up{job="speculapro"} == 1')) == 3)
+        eventually(lambda: len(ask('up{job="speculapro"} == 1')) == 4)
         assert firing() == set()
 
         send_traffic()

@@ -41,7 +41,7 @@ def test_the_units_differ_only_in_their_role():
     shared = [
         [line for line in unit(role).read_text().splitlines() if not line.startswith(own)] for role in ROLES
     ]
-    assert shared[0] == shared[1] == shared[2]
+    assert all(each == shared[0] for each in shared)
 
 
 @needs("systemd-sysusers")

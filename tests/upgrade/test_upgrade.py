@@ -76,7 +76,6 @@ def decide(url: str, key: str, record: dict) -> dict:
 
 
 def set_up(old: Installation) -> None:
-    old.run("migrate")
     old.run("workspace", "create", "bank", "--currency", "GHS")
     old.run("rules", "apply", old.file("bank.yaml", traffic.RULES), "--deploy", *BANK)
     old.run("workspace", "create", "office", "--currency", "GHS", "--country", "GH")
@@ -129,6 +128,36 @@ def listings(old: Installation) -> list[tuple[str, ...]]:
     ]
 
 
+def check_what_the_migrations_derive(new: Installation) -> None:
+    alerts = new.rows("alerts", "list", *OFFICE)
+    assert {(each["status"], bool(each["sla_due_at"]), each["breached"]) for each in alerts} == {
+        ("open", True, False),
+        ("closed", False, False),
+    }
+    for alert in alerts:
+        [shown] = new.rows("alerts", "show", alert["id"], *OFFICE)
+        assert [each["hit_count"] for each in shown["story"]] == [
+            len(each["hits"]) for each in shown["story"]
+        ]
+    [work] = new.rows("overview", *OFFICE)
+    assert (work["alerts"]["open"], work["cases"]["open"]) == (
+        sum(not each["closed_at"] for each in alerts),
+        1,
+    )
+    [large] = [
+        each for each in new.rows("rules", "list", "--since", "9d", *OFFICE) if each["rule"] == "large"
+    ]
+    assert (large["hits"], large["shadow_hits"], large["alerts_decided"]) == (10, 10, 2)
+
+    [closed] = new.rows("cases", "list", "--status", "closed", *OFFICE)
+    assert closed["close_reason"] == "salary"
+    new.run("cases", "reopen", closed["id"], "--reason", "new facts", *OFFICE)
+    assert [each["status"] for each in new.rows("cases", "show", closed["id"], *OFFICE)[0]["alerts"]] == [
+        "open"
+    ]
+    new.run("cases", "close", closed["id"], *CLOSING)
+
+
 def without_new_fields(now, before):
     if isinstance(before, dict) and isinstance(now, dict):
         return {key: without_new_fields(now[key], value) for key, value in before.items() if key in now}
@@ -140,14 +169,17 @@ def without_new_fields(now, before):
 @pytest.mark.parametrize("release", RELEASES, ids=lambda commit: commit[:7])
 def test_a_released_installation_is_upgraded_whole(release, new_stack, tmp_path):
     stack = new_stack()
-    database = conninfo_to_dict(empty_database(stack.settings.db_admin_url))["dbname"]
+    sql(stack, "CREATE ROLE owner LOGIN")  # as in production: unlike a superuser, row-level security binds it
+    database = conninfo_to_dict(empty_database(stack.settings.db_admin_url, "OWNER owner"))["dbname"]
     urls = {name: make_conninfo(url, dbname=database) for name, url in stack.env.items() if "SP_DB_" in name}
     env = stack.env | urls | {"SP_DECISION_DEADLINE": "30s"}
+    as_owner = env | {"SP_DB_ADMIN_URL": make_conninfo(env["SP_DB_ADMIN_URL"], user="owner")}
     old, new = (Installation(each, tmp_path, env) for each in (install(release), Path(sys.executable).parent))
     records, payments = traffic.records(seed=1, count=3000), traffic.decisions(seed=1)
     first, waiting, later = records[:2000], records[2000:2500], records[2500:]
     deposits = [payment("office", f"o-{n}", f"c-{n % 5}", amount="900.00") for n in range(10)]
 
+    Installation(old.programs, tmp_path, as_owner).run("migrate")
     set_up(old)
     key = old.run("keys", "create", *BANK).stdout.strip()
     old.run("keys", "create", "--name", "core", *OFFICE)
@@ -161,11 +193,12 @@ def test_a_released_installation_is_upgraded_whole(release, new_stack, tmp_path)
     old.send("bank", waiting)  # while every worker is stopped
 
     assert "speculapro migrate" in new.run("alerts", "list", *BANK, exit_code=2).stderr
-    new.run("migrate")
+    Installation(new.programs, tmp_path, as_owner).run("migrate")
     for words, rows in before.items():
         assert rows, words
         assert without_new_fields(new.rows(*words), rows) == rows, words
     assert new.run("hits", "list", "--format", "csv", *OFFICE).stdout.startswith(header)
+    check_what_the_migrations_derive(new)
 
     with new.running() as url:
         new.send("bank", [*first[-50:], *later])  # some for the second time

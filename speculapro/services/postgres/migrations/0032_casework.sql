@@ -170,3 +170,4 @@ SELECT secure_table('count_changes', 'SELECT, INSERT, DELETE');
 CREATE INDEX cases_for_officers ON cases (workspace_id, urgency, due_order, id)
 WHERE opened_at > '-infinity' AND status = 'open' AND (escalated_at IS NOT NULL OR close_request IS NOT NULL);
 CREATE INDEX hits_in_alert_order ON hits (alert_id, evaluated_at, position) WHERE alert_id IS NOT NULL;
+CREATE INDEX audit_log_by_action ON audit_log (workspace_id, action COLLATE "C", id);
