@@ -55,7 +55,7 @@ def command() -> None:
 @options.actor_options
 @options.for_requester
 async def add(by: Requester, email: str, roles: list[str], password: str | None, no_password: bool) -> None:
-    """Add a person. One who is in another workspace keeps that password, unless you give one."""
+    """Add a person. One who is in another workspace keeps that password, unless an admin there set it."""
     user = await users.add(by, email, roles, password, no_password)
     note(f"added {user.email} as {', '.join(user.roles)}")
     _show_password(user)

@@ -1,6 +1,7 @@
 """The people of a workspace, and their roles. One who works in several is a user of each."""
 
 import re
+import unicodedata
 from datetime import datetime
 
 import msgspec
@@ -47,6 +48,8 @@ class _UserFilter(msgspec.Struct):
 
 
 def as_address(text: str) -> str | None:
+    if not unicodedata.is_normalized("NFC", text):  # the Kelvin sign would pass for someone else's k
+        return None
     email = text.strip().lower()
     return email if _EMAIL.fullmatch(email) and email.isprintable() else None
 

@@ -10,8 +10,13 @@ FROM users WHERE workspace_id = %(workspace)s;
 SELECT * FROM workspaces_of_user(%s);
 
 -- name: password
+-- Only if an operator last set it. An admin who did may know it still, or whatever it was changed to.
 SELECT password_hash FROM users
-WHERE workspace_id = %(workspace)s AND email = %(email)s AND password_hash IS NOT NULL;
+WHERE workspace_id = %(workspace)s AND email = %(email)s AND password_hash IS NOT NULL AND (
+    SELECT NOT is_verified FROM audit_log
+    WHERE workspace_id = %(workspace)s AND target = %(email)s AND action IN ('user.add', 'user.reset_password')
+    ORDER BY id DESC LIMIT 1
+);
 
 -- name: add
 INSERT INTO users (workspace_id, email, roles, password_hash)
