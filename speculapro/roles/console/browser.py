@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from multidict import MultiDictProxy
 
 from speculapro.base.errors import Forbidden, Invalid
@@ -17,6 +18,17 @@ _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _STATIC = {path.name: path.read_bytes() for path in sorted(Path(__file__).with_name("static").iterdir())}
 _EDITION = hashlib.sha256(b"".join(_STATIC.values())).hexdigest()[:10]
 _FORM_LIMIT_S = 120.0
+# What aiohttp's parsers of forms raise.
+_DAMAGED = (
+    TimeoutError,
+    ConnectionError,
+    ValueError,
+    LookupError,
+    AssertionError,
+    RuntimeError,
+    HttpProcessingError,
+    web.RequestPayloadError,
+)
 
 
 async def static_file(request: web.Request) -> web.Response:
@@ -62,7 +74,7 @@ async def read_form(request: web.Request, secret: str) -> Submitted:
     try:
         async with asyncio.timeout(_FORM_LIMIT_S):
             form = await request.post()
-    except (TimeoutError, ConnectionError, ValueError, LookupError, AssertionError, web.RequestPayloadError):
+    except _DAMAGED:
         raise Invalid("the form was cut off or damaged; go back and send it again") from None
     is_ours = request.headers.get("Sec-Fetch-Site", "same-origin") in ("same-origin", "none")
     token = text_in(form, "csrf").encode(errors="replace")

@@ -1,5 +1,6 @@
 """Answers that a browser saves, and never shows."""
 
+import asyncio
 import re
 from datetime import UTC, datetime
 from typing import Any
@@ -14,6 +15,8 @@ from speculapro.roles.console.console import Console
 from speculapro.services.postgres.listing import Listing
 from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.exports import export
+
+_STALL_LIMIT_S = 60.0  # a reader who stops must not keep a connection and an export's place
 
 
 def _headers(name: str, content_type: str) -> dict[str, str]:
@@ -45,6 +48,10 @@ async def csv_response(
         response = web.StreamResponse(headers=_headers(file_name, "text/csv; charset=utf-8"))
         await response.prepare(request)
         async for chunk in chunks:
-            await response.write(chunk.encode())
+            try:
+                async with asyncio.timeout(_STALL_LIMIT_S):
+                    await response.write(chunk.encode())
+            except TimeoutError:
+                raise Unavailable("the export was not being read") from None
         await response.write_eof()
     return response
