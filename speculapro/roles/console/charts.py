@@ -9,7 +9,7 @@ from typing import NamedTuple
 from speculapro.workspace.parties.activity import Flow, Flows
 
 NODE_WIDTH, NODE_HEIGHT, _COLUMN_STEP, _ROW_STEP = 232, 42, 322, 50
-_MAX_LABEL_CHARS = 27
+_MAX_LABEL_CHARS, _MAX_LABEL_CAPITALS = 27, 21
 
 
 def ceiling(values: Iterable[float | Decimal]) -> int:
@@ -132,4 +132,5 @@ def _edge(source: Node, node: Node, share: float) -> Edge:
 
 
 def _clipped(label: str) -> str:
-    return label if len(label) <= _MAX_LABEL_CHARS else f"{label[: _MAX_LABEL_CHARS - 1]}…"
+    most = _MAX_LABEL_CAPITALS if label.isupper() else _MAX_LABEL_CHARS
+    return label if len(label) <= most else f"{label[: most - 1]}…"

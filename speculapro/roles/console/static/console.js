@@ -42,6 +42,7 @@ function shortcuts() {
       event.target.form.querySelector("[data-default]")?.click();
     }
     if (event.key === "Escape" && isTyping) event.target.blur();
+    if (event.key === "Escape") one("details.menu").open = false;
     if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !toggle.checked || event.key === "Shift") return;
     const key = prefix + event.key, rows = all("[data-row]");
     const row = document.activeElement.closest("tr"), at = rows.findIndex((each) => each.closest("tr") === row);
@@ -85,9 +86,11 @@ async function followProgress() {
   const part = one("[data-follow]");
   if (!part) return;
   await new Promise((resolve) => setTimeout(resolve, 1000));
-  const page = await fetch(part.dataset.follow).then((answer) => answer.text(), () => "");
+  const page = await fetch(part.dataset.follow).then((answer) => answer.status < 500 ? answer.text() : "").catch(() => "");
   const fresh = new DOMParser().parseFromString(page, "text/html").getElementById(part.id);
+  const hadFocus = part.contains(document.activeElement);
   if (fresh) part.replaceWith(fresh);
+  if (hadFocus) fresh?.querySelector("button, a")?.focus({ preventScroll: true });
   if (fresh || !page) followProgress();
 }
 
@@ -96,6 +99,11 @@ document.addEventListener("submit", (event) => {
   if (event.target.method !== "post") return;
   if (event.target.ariaBusy) event.preventDefault();
   event.target.ariaBusy = "true";
+  // Leaving the page to cancel a backtest would lose the draft in the editor.
+  if (event.target.closest("[data-follow]") && !event.defaultPrevented) {
+    event.preventDefault();
+    fetch(event.target.action, { method: "POST", body: new FormData(event.target, event.submitter) });
+  }
 });
 addEventListener("pageshow", () => all("form").forEach((form) => { form.ariaBusy = null; }));
 document.addEventListener("click", (event) => {
@@ -109,6 +117,9 @@ function centreNetwork() {
   const [inner, outer] = [node, frame].map((each) => each.getBoundingClientRect());
   frame.scrollLeft += inner.x + inner.width / 2 - outer.x - outer.width / 2;
 }
+
+// Reloading would send the form again: a second key, or another password in place of the one passed on.
+if (one(".secret")) history.replaceState(null, "", location.href);
 
 centreNetwork();
 chooseRows();
