@@ -10,7 +10,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 INSTALL_INPUTS := pyproject.toml setup.py constraints.txt \
 	$(wildcard speculapro/features/kernel/*.py speculapro/features/kernel/*.pxd)
 
-.PHONY: demo console install test test-apache chaos lint format loadtest wheel clean
+.PHONY: demo console install test test-apache test-browser chaos lint format loadtest wheel clean
 
 demo: .venv/product
 	@$(BIN)/speculapro demo $(ARGS)
@@ -21,10 +21,14 @@ console: .venv/product
 install: .venv/product
 
 test: .venv/tools
-	$(PYTEST) -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow and not browser" $(ARGS)
 
 test-apache: .venv/tools
-	SP_TEST_KAFKA=apache $(PYTEST) -m "kafka or slow" $(ARGS)
+	SP_TEST_KAFKA=apache $(PYTEST) -m "(kafka or slow) and not browser" $(ARGS)
+
+# One process, since the tests share one demo.
+test-browser: .venv/tools
+	$(BIN)/pytest tests/browser $(ARGS)
 
 chaos: .venv/tools
 	$(BIN)/python -m tests.chaos $(ARGS)
