@@ -50,7 +50,7 @@ async def take_next_alert(by: Requester, severity: str | None = None, rule: str 
 async def close_alert(
     by: Requester, id: str | UUID, disposition: str, revision: int | None = None, hits: int | None = None
 ) -> Alert:
-    """`revision`, or the number of `hits`, says what was read. If more has come since, it stays open."""
+    """It stays open if its `revision`, or its number of `hits`, is no longer the one that was read."""
     queue.require_closing(by, disposition)
     async with by.transaction():
         alert = await lock_open_alert(by, id)
@@ -59,8 +59,7 @@ async def close_alert(
                 f"the alert's hit count is now {alert.hit_count}, not {hits}; look again with ",
                 Action("alerts show", (alert.id,)),
             )
-        if hits is None or revision is not None:
-            queue.require_seen(by, "alert", alert, revision)
+        queue.require_seen(by, "alert", alert, revision)
         if alert.case and (await cases.find_case(by, alert.case)).escalated_at:
             by.require("approve")
         await mark_closed(by, alert, disposition)

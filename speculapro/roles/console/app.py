@@ -105,6 +105,6 @@ def _as_refusal(request: web.Request, error: Exception) -> Refusal:
         return Refusal(
             503, "unavailable", "the database did not answer; see if the change was made, and try again"
         )
-    if _throttle.allows(type(error).__name__):
+    if _throttle.allows(f"{route_of(request)} {type(error).__name__}"):
         log.error("console: request crashed", err=error, traceback=traceback.format_exc(limit=-8))
     return Refusal(500, "internal", "the request failed; the console's log has the cause")

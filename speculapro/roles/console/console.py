@@ -3,11 +3,12 @@
 import asyncio
 import operator
 from contextlib import AbstractAsyncContextManager
+from itertools import product
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from speculapro.base.settings import Settings
-from speculapro.base.telemetry.metrics import Metrics
+from speculapro.base.telemetry.metrics import SIGN_INS, Metrics
 from speculapro.roles.console import formats
 from speculapro.services.postgres.connect import Connection, Pool, borrow
 from speculapro.workspace.access import sessions
@@ -19,6 +20,8 @@ class Console:
         self.settings = settings
         self.metrics = metrics
         self._pool = pool
+        for way, result in product(("password", "oidc"), ("admitted", "refused", "failed")):
+            metrics.add(SIGN_INS, 0, way, result)  # a rate cannot see a series' first step
         self.limits = sessions.Limits(settings.console.session_idle_s, settings.console.session_max_s)
         self.provider = provider_for(settings.console)
         self.is_https = settings.console.url.startswith("https:")
