@@ -79,6 +79,7 @@ PAGES: dict[str, Callable[[int], str]] = {
     "alerts, a rare rule": lambda n: "alerts?rule=rule_29",
     "alerts, a silent rule": lambda n: "alerts?rule=rule_30",
     "alerts, by surname": lambda n: f"alerts?search={_surname(n)}",
+    "alerts, by first name": lambda n: "alerts?search=kofi",
     "alerts, closed": lambda n: "alerts?status=closed",
     "alerts, true positives": lambda n: "alerts?status=closed&disposition=true_positive",
     "alerts, all": lambda n: "alerts?status=all",
@@ -108,8 +109,19 @@ PAGES: dict[str, Callable[[int], str]] = {
     "audit, a person's": lambda n: "audit?actor=analyst3@bank.example",
     "audit, of rules": lambda n: "audit?action=rule",
     **{
-        name: lambda n, name=name: name  # type: ignore[misc]
-        for name in "backtests lists suppressions parties rates packs users keys policy account".split()
+        name: lambda n, name=name: name
+        for name in [
+            "backtests",
+            "lists",
+            "suppressions",
+            "parties",
+            "rates",
+            "packs",
+            "users",
+            "keys",
+            "policy",
+            "account",
+        ]
     },
 }
 

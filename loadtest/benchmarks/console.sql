@@ -92,6 +92,8 @@ FROM alerts WHERE status = 'closed' ORDER BY opened_at;
 INSERT INTO backtests (workspace_id, id, started_by, status, alive_until)
 VALUES ({workspace}, md5('backtest')::uuid, 'analyst0@bank.example', 'cancelled', now());
 
+SELECT fold_counts(NULL);  -- as stream workers do every few seconds
+
 -- name: sizes
 SELECT (SELECT count(*) FROM records), (SELECT count(*) FROM hits), (SELECT count(*) FROM alerts),
        (SELECT max(hit_count) FROM alerts);

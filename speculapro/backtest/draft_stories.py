@@ -10,7 +10,7 @@ from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.rules.drafts import Problem, read_draft
 
 TIMEOUT_S = 30
-_places = threading.BoundedSemaphore(4)  # for this process's children, each of which has a Redis
+_places = threading.BoundedSemaphore(2)  # each has a Redis, and its caller a connection
 
 
 class StoryOutcome(msgspec.Struct):

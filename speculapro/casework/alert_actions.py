@@ -2,8 +2,8 @@
 
 from uuid import UUID
 
-from speculapro.base.errors import Action, Conflict, NotFound, Stale
-from speculapro.casework import case_actions, cases, queue, timeline
+from speculapro.base.errors import Action, Conflict, NotFound
+from speculapro.casework import case_actions, cases, changes, timeline
 from speculapro.casework.alerts import (
     Alert,
     AlertFilter,
@@ -27,8 +27,8 @@ async def assign_alert(by: Requester, id: str | UUID, assignee: str | None) -> A
         alert = await lock_open_alert(by, id)
         if alert.case:
             await case_actions.assign_case(by, alert.case, assignee)
-        elif (assignee := await queue.assignee_called(by, assignee or "none")) != alert.assignee:
-            await queue.update(by, "alert", alert.id, assignee=assignee)
+        elif (assignee := await changes.assignee_called(by, assignee or "none")) != alert.assignee:
+            await changes.update(by, "alert", alert.id, assignee=assignee)
             await audit.record(
                 by, "alert.assign", alert.id, {"assignee": alert.assignee}, {"assignee": assignee}
             )
@@ -51,15 +51,11 @@ async def close_alert(
     by: Requester, id: str | UUID, disposition: str, revision: int | None = None, hits: int | None = None
 ) -> Alert:
     """It stays open if its `revision`, or its number of `hits`, is no longer the one that was read."""
-    queue.require_closing(by, disposition)
+    changes.require_closing(by, disposition)
     async with by.transaction():
         alert = await lock_open_alert(by, id)
-        if hits not in (None, alert.hit_count):
-            raise Stale(
-                f"the alert's hit count is now {alert.hit_count}, not {hits}; look again with ",
-                Action("alerts show", (alert.id,)),
-            )
-        queue.require_seen(by, "alert", alert, revision)
+        changes.require_hits("alert", alert, hits, alert.hit_count)
+        changes.require_seen(by, "alert", alert, revision)
         if alert.case and (await cases.find_case(by, alert.case)).escalated_at:
             by.require("approve")
         await mark_closed(by, alert, disposition)
@@ -69,7 +65,7 @@ async def close_alert(
 async def mark_closed(by: Requester, alert: Alert, disposition: str) -> None:
     """The caller holds the subject's lock."""
     closing = {"disposition": disposition, "actor": by.actor.name, "reason": by.actor.reason}
-    await by.execute(SQL["close"], id=alert.id, **closing)
+    await by.execute(SQL["close"], id=alert.id, is_verified=by.actor.is_verified, **closing)
     after = {"status": "closed", "disposition": disposition, "hit_count": alert.hit_count}
     await audit.record(by, "alert.close", alert.id, {"status": "open"}, after)
     await _tell_case(by, alert.case, "alert_closed", {"alert": alert.id, "disposition": disposition})
@@ -99,5 +95,6 @@ async def reopen_alert(by: Requester, id: str | UUID) -> Alert:
 
 async def _tell_case(by: Requester, case: UUID | None, event: str, details: dict[str, object]) -> None:
     if case:
-        await queue.update(by, "case", case)
+        # Whoever asked to close the case did so with its alerts as they were.
+        await changes.update(by, "case", case, close_request=None)
         await timeline.add(by, case, event, details)

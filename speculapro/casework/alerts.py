@@ -46,6 +46,7 @@ class Alert(msgspec.Struct, kw_only=True):
     sla_due_at: datetime | None = None  # None if it was closed before alerts had deadlines
     overdue: bool = False
     breached: bool = False
+    closer_is_verified: bool = False  # `closed_by` had signed in
 
     @property
     def about(self) -> Subject:

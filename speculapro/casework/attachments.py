@@ -9,7 +9,7 @@ import msgspec
 
 from speculapro.base.errors import Invalid, NotFound, TooLarge
 from speculapro.base.text import checked_text
-from speculapro.casework import queue
+from speculapro.casework import changes
 from speculapro.casework.case_actions import noted
 from speculapro.casework.cases import Case, find_case, lock_open_case
 from speculapro.services.postgres import rows
@@ -55,7 +55,7 @@ async def keep(by: Requester, id: str | UUID, name: str, content: bytes) -> Atta
         # Before the lock, for which the stream may wait.
         await by.execute(SQL["add"], **facts, case=case.id, content=content, actor=by.actor.name)
         case = await lock_open_case(by, case.id)
-        await queue.update(by, "case", case.id)
+        await changes.update(by, "case", case.id)
         await noted(by, case, "attached", "attach", {**facts, "size": len(content)})
         return next(each for each in await of_case(by, case.id) if each.id == facts["attachment"])
 

@@ -4,7 +4,7 @@ from uuid import UUID, uuid4
 
 from speculapro.base.errors import Conflict, Field, NotFound, UsageError, require_one_of, with_fields
 from speculapro.base.text import checked_text
-from speculapro.casework import queue, timeline
+from speculapro.casework import changes, timeline
 from speculapro.casework.alerts import Alert, lock_open_alert, open_alert_of
 from speculapro.casework.cases import (
     Case,
@@ -68,7 +68,7 @@ async def _open(by: Requester, subject: Subject, alert: Alert | None, priority: 
         assignee=assignee,
     )
     if alert:
-        await queue.update(by, "alert", alert.id, case_id=case_id, assignee=assignee)
+        await changes.update(by, "alert", alert.id, case_id=case_id, assignee=assignee)
     case = await find_case(by, case_id)
     details = {"alert": alert_id, "priority": case.priority, "sla_due_at": case.sla_due_at}
     await timeline.add(by, case_id, "opened", details)
@@ -81,12 +81,12 @@ async def assign_case(by: Requester, id: str | UUID, assignee: str | None) -> Ca
     by.require("casework")
     async with by.transaction():
         case = await lock_open_case(by, id)
-        assignee = await queue.assignee_called(
+        assignee = await changes.assignee_called(
             by, assignee or "none", "approve" if case.escalated_at else "casework"
         )
         if assignee == case.assignee:
             return case
-        await queue.update(by, "case", case.id, assignee=assignee)
+        await changes.update(by, "case", case.id, assignee=assignee)
         return await noted(by, case, "assigned", "assign", {"assignee": assignee})
 
 
@@ -94,7 +94,8 @@ async def take_next_case(by: Requester, priority: str | None = None, rule: str |
     """The most urgent that is nobody's. Only officers are given those that wait for one."""
     by.require("casework")
     waiting = CaseFilter(status="open", assignee="none", priority=priority, rule=rule)
-    waiting.for_officer = None if by.may("approve") else False
+    taker = await users.find(by, await changes.assignee_called(by, "me") or "")
+    waiting.for_officer = None if taker.may("approve") else False
     while candidate := await list_cases(by, waiting, "severity").first():
         async with by.transaction():
             if (case := await lock_case(by, candidate.id)).revision == candidate.revision or (
@@ -110,7 +111,7 @@ async def add_note(by: Requester, id: str | UUID, text: str) -> Case:
     text = checked_text("text", text)
     async with by.transaction():
         case = await lock_open_case(by, id)
-        await queue.update(by, "case", case.id)
+        await changes.update(by, "case", case.id)
         return await noted(by, case, "note", "note", {"text": text})
 
 
@@ -137,7 +138,7 @@ async def escalate(by: Requester, id: str | UUID, assignee: str | None = None) -
         case = await lock_open_case(by, id)
         if case.escalated_at:
             raise Conflict(f"case {case.id} is already escalated")
-        assignee = await queue.assignee_called(by, assignee or "none", "approve")
+        assignee = await changes.assignee_called(by, assignee or "none", "approve")
         await by.execute(SQL["escalate"], id=case.id, assignee=assignee)
         return await noted(by, case, "escalated", "escalate", {"assignee": assignee})
 
@@ -154,7 +155,7 @@ async def send_back(by: Requester, id: str | UUID) -> Case:
         asked = [entry.actor for entry in await timeline.read(by, case.id) if entry.event == wanted]
         user = await users.look_up(by, asked[-1])
         assignee = user.email if user and user.may("casework") else None
-        await queue.update(by, "case", case.id, assignee=assignee, escalated_at=None, close_request=None)
+        await changes.update(by, "case", case.id, assignee=assignee, escalated_at=None, close_request=None)
         return await noted(by, case, "sent_back", "send_back", {"assignee": assignee})
 
 

@@ -5,7 +5,7 @@ from uuid import UUID
 import msgspec
 
 from speculapro.base.errors import Conflict
-from speculapro.casework import alert_actions, queue, timeline
+from speculapro.casework import alert_actions, changes, timeline
 from speculapro.casework.alerts import open_alert_of
 from speculapro.casework.case_actions import noted
 from speculapro.casework.cases import Case, lock_case, lock_open_case, open_case_of
@@ -22,12 +22,16 @@ class _CloseRequest(msgspec.Struct):
     disposition: str
 
 
-async def close_case(by: Requester, id: str | UUID, disposition: str, revision: int | None = None) -> Case:
+async def close_case(
+    by: Requester, id: str | UUID, disposition: str, revision: int | None = None, hits: int | None = None
+) -> Case:
     """Closes its open alert too. Where a second person must agree, the first only asks, and it stays open."""
-    queue.require_closing(by, disposition)
+    changes.require_closing(by, disposition)
     async with by.transaction():
         case = await lock_open_case(by, id)
-        queue.require_seen(by, "case", case, revision)
+        alert = await open_alert_of(by, case.about)
+        changes.require_hits("case", case, hits, alert.hit_count if alert else 0)
+        changes.require_seen(by, "case", case, revision)
         if case.escalated_at:
             by.require("approve")
         details: dict[str, object] = {"status": "closed", "disposition": disposition}
@@ -37,16 +41,16 @@ async def close_case(by: Requester, id: str | UUID, disposition: str, revision: 
             # Both must come to the same view, and of the same hits: a new one withdraws the request.
             if first is None or first.disposition != disposition:
                 request = _CloseRequest(await four_eyes.person_asking(by), disposition)
-                await queue.update(by, "case", case.id, close_request=as_json(request))
+                await changes.update(by, "case", case.id, close_request=as_json(request))
                 return await noted(by, case, "close_asked", "ask_close", {"disposition": disposition})
             await four_eyes.require_second_person(by, first.person, "asked to close this case")
             by.require("approve")
             details["asked_by"] = first.person.name
-        if alert := await open_alert_of(by, case.about):
+        if alert:
             await alert_actions.mark_closed(by, alert, disposition)
             details["alert"] = alert.id
         closing = {"disposition": disposition, "actor": by.actor.name, "reason": by.actor.reason}
-        await by.execute(SQL["close"], id=case.id, **closing)
+        await by.execute(SQL["close"], id=case.id, is_verified=by.actor.is_verified, **closing)
         return await noted(by, case, "closed", "close", details)
 
 
@@ -66,7 +70,7 @@ async def reopen_case(by: Requester, id: str | UUID) -> Case:
         await by.execute(SQL["reopen"], id=case.id, breached=case.breached)
         await noted(by, case, "reopened", "reopen", {"status": "open", "disposition": None})
         if alert := await open_alert_of(by, case.about):
-            await queue.update(by, "alert", alert.id, case_id=case.id, assignee=case.assignee)
+            await changes.update(by, "alert", alert.id, case_id=case.id, assignee=case.assignee)
             await timeline.add(by, case.id, "alert_linked", {"alert": alert.id, "new_alert": True})
         elif closed_with:
             await alert_actions.reopen_alert(by, closed_with)

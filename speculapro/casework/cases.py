@@ -36,6 +36,7 @@ class Case(msgspec.Struct, kw_only=True):
     breached: bool = False
     escalated_at: datetime | None = None
     closed_by: str | None = None
+    closer_is_verified: bool = False  # they had signed in
     close_reason: str | None = None
     close_asked_by: str | None = None  # while it waits for a second person
     close_asked_as: str | None = None  # the disposition that they gave

@@ -66,7 +66,7 @@ class Terms:
         items = list(self.value(node))
         if not 0 < len(items) <= _MOST_ITEMS:
             return f"the rule's {len(items):,} values"
-        return words.joined([self.shown(item, unit) for item in items])
+        return words.joined([self.shown(item, unit) for item in items], "or")
 
     def name(self, node: Node) -> str:
         node = bare(node)

@@ -57,7 +57,7 @@ async def load_of(by: Requester, table: str) -> Load:
 
 
 async def workload(by: Requester) -> Workload:
-    async with by.transaction():
+    async with by.snapshot():
         return Workload(await _history(by, "alerts"), await _history(by, "cases"))
 
 

@@ -1,8 +1,8 @@
 -- name: overdue
 -- Deadlines are counted by the quarter of an hour, so those of the present one are looked up.
 SELECT (
-    SELECT coalesce(sum(amount), 0)::bigint FROM counts
-    WHERE workspace_id = %(workspace)s AND name = '{table} open until' AND at < quarter_hour(now())
+    SELECT coalesce(sum(amount), 0)::bigint FROM counts_of(%(workspace)s)
+    WHERE name = '{table} open until' AND at < quarter_hour(now())
 ) + (
     SELECT count(*) FROM {table}
     WHERE workspace_id = %(workspace)s AND opened_at > '-infinity' AND status = 'open'
@@ -10,6 +10,6 @@ SELECT (
 ) AS overdue;
 
 -- name: sums
-SELECT width_bucket(at, %(starts)s::timestamptz[]) AS period, sum(amount)::bigint AS amount FROM counts
-WHERE workspace_id = %(workspace)s AND name = %(name)s AND at >= (%(starts)s::timestamptz[])[1]
+SELECT width_bucket(at, %(starts)s::timestamptz[]) AS period, sum(amount)::bigint AS amount FROM counts_of(%(workspace)s)
+WHERE name = %(name)s AND at >= (%(starts)s::timestamptz[])[1]
 GROUP BY period;

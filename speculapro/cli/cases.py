@@ -175,11 +175,14 @@ async def send_back(by: Requester, id: str) -> None:
 @queue.id_argument
 @queue.disposition_option
 @queue.revision_option
+@click.option(
+    "--hits", type=click.IntRange(0), metavar="N", help="Refuse unless its open alert has just N hits."
+)
 @options.actor_with_reason_options
 @options.for_requester
-async def close(by: Requester, id: str, disposition: str, revision: int | None) -> None:
+async def close(by: Requester, id: str, disposition: str, revision: int | None, hits: int | None) -> None:
     """Close a case and its open alert."""
-    case = await case_closing.close_case(by, id, disposition, revision)
+    case = await case_closing.close_case(by, id, disposition, revision, hits)
     if case.status == "open":
         raise Conflict("the case stays open until a second person closes it too; your request is noted")
     whole = await evidence.show_case(by, case.id)
@@ -187,7 +190,7 @@ async def close(by: Requester, id: str, disposition: str, revision: int | None) 
         if str(alert.id) == whole.timeline[-1].details.get("alert"):
             note(alerts.describe_closed(alert))
     note(f"closed case {case.id} as {disposition}")
-    if revision is None:
+    if revision is None and hits is None:
         queue.warn_of_unseen("case")
 
 

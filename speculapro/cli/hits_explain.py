@@ -8,9 +8,10 @@ from msgspec.structs import asdict
 
 from speculapro.cli import options
 from speculapro.cli.output import display, note, print_fields, print_rows
-from speculapro.operations.explain import ExplainedHit, Explanation, Transaction, explain_hits
+from speculapro.operations.explain import ExplainedHit, Explanation, explain_hits
 from speculapro.records.model import Workspace
 from speculapro.workspace.access.requester import Requester
+from speculapro.workspace.parties.transactions import Transaction
 
 _FEATURE_COLUMNS = ("hit", "rule", "version", "feature", "window_start", "window_end", "value", "recount")
 CSV = (*_FEATURE_COLUMNS, "reconciled", "in_recount", *Transaction.__struct_fields__)

@@ -3,7 +3,6 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
-from decimal import Decimal
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -21,6 +20,7 @@ from speculapro.services.postgres import rows
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace import stored_records
 from speculapro.workspace.access.requester import Requester
+from speculapro.workspace.parties.transactions import Transaction
 from speculapro.workspace.rules.rule_versions import load_version
 from speculapro.workspace.stored_records import StoredRecord
 
@@ -30,26 +30,6 @@ _ID_PREFIX = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]){0,23}-?", re.IGNORECASE)
 _NEVER = datetime.max.replace(tzinfo=UTC)
 _NOT_STORED = "This hit's transaction is not stored yet, or no longer is, so no transactions can be listed."
 _NOT_ONE = "This hit is not about a single transaction, so its figures cannot be recounted."
-
-
-class Transaction(msgspec.Struct):
-    occurred_at: datetime
-    external_id: str
-    direction: str
-    type: str
-    channel: str
-    status: str
-    amount: Decimal  # in the base currency
-    original_amount: Decimal
-    currency: str
-    customer: str
-    account: str
-    counterparty_identifier: str
-    counterparty_provider: str
-    counterparty_name: str
-    device: str
-    received_at: datetime
-    counterparty_fingerprint: str
 
 
 class Explanation(msgspec.Struct):
@@ -239,4 +219,5 @@ def _shown(workspace: Workspace, record: Record) -> Transaction:
         device=record.device,
         received_at=_received_at(record),
         counterparty_fingerprint=other.fingerprint,
+        reverses=record.reverses,
     )

@@ -1,6 +1,7 @@
 """The append-only log of who changed what, when and why."""
 
 import socket
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +12,7 @@ from speculapro.services.postgres.sql import as_json, load_queries
 from speculapro.workspace.access.requester import Requester, os_user
 
 SQL = load_queries(__file__)
+_MOST_ENTRIES = 100  # an import's has some 200 kB
 
 
 class Entry(msgspec.Struct):
@@ -69,4 +71,5 @@ def list_in_short(by: Requester, wanted: EntryFilter) -> Listing[Entry]:
 def _listing(by: Requester, wanted: EntryFilter, values: str) -> Listing[Entry]:
     action = SQL["is_action"]
     query = SQL["list"].format(values=values)
-    return by.listing(Entry, query, ("id",), wanted, since="at >= %(since)s", action=action)
+    listing = by.listing(Entry, query, ("id",), wanted, since="at >= %(since)s", action=action)
+    return replace(listing, most_rows=_MOST_ENTRIES)

@@ -4,10 +4,12 @@ from datetime import datetime
 
 import msgspec
 
+from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace.access.requester import Requester
 
 SQL = load_queries(__file__)
+_FOLDED_AT_ONCE = 50_000
 
 
 class Count(msgspec.Struct):
@@ -16,14 +18,11 @@ class Count(msgspec.Struct):
     amount: int
 
 
-async def catch_up(by: Requester) -> None:
-    """Add the changes that writers have noted. Call in the transaction that then reads `counts`."""
-    await by.execute(SQL["take_turn"])
-    await by.execute(SQL["catch_up"])
+async def fold(conn: Connection) -> None:
+    """Add up the changes that writers have noted, so that readers need not. For the system role."""
+    await conn.execute("SELECT fold_counts(%s)", [_FOLDED_AT_ONCE])
 
 
-async def read(by: Requester, name: str, since: datetime | None = None) -> list[Count]:
+async def read(by: Requester, name: str) -> list[Count]:
     """The migration that makes the triggers lists the names."""
-    async with by.transaction():
-        await catch_up(by)
-        return await by.fetch_all(Count, SQL["read"], name=name, since=since)
+    return await by.fetch_all(Count, SQL["read"], name=name)

@@ -1,5 +1,6 @@
 """A whole listing as CSV, for an auditor to take away."""
 
+import asyncio
 import csv
 import io
 from collections.abc import AsyncIterator
@@ -36,4 +37,5 @@ async def _chunks(listing: Listing[Any], columns: tuple[str, ...]) -> AsyncItera
         if text.tell() > _CHUNK_CHARS:
             yield text.getvalue()
             text.truncate(text.seek(0))
+            await asyncio.sleep(0)  # a quick reader never makes the writer wait, and others have requests too
     yield text.getvalue()

@@ -105,7 +105,6 @@ def test_money_is_followed_from_an_alert_a_hop_at_a_time(analyst, demo):
         payment(customer, f"a-{first}"),
         payment(first, f"a-{second}"),
         final := payment(second, last),
-        payment(customer),  # the picture ends at the customer's newest record
     )
     analyst.follow("All activity")
     analyst.reload_until(analyst.role("link", re.compile(f"^Follow .*{first}")).count)
@@ -149,6 +148,7 @@ def test_closing_is_refused_until_a_hit_that_came_meanwhile_has_been_shown(signe
     analyst.press("Close the alert", "stale-close", refused=412)
     analyst.is_told("has changed since you read it", "alert")
     expect(analyst.role("region", "The alert's hits")).to_contain_text(unseen)
+    expect(analyst.page.get_by_text("come while you were reading")).to_be_visible()
     expect(analyst.field("Why")).to_have_value("A relative abroad.\nConfirmed by phone.")
     expect(analyst.role("radio", "False positive")).to_be_checked()
 

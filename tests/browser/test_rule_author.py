@@ -67,11 +67,6 @@ def test_a_draft_is_backtested_without_leaving_the_editor(author):
     )
 
 
-@pytest.mark.xfail(
-    reason="the report's sections scroll on a phone, and cannot take the focus",
-    strict=True,
-    raises=AssertionError,
-)
 def test_a_backtests_report_is_accessible_and_fits_both_screens(author):
     author.open("/rules/mules.fan_in")
     author.press("Backtest version 1")

@@ -107,7 +107,7 @@ def test_split_deposits_read_as_an_analyst_would_say_it():
         (
             "txn.channel in ['ussd', 'app']",
             {"txn.channel": "app"},
-            "The transaction's channel (“app”) was one of “ussd” and “app”.",
+            "The transaction's channel (“app”) was one of “ussd” or “app”.",
         ),
         (
             "txn.has_device ? device.is_new : txn.amount > 5.0",

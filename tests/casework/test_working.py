@@ -9,7 +9,17 @@ import pytest
 from msgspec.structs import replace
 
 from speculapro.base.errors import Conflict, Forbidden, NotFound, RevisionNeeded, Stale, UsageError
-from speculapro.casework import alert_actions, alerts, bulk, case_actions, case_closing, cases, evidence
+from speculapro.casework import (
+    alert_actions,
+    alerts,
+    bulk,
+    case_actions,
+    case_closing,
+    cases,
+    evidence,
+    workload,
+)
+from speculapro.workspace.rules import overview
 from tests.support.books import hit_on, payment
 from tests.support.team import person
 
@@ -251,3 +261,55 @@ def test_an_id_may_be_cut_short_while_it_is_the_only_one(book):
     book.cli("alerts", "close", ids[7][:13].upper(), *CLOSING)
     assert [each["id"] for each in book.rows("alerts", "list", "--status", "closed")] == [ids[7]]
     assert [each["id"] for each in book.rows("alerts", "list", "--search", ids[7][:13])] == [ids[7]]
+
+
+def test_bulk_says_what_was_done_though_one_was_locked(book):
+    ama, other = person(book, "ama", "analyst"), book.by()
+    seen = [
+        bulk.Seen(str(each.id), each.revision) for each in (raise_alert(book, f"c-{n}") for n in range(3))
+    ]
+
+    async def close_while_locked():
+        await ama.conn.execute("SET lock_timeout = '20ms'")
+        async with other.transaction():
+            await alerts.lock_alert(other, seen[1].id)
+            return await bulk.close_alerts(ama, seen, "duplicate")
+
+    outcome = book.run(close_while_locked())
+    assert ([str(id) for id in outcome.done], len(outcome.refused)) == ([seen[0].id], 2)
+    assert len(book.rows("alerts", "list", "--status", "open")) == 2
+
+
+def test_closing_or_reopening_its_alert_withdraws_a_request_to_close_the_case(book):
+    book.cli("workspace", "policy", "--second-person-closes")
+    esi = person(book, "esi", "officer")
+    case = open_case(book, esi)
+    [alert] = shown(book, case).alerts
+    for words in (("close", alert.id, *CLOSING), ("reopen", alert.id, "--reason", "new facts")):
+        assert book.run(
+            case_closing.close_case(esi, case.id, "true_positive", shown(book, case).revision)
+        ).close_asked_by
+        book.cli("alerts", *words)
+        assert shown(book, case).close_asked_by is None
+
+
+def test_a_claimed_name_is_marked_and_is_given_only_what_its_user_could_take(book):
+    ama = person(book, "ama", "analyst")
+    urgent, plain = (
+        book.run(case_actions.open_case(book.by(), None, "customer", *each))
+        for each in (("c-8", "critical"), ("c-9", "low"))
+    )
+    book.run(case_actions.escalate(ama, urgent.id))
+    assert book.cli("cases", "take-next", "--as", ama.actor.name).stdout.strip() == str(plain.id)
+    assert "now 0, not 1" in book.refused("cases", "close", plain.id, *CLOSING, "--hits", 1)
+    book.cli("cases", "close", plain.id, *CLOSING, "--hits", 0, "--as", ama.actor.name)
+    alert = raise_alert(book)
+    closed = book.run(alert_actions.close_alert(ama, alert.id, "duplicate", alert.revision))
+    assert (shown(book, plain).closer_is_verified, closed.closer_is_verified) == (False, True)
+
+
+def test_summaries_can_be_read_in_a_read_only_session(book):
+    raise_alert(book)
+    by = book.by()
+    book.run(by.conn.execute("SET default_transaction_read_only = on"))
+    assert (book.run(workload.workload(by)).alerts.open, book.run(overview.summarise(by))) == (1, [])

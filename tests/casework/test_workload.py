@@ -69,7 +69,7 @@ def work_at_random(book, chance, by):
             for case in all_cases[turn % 7 :][:1]:
                 admin.execute(AGE.format(table="cases"), [chance.choice([0, 0, 3000]), case.id])
             if turn % 9 == 0:
-                book.run(workload.workload(by))
+                book.run(counts.fold(book.system))
     return listed()
 
 

@@ -135,7 +135,7 @@ def test_transactions_page_both_ways_and_take_filters(book):
         "bd",
     )
     received, sent = book.run(find_payments(by, "b"))
-    assert (received.amount, received.counterparty, sent.counterparty) == (
+    assert (received.amount, received.counterparty_fingerprint, sent.counterparty_fingerprint) == (
         Decimal("12.34"),
         shop.fingerprint,
         "",

@@ -219,3 +219,10 @@ def test_what_is_read_does_not_grow_with_what_is_stored(book, is_analysed):
     assert {name: rows for name, rows in read.items() if not 0 < rows <= works[name][1]} == {}
     batch = [StoredRecord(payment(f"u-{n}", counterparty=biller), Place("topic", 0, n)) for n in range(10)]
     assert book.run(reading(book.system, writer.write(book.system, book.workspace, batch))) < 50
+
+
+def test_an_accounts_alert_is_found_by_its_owners_name(book):
+    store(book, record := payment(account="a-1"))
+    load(book, "external_id,attributes.name\nc-1,Ama Mensah")
+    book.record(hit_on(record, subject_type="account", subject="a-1", subject_name="a-1"))
+    assert [each["subject"] for each in book.rows("alerts", "list", "--search", "mensah")] == ["a-1"]

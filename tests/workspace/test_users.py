@@ -113,7 +113,8 @@ def test_a_workspace_can_refuse_casework_to_a_claimed_name(book, ama):
     book.record(hit_on(payment()))
     [alert] = book.rows("alerts", "list")
     book.cli("workspace", "policy", "--requires-sign-in")
-    closing = ("alerts", "close", alert["id"], "--disposition", "duplicate", "--reason", "seen", "--hits", 1)
+    closing = ("alerts", "close", alert["id"], "--disposition", "duplicate", "--reason", "seen")
+    closing += ("--revision", alert["revision"])
     assert "set SP_USER_KEY" in book.refused(*closing, "--as", ama)
     assert run(book, *closing, key=key).exit_code == 0
     assert book.rows("alerts", "list", "--status", "closed")[0]["closed_by"] == ama

@@ -36,6 +36,7 @@ class Visit:
     by: Requester
     token: str
     workspaces: list[str]
+    carried: dict[str, object] = field(default_factory=dict)  # added to the page's links and forms to itself
     # Of a form that was just sent, if the page is shown in answer to it.
     form: browser.Submitted = field(default_factory=lambda: MultiDictProxy(MultiDict()))
     result: Any = None
@@ -66,7 +67,9 @@ class Visit:
     def here(self, **changes: object) -> str:
         """This address with other values in its query. None removes one."""
         query = self.request.query
-        return _with_query(self.request.rel_url.raw_path, {key: query.getall(key) for key in query} | changes)
+        return _with_query(
+            self.request.rel_url.raw_path, {key: query.getall(key) for key in query} | self.carried | changes
+        )
 
     def party_url(self, kind: str, ref: str) -> str:
         return self.url("party", kind=kind, ref=ref)  # in a path, a browser would take `..` for a step up

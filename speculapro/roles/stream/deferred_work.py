@@ -20,11 +20,13 @@ from speculapro.engine.slow_rules import Unevaluated, evaluate_until
 from speculapro.roles.stream.hit_recorder import HitRecorder, count_errors
 from speculapro.rules.definition import RunningRule
 from speculapro.services.postgres.connect import Connection
+from speculapro.workspace import counts
 from speculapro.workspace.parties.lookup import look_up
 from speculapro.workspace.rules.activity import record_activity
 from speculapro.workspace.rules.rule_versions import load_version
 
 _MOMENT_S = 0.25
+_FOLD_EVERY_S = 5.0
 HIT_PIECES = 500
 _decode = msgspec.json.Decoder(Unevaluated).decode
 
@@ -37,6 +39,7 @@ class DeferredWork:
         self._idle_limit = f"{idle_limit_s:.3f}s"
         self._evaluators: dict[str, tuple[object, Evaluator]] = {}  # each with what it was made from
         self._throttle = log.Throttle()
+        self._fold_at = 0.0
 
     def note(self, name: str, kind: Kind) -> None:
         if (name, kind) not in self.due:
@@ -44,6 +47,9 @@ class DeferredWork:
 
     async def look(self, conn: Connection) -> None:
         """For work that others have left."""
+        if time.monotonic() >= self._fold_at:
+            self._fold_at = time.monotonic() + _FOLD_EVERY_S
+            await counts.fold(conn)
         ages_s: dict[str, float] = {}
         for each in await deferred.waiting(conn):
             self.note(each.workspace, each.kind)

@@ -49,9 +49,13 @@ class Listing(Generic[Row]):
     # Under row-level security only leakproof operators use an index: = and < are, LIKE and @> are not.
     conditions: Mapping[str, str] = field(default_factory=dict)
     is_reversed: bool = False  # the highest key first
+    most_rows: int | None = (
+        None  # to read at once, if they can be large. A page may then be shorter than asked
+    )
 
     async def page(self, limit: int, cursor: str | None = None, *, backwards: bool = False) -> Page[Row]:
         check_limit(limit)
+        limit = min(limit, self.most_rows or limit)
         after = await self._key_in(cursor) if cursor else None
         found = await self._fetch(limit + 1, after, backwards=backwards)
         following = _as_cursor(found[limit - 1][0]) if len(found) > limit else None
@@ -62,12 +66,13 @@ class Listing(Generic[Row]):
 
     async def last(self, count: int | None) -> AsyncIterator[Row]:
         """In order, the last `count` rows, or all. Rows added after the last are left out, so it ends."""
-        final = await self._fetch(PAGE_ROWS if count is None else min(count, PAGE_ROWS), backwards=True)
-        if len(final) == PAGE_ROWS:
+        step = self.most_rows or PAGE_ROWS
+        final = await self._fetch(step if count is None else min(count, step), backwards=True)
+        if len(final) == step:
             end, after = final[-1][0], None
-            if count and (left_out := await self._fetch(1, end, backwards=True, skip=count - PAGE_ROWS)):
+            if count and (left_out := await self._fetch(1, end, backwards=True, skip=count - step)):
                 after = left_out[0][0]
-            while found := await self._fetch(PAGE_ROWS, after, end):
+            while found := await self._fetch(step, after, end):
                 for _, row in found:
                     yield row
                 after = found[-1][0]

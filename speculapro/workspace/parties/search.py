@@ -10,8 +10,12 @@ MAX_FOUND = 20
 MAX_SEARCH_CHARS = 256
 _MAX_TERMS = 100  # more than MAX_FOUND, because one party can match by several
 
-# A listing's condition: its `subject` is one that `find_parties` would find, were there no limit.
-SUBJECT_MATCHES = "subject = ANY(ARRAY(SELECT ref FROM matching_parties(%(workspace)s, %(search)s, NULL)))"
+# A listing's condition: its `subject` is one that `find_parties` would find with no limit, or its account.
+SUBJECT_MATCHES = """subject = ANY(ARRAY(
+    SELECT unnest(ref || CASE WHEN kind = 'customer' THEN ARRAY(
+        SELECT account FROM account_owners WHERE customer = ref COLLATE "C" AND workspace_id = %(workspace)s
+    ) END::text[] COLLATE "default") FROM matching_parties(%(workspace)s, %(search)s, NULL)
+))"""
 
 
 class FoundParties(msgspec.Struct):

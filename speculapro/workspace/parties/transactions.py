@@ -39,7 +39,7 @@ class Transaction(msgspec.Struct):
     counterparty_name: str
     device: str
     received_at: datetime
-    counterparty: str  # the fingerprint
+    counterparty_fingerprint: str
     reverses: str
 
 
@@ -69,7 +69,7 @@ async def list_transactions(
         SQL["list"],
         _ORDER,
         _OfParty(**filters, party=party.ref),
-        party=f"{party.kind} = %(party)s",
+        party=f"{'counterparty_fingerprint' if party.kind == 'counterparty' else party.kind} = %(party)s",
         since="occurred_at >= %(since)s",
         until="occurred_at < %(until)s",
     )

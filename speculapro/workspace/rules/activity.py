@@ -10,7 +10,6 @@ from speculapro.records.model import Workspace
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import as_json, load_queries
-from speculapro.workspace import counts
 from speculapro.workspace.access.requester import Requester
 
 SQL = load_queries(__file__)
@@ -72,18 +71,10 @@ async def activity_since(by: Requester, since: datetime) -> dict[str, Activity]:
     midnight = datetime.combine(since.astimezone(UTC).date(), time(), UTC)
     if midnight < since:
         midnight += timedelta(1)
-    await _catch_up(by)
     found = await by.fetch_all(Activity, SQL["since"], since=since, midnight=midnight)
     return {each.rule: each for each in found}
 
 
 async def hits_by_day(by: Requester, rule_id: str, days: int) -> list[Day]:
     """Oldest first, with the days that had none."""
-    await _catch_up(by)
     return await by.fetch_all(Day, SQL["by_day"], rule=rule_id, since=start_of_days(days), days=days)
-
-
-async def _catch_up(by: Requester) -> None:
-    """In a transaction of its own, so that other readers of the counts do not wait while hits are read."""
-    async with by.transaction():
-        await counts.catch_up(by)

@@ -20,16 +20,16 @@ FROM (
           AND %(since)s < %(midnight)s
         GROUP BY rule_id, shadow
         UNION ALL
-        SELECT key COLLATE "default", name = 'shadow_hits', amount FROM counts
-        WHERE workspace_id = %(workspace)s AND name IN ('hits', 'shadow_hits') AND at >= %(midnight)s
+        SELECT key COLLATE "default", name = 'shadow_hits', amount FROM counts_of(%(workspace)s)
+        WHERE name IN ('hits', 'shadow_hits') AND at >= %(midnight)s
     ) part_and_whole_days
     GROUP BY rule_id
 ) hit
 FULL JOIN (
     SELECT split_part(key, ' ', 2) COLLATE "default" AS rule_id, sum(amount)::bigint AS alerts_decided,
            sum(amount) FILTER (WHERE split_part(key, ' ', 1) = 'true_positive')::bigint AS true_positives
-    FROM counts
-    WHERE workspace_id = %(workspace)s AND name = 'outcomes' AND split_part(key, ' ', 1) <> 'duplicate'
+    FROM counts_of(%(workspace)s)
+    WHERE name = 'outcomes' AND split_part(key, ' ', 1) <> 'duplicate'
     GROUP BY 1
 ) decided USING (rule_id)
 FULL JOIN (
@@ -45,6 +45,6 @@ FULL JOIN (
 SELECT midnight::date AS day, coalesce(sum(amount) FILTER (WHERE name = 'hits'), 0)::bigint AS hits,
        coalesce(sum(amount) FILTER (WHERE name = 'shadow_hits'), 0)::bigint AS shadow_hits
 FROM generate_series(%(since)s, %(since)s + make_interval(days => %(days)s - 1), '1 day') midnight
-LEFT JOIN counts ON workspace_id = %(workspace)s AND name IN ('hits', 'shadow_hits')
+LEFT JOIN counts_of(%(workspace)s) ON name IN ('hits', 'shadow_hits')
     AND at >= %(since)s AND at = midnight AND key = %(rule)s
 GROUP BY midnight ORDER BY midnight;

@@ -101,6 +101,8 @@ class TestRunning:
         partition = partition_of(name)
         end = Admin(stack.settings).end_offsets(stack.settings.topic, [partition])[partition]
         eventually(lambda: group_offset(stack, partition) == end)
+        folded = "SELECT sum(amount) FROM counts c JOIN workspaces w ON w.id = workspace_id WHERE w.name = %s"
+        eventually(lambda: sql(stack, f"{folded} AND c.name = 'hits'", name) == [(3,)])
 
     def test_a_known_identity_with_another_amount_counts_nothing_and_is_reported(self, stack, stream):
         name = create_workspace(stack, COUNTING)

@@ -7,6 +7,7 @@ import pytest
 from psycopg.errors import InsufficientPrivilege
 from psycopg.types.json import Json
 
+from speculapro.workspace import counts
 from speculapro.workspace.access import sessions
 from tests.support.books import hit_on, payment
 
@@ -44,7 +45,7 @@ def fill(book):
     book.cli("cases", "attach", case, book.file("letter.txt", "Dear Sir"))
     book.cli("users", "add", "ama@bank.example", "--role", "analyst", "--no-password")
     book.run(sessions.sign_in_vouched(book.system, "ama@bank.example", "1", sessions.Limits(60, 60)))
-    book.cli("overview")
+    book.run(counts.fold(book.system))
     book.record(hit_on(payment("t-4")))
 
 

@@ -26,6 +26,7 @@ async def _show_alert(visit: Visit) -> web.StreamResponse:
         alert = await evidence.summarise(by, visit.part("id"), 0)
         listed = hits.list_hits(by, hits.HitFilter(alert=alert.id))
         page = await visit.rows(listed, backwards=True, size=_HITS_SHOWN)
+    visit.carried["seen"] = alert.hit_count  # any reload renews the revision, so it must point out new hits
     gravest_first = sorted(alert.evidence, key=lambda each: -SEVERITIES.index(each.newest.severity))
     explained = None
     with suppress(UserError):  # a rule that this release cannot read; the page still has the values
@@ -66,7 +67,7 @@ async def _show_hits(visit: Visit) -> web.StreamResponse:
 
 
 async def _show_hit(visit: Visit) -> web.StreamResponse:
-    return visit.render("hit", **_explanation(await explain_hit(visit.by, visit.part("id"), 2000)))
+    return visit.render("hit", **_explanation(await explain_hit(visit.by, visit.part("id"))))
 
 
 async def _open_case(by: Requester, id: str, priority: str | None = None) -> Case:

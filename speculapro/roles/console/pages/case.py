@@ -21,6 +21,7 @@ async def _show_case(visit: Visit) -> web.StreamResponse:
             for each in case.alerts
             if each.status == "open"
         ]
+    visit.carried["seen"] = sum(each.hit_count for each in case.alerts)
     return visit.render(
         "case",
         case=case,

@@ -1,6 +1,7 @@
 """Finding a party, and everything known about one."""
 
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 from aiohttp import web
@@ -18,6 +19,7 @@ from speculapro.workspace.parties.names import NamedParty
 from speculapro.workspace.parties.profile import show_party
 
 PERIODS_DAYS = (7, 30, 90, 365)
+ONWARD_DAYS = 30
 MAX_HOPS = 3  # beyond the first, on each side
 _RELATED, _EARLIER_SHOWN, _TRANSACTIONS_SHOWN = 3, 5, 25
 
@@ -25,7 +27,10 @@ _RELATED, _EARLIER_SHOWN, _TRANSACTIONS_SHOWN = 3, 5, 25
 async def about(by: Requester, kind: str, ref: str) -> dict[str, Any]:
     """Who a party is, and the newest alerts and cases about it, its owners or its accounts."""
     party = await show_party(by, kind, ref)
-    related = [NamedParty(kind, party.ref, party.display_name), *(party.owners + party.accounts + party.ours)[:_RELATED]]
+    related = [
+        NamedParty(kind, party.ref, party.display_name),
+        *(party.owners + party.accounts + party.ours)[:_RELATED],
+    ]
     known: dict[str, Any] = {"party": party, "owner": None, "earlier": [], "has_more": []}
     if len(party.owners) == 1:
         known["owner"] = await show_party(by, "customer", party.owners[0].ref)
@@ -68,6 +73,7 @@ async def _show_party(visit: Visit) -> web.StreamResponse:
         periods=PERIODS_DAYS,
         network=charts.network(party.display_name, *hops),
         max_hops=MAX_HOPS,
+        onward_days=ONWARD_DAYS,
         page=await visit.rows(listing, backwards=True, size=_TRANSACTIONS_SHOWN),
     )
 
@@ -76,6 +82,8 @@ async def _follow(visit: Visit, activity: Activity, side: str, days: int) -> lis
     """The query names the party to follow at each hop, back to its payers or on to its payees."""
     trail, hops = visit.request.query.getall(side, [])[:MAX_HOPS], []
     until, note = activity.until, ""
+    if until and side == "out":  # money moves on after its payer has stopped
+        until, days = until + timedelta(ONWARD_DAYS), days + ONWARD_DAYS
     for wanted in (*trail, None):
         flows = activity.payers if side == "in" else activity.payees
         followed = next((each for each in flows.largest if f"{each.kind}:{each.ref}" == wanted), None)

@@ -9,6 +9,7 @@ ALTER TABLE alerts
     ADD COLUMN assignee text,
     ADD COLUMN sla_due_at timestamptz,  -- NULL if it was closed before alerts had deadlines
     ADD COLUMN missed_earlier boolean NOT NULL DEFAULT false,  -- a deadline from before it was reopened
+    ADD COLUMN closer_is_verified boolean NOT NULL DEFAULT false,
     ADD COLUMN rule_hits json NOT NULL DEFAULT '[]',  -- for each rule version, how many hits and the newest
     ADD COLUMN urgency integer GENERATED ALWAYS AS (urgency_of(severity)) STORED,
     ADD COLUMN due_order timestamptz GENERATED ALWAYS AS (coalesce(sla_due_at, opened_at)) STORED;
@@ -17,6 +18,7 @@ ALTER TABLE cases
     ADD COLUMN missed_earlier boolean NOT NULL DEFAULT false,
     ADD COLUMN escalated_at timestamptz,
     ADD COLUMN closed_by text,
+    ADD COLUMN closer_is_verified boolean NOT NULL DEFAULT false,
     ADD COLUMN close_reason text,
     ADD COLUMN close_request json,  -- waiting for a second person
     ADD COLUMN urgency integer GENERATED ALWAYS AS (urgency_of(priority)) STORED,
@@ -38,7 +40,7 @@ CREATE TABLE attachments (
 CREATE INDEX attachments_by_case ON attachments (case_id);
 SELECT make_append_only('attachments');
 
--- Writers only append changes, so that none waits for another. Readers add them to `counts`.
+-- Writers only append changes, so that none waits for another. Stream workers add them to `counts`.
 --   name                               key                    at
 --   hits, shadow_hits                  the rule               the UTC day
 --   outcomes                           disposition and rule   1970
@@ -53,8 +55,25 @@ CREATE TABLE counts (
     amount bigint NOT NULL,
     PRIMARY KEY (workspace_id, name, at, key)
 ) WITH (fillfactor = 80);
-CREATE TABLE count_changes (LIKE counts);
+CREATE TABLE count_changes (LIKE counts) WITH (vacuum_truncate = false);  -- truncating would lock writers out
 CREATE INDEX count_changes_by_workspace ON count_changes (workspace_id);
+
+-- Exact whenever it is read. One of them may come in several rows, to be summed.
+CREATE FUNCTION counts_of(workspace uuid) RETURNS SETOF counts LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM counts WHERE workspace_id = workspace
+    UNION ALL SELECT * FROM count_changes WHERE workspace_id = workspace;
+END;
+
+CREATE FUNCTION fold_counts(most bigint) RETURNS void LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan AS $$
+BEGIN
+    IF pg_try_advisory_xact_lock(hashtextextended('counts', 0)) THEN
+        WITH noted AS (DELETE FROM count_changes WHERE ctid = ANY(ARRAY(SELECT ctid FROM count_changes LIMIT most)) RETURNING *)
+        INSERT INTO counts AS stored
+        SELECT workspace_id, name, at, key, sum(amount) FROM noted GROUP BY workspace_id, name, at, key
+        ON CONFLICT (workspace_id, name, at, key) DO UPDATE SET amount = stored.amount + excluded.amount;
+    END IF;
+END $$;
 
 CREATE FUNCTION quarter_hour(moment timestamptz) RETURNS timestamptz LANGUAGE sql IMMUTABLE
 RETURN date_bin('15 minutes', moment, timestamptz '1970-01-01 00:00Z');
@@ -159,13 +178,14 @@ BEGIN
     END LOOP;
 END $$;
 DROP FUNCTION counting_statement;
+SELECT fold_counts(NULL);
 
 ALTER TABLE alerts FORCE ROW LEVEL SECURITY, ENABLE TRIGGER USER;
 ALTER TABLE cases FORCE ROW LEVEL SECURITY, ENABLE TRIGGER USER;
 ALTER TABLE hits FORCE ROW LEVEL SECURITY;
 ALTER TABLE case_events FORCE ROW LEVEL SECURITY;
-SELECT secure_table('counts', 'SELECT, INSERT, UPDATE');
-SELECT secure_table('count_changes', 'SELECT, INSERT, DELETE');
+SELECT secure_table('counts', app => 'SELECT', system => 'SELECT, INSERT, UPDATE');
+SELECT secure_table('count_changes', app => 'SELECT, INSERT', system => 'SELECT, INSERT, DELETE');
 
 CREATE INDEX cases_for_officers ON cases (workspace_id, urgency, due_order, id)
 WHERE opened_at > '-infinity' AND status = 'open' AND (escalated_at IS NOT NULL OR close_request IS NOT NULL);
