@@ -16,7 +16,7 @@ FROM generate_series(1, {records}) n, LATERAL (
 ) chosen;
 
 CREATE FUNCTION pg_temp.name_of(n bigint) RETURNS text LANGUAGE sql
-RETURN (ARRAY['Ama', 'Kofi', 'Esi', 'Yaw', 'Musa', 'Efua', 'Kojo'])[1 + n % 7]
+RETURN (ARRAY['Ama', 'Kofi', 'Esi', 'Yaw', 'Musa', 'Efua', 'Kojo'])[1 + n / 7 % 7]
     || ' ' || translate(left(md5((n % 5000)::text), 7), '0123456789', 'ghiklmnopr');
 
 INSERT INTO parties (workspace_id, kind, ref, first_seen_at, details)

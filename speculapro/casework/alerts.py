@@ -16,7 +16,7 @@ from speculapro.records.hit import SEVERITIES
 from speculapro.records.model import Workspace
 from speculapro.records.money import to_major
 from speculapro.services.postgres import rows
-from speculapro.services.postgres.listing import Listing
+from speculapro.services.postgres.listing import Either, Listing
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace.access.requester import Requester
 
@@ -71,6 +71,7 @@ def list_alerts(by: Requester, wanted: AlertFilter, sort: str = "oldest") -> Lis
     require_filter_in(SEVERITIES, severity=wanted.severity)
     require_filter_in(ENTITIES, subject_type=wanted.subject_type)
     require_one_of(SORTS, sort=sort)
+    with_rule = SQL["with_rule"] + " AND status = %(status)s" * bool(wanted.status)
     return queue.listing(
         by,
         partial(from_row, by.workspace),
@@ -80,7 +81,7 @@ def list_alerts(by: Requester, wanted: AlertFilter, sort: str = "oldest") -> Lis
         sort,
         since="updated_at >= %(since)s",
         severity="urgency = urgency_of(%(severity)s)",
-        rule="%(rule)s = ANY(rules)",
+        rule=Either(with_rule, f"id = ANY(ARRAY({with_rule}))", "%(rule)s = ANY(rules)"),
         case="case_id = %(case)s",
         in_case="%(in_case)s = (case_id IS NOT NULL)",
     )

@@ -7,12 +7,12 @@ from uuid import UUID
 import msgspec
 
 from speculapro.base.errors import Action, Conflict, NotFound, require_filter_in, require_one_of
-from speculapro.casework import queue
+from speculapro.casework import alerts, queue
 from speculapro.casework.subjects import Subject, lock_subjects
 from speculapro.records.entities import ENTITIES
 from speculapro.records.hit import SEVERITIES
 from speculapro.services.postgres import rows
-from speculapro.services.postgres.listing import Listing
+from speculapro.services.postgres.listing import Either, Listing
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace.access.requester import Requester
 
@@ -62,7 +62,9 @@ def list_cases(by: Requester, wanted: CaseFilter, sort: str = "oldest") -> Listi
     require_filter_in(ENTITIES, subject_type=wanted.subject_type)
     require_filter_in(SEVERITIES, priority=wanted.priority)
     require_one_of(queue.SORTS, sort=sort)
-    conditions = {name: SQL[name] for name in ("priority", "rule", "for_officer")}
+    conditions: dict[str, str | Either] = {name: SQL[name] for name in ("priority", "for_officer")}
+    with_rule = alerts.SQL["with_rule"]
+    conditions["rule"] = Either(with_rule, SQL["of_alerts"].format(alerts=with_rule), SQL["rule"])
     return queue.listing(by, from_row, SQL["list"], ("opened_at", "id"), wanted, sort, **conditions)
 
 

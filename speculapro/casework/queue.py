@@ -14,7 +14,7 @@ from speculapro.base.errors import (
 )
 from speculapro.base.text import checked_text
 from speculapro.casework.subjects import IS_ABOUT
-from speculapro.services.postgres.listing import Listing
+from speculapro.services.postgres.listing import Either, Listing
 from speculapro.workspace.access import users
 from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.parties.search import MAX_SEARCH_CHARS, SUBJECT_MATCHES
@@ -26,7 +26,7 @@ Row = TypeVar("Row")
 _KEYS = {
     "severity": ("urgency", "due_order", "id"),
     "deadline": ("due_order", "id"),
-    "exposure": ("exposure_minor", "id"),
+    "exposure": ("exposure_step", "exposure_minor", "id"),
 }
 _CONDITIONS = {
     "subject": IS_ABOUT,
@@ -55,7 +55,7 @@ def listing(
     oldest: tuple[str, ...],
     wanted: QueueFilter,
     sort: str,
-    **conditions: str,
+    **conditions: str | Either,
 ) -> Listing[Row]:
     require_filter_in(STATUSES, status=wanted.status)
     require_filter_in(DISPOSITIONS, disposition=wanted.disposition)
@@ -65,7 +65,10 @@ def listing(
         wanted = msgspec.structs.replace(
             wanted, search=checked_text("search", wanted.search, MAX_SEARCH_CHARS)
         )
-        conditions["search"] = " OR ".join([SUBJECT_MATCHES, *_id_range(wanted.search or "")])
+        candidates, *ways = SUBJECT_MATCHES
+        conditions["search"] = Either(
+            candidates, *(" OR ".join([way, *_id_range(wanted.search or "")]) for way in ways)
+        )
     listed = by.listing(shape, query, _KEYS.get(sort, oldest), wanted, **_CONDITIONS | conditions)
     return replace(listed, is_reversed=sort in ("newest", "exposure"))
 

@@ -4,7 +4,8 @@ FROM (VALUES
     ('progress', 'INSERT'), ('progress', 'UPDATE'), ('hits', 'INSERT'), ('alerts', 'INSERT'),
     ('alerts', 'UPDATE'), ('subjects', 'INSERT'), ('cases', 'UPDATE'), ('audit_log', 'INSERT'),
     ('deferred', 'INSERT'), ('deferred', 'DELETE'), ('hit_transactions', 'INSERT'), ('feed', 'INSERT'),
-    ('count_changes', 'INSERT'), ('count_changes', 'DELETE'), ('counts', 'INSERT'), ('counts', 'UPDATE')
+    ('count_changes', 'INSERT'), ('count_changes', 'DELETE'), ('counts', 'INSERT'), ('counts', 'UPDATE'),
+    ('alert_rules', 'INSERT')
 ) AS needed (name, privilege)
 WHERE NOT has_table_privilege(name, privilege);
 

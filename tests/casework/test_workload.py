@@ -4,6 +4,7 @@ import random
 from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import product
 from zoneinfo import ZoneInfo
 
 import psycopg
@@ -74,7 +75,7 @@ def work_at_random(book, chance, by):
 
 
 @pytest.mark.parametrize(("seed", "zone"), [(1, "Asia/Kathmandu"), (2, "America/New_York")])
-def test_the_overview_and_the_orders_equal_a_recount(new_book, seed, zone):
+def test_the_overview_and_the_orders_equal_a_recount(new_book, monkeypatch, seed, zone):
     book = new_book(timezone=zone)
     by = person(book, "esi", "officer")
     all_alerts, all_cases = work_at_random(book, random.Random(seed), by)
@@ -103,6 +104,21 @@ def test_the_overview_and_the_orders_equal_a_recount(new_book, seed, zone):
         f"{each.disposition} {rule}" for each in all_alerts if each.disposition for rule in each.rules
     )
     assert {each.key: each.amount for each in book.run(counts.read(by, "outcomes"))} == outcomes
+
+    for few, rule, status in product((0, 1000), "abz", (None, "open", "closed")):
+        monkeypatch.setattr("speculapro.services.postgres.listing.FEW_CANDIDATES", few)
+        hit = [each for each in all_alerts if rule in each.rules]
+        wanted = {"rule": rule, "status": status}
+        assert book.run(everything(alerts.list_alerts(by, alerts.AlertFilter(**wanted)))) == [
+            each for each in hit if status in (None, each.status)
+        ]
+        assert [
+            each.id for each in book.run(everything(cases.list_cases(by, cases.CaseFilter(**wanted))))
+        ] == [
+            each.id
+            for each in all_cases
+            if status in (None, each.status) and each.id in {one.case for one in hit}
+        ]
 
     for sort, key in {
         "severity": lambda each: (-SEVERITIES.index(each.severity), each.sla_due_at),

@@ -13,7 +13,7 @@ from speculapro.services.postgres.migrate import MIGRATIONS, migrate
 from speculapro.workspace.parties.activity import party_activity
 from speculapro.workspace.parties.names import display_names
 from speculapro.workspace.parties.profile import show_party
-from speculapro.workspace.parties.search import SUBJECT_MATCHES, find_parties
+from speculapro.workspace.parties.search import find_parties
 from speculapro.workspace.parties.transactions import TransactionFilter, find_payments, list_transactions
 from speculapro.workspace.stored_records import Place, StoredRecord
 from tests.support.books import Book, empty_database, hit_on, migrated_database, payment
@@ -82,10 +82,7 @@ def test_a_phone_number_is_found_in_any_spelling(book, text):
 def test_the_condition_on_subjects_has_no_limit(book):
     load(book, "external_id,attributes.name\n" + "".join(f"c-{n},Ama Number{n % 2}\n" for n in range(300)))
     book.record(*(hit_on(payment(f"t-{n}", customer=f"c-{n}")) for n in range(310)))
-    query, by = f"SELECT subject FROM alerts WHERE {SUBJECT_MATCHES}", book.by()
-    found = [
-        len(book.run(by.fetch_all(dict, query, search=text))) for text in ("ama", "number1 a", "c-30", "%")
-    ]
+    found = [len(book.rows("alerts", "list", "--search", text)) for text in ("ama", "number1 a", "c-30", "%")]
     assert found == [300, 150, 11, 0]
 
 
@@ -192,6 +189,7 @@ def test_what_is_read_does_not_grow_with_what_is_stored(book, is_analysed):
     for n in range(8):  # so that the session plans its triggers while the tables are small
         store(book, paid(n))
     store(book, *map(paid, range(8, 20_000)))
+    book.look_up(*map(paid, range(5000)))  # a table of a few parties would rightly be read whole
     if is_analysed:
         with psycopg.connect(book.admin_url, autocommit=True) as conn:
             conn.execute("ANALYZE")
@@ -221,8 +219,28 @@ def test_what_is_read_does_not_grow_with_what_is_stored(book, is_analysed):
     assert book.run(reading(book.system, writer.write(book.system, book.workspace, batch))) < 50
 
 
-def test_an_accounts_alert_is_found_by_its_owners_name(book):
-    store(book, record := payment(account="a-1"))
-    load(book, "external_id,attributes.name\nc-1,Ama Mensah")
-    book.record(hit_on(record, subject_type="account", subject="a-1", subject_name="a-1"))
-    assert [each["subject"] for each in book.rows("alerts", "list", "--search", "mensah")] == ["a-1"]
+@pytest.mark.parametrize("few", [0, 1000], ids=["row by row", "from the matches"])
+def test_the_queue_is_searched_alike_however_many_parties_match(book, monkeypatch, few):
+    monkeypatch.setattr("speculapro.services.postgres.listing.FEW_CANDIDATES", few)
+    shop = book.counterparty("+233550000089", "", "Mensah Stores")
+    store(book, record := payment(account="a-1", counterparty=shop), payment("t-2", customer="c-2"))
+    load(book, "external_id,attributes.name,attributes.phone\nc-1,Ama Mensah,0240000001\nc-2,Kofi Ama,")
+    subjects = [
+        ("account", "a-1", "a-1"),
+        ("customer", "c-2", "c-2"),
+        ("counterparty", shop.fingerprint, "shop"),
+    ]
+    for kind, subject, name in subjects:
+        book.record(hit_on(record, kind, subject_type=kind, subject=subject, subject_name=name))
+    for text, names in {
+        "mens": {"a-1", "shop"},
+        "MENSAH ama": {"a-1"},
+        "ama": {"a-1", "c-2"},
+        "C-": {"a-1", "c-2"},
+        "+233 24 000 0001": {"a-1"},
+        "055 000 0089": {"shop"},
+        "23355": {"shop"},
+        "ama stores": set(),
+        "%": set(),
+    }.items():
+        assert {each["subject_name"] for each in book.rows("alerts", "list", "--search", text)} == names, text

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID
 
 import msgspec
@@ -15,6 +15,7 @@ from speculapro.services.postgres.connect import Connection, workspace_transacti
 
 Row = TypeVar("Row")
 PAGE_ROWS = 2000
+FEW_CANDIDATES = 1000
 _Key = list[str]
 
 
@@ -32,6 +33,14 @@ class Page(msgspec.Struct, Generic[Row]):
         return cls(list(rows[end - limit : end]), str(end) if end < len(rows) else None)
 
 
+class Either(NamedTuple):
+    """One condition written twice, where the planner cannot know which way is cheap."""
+
+    candidates: str  # a query that gives a row for each thing that may match, and takes a LIMIT
+    if_few: str  # starts from those
+    if_many: str  # checks rows in order, which soon fills a page
+
+
 def check_limit(limit: int) -> None:
     if not 1 <= limit <= PAGE_ROWS:
         raise UsageError(Field("limit"), f" must be from 1 to {PAGE_ROWS}")
@@ -47,7 +56,7 @@ class Listing(Generic[Row]):
     filters: msgspec.Struct | None = None  # a field that is None keeps every row
     # By filter, a condition on the query's columns. Without one, the column of that name must equal it.
     # Under row-level security only leakproof operators use an index: = and < are, LIKE and @> are not.
-    conditions: Mapping[str, str] = field(default_factory=dict)
+    conditions: Mapping[str, str | Either] = field(default_factory=dict)
     is_reversed: bool = False  # the highest key first
     most_rows: int | None = (
         None  # to read at once, if they can be large. A page may then be shorter than asked
@@ -110,7 +119,7 @@ class Listing(Generic[Row]):
         """`after` and `before` are in the direction of reading."""
         # Only the filters that are given appear, so that the planner can choose an index for them.
         params, backwards = self._given_filters(), backwards != self.is_reversed
-        wanted = [self.conditions.get(name, f'"{name}" = %({name})s') for name in params]
+        wanted = [await self._condition(name, params) for name in params]
         columns = [f'"{column}"' for column in self.key]
         for name, bound, operator in zip(
             ("after", "before"), (after, before), "<>" if backwards else "><", strict=True
@@ -132,6 +141,16 @@ class Listing(Generic[Row]):
             cursor = self.conn.cursor(row_factory=dict_row)
             await cursor.execute(query, params | {"workspace": self.workspace_id}, prepare=False)
             return [(row.pop("page_key"), self.shape(**row)) for row in await cursor.fetchall()]
+
+    async def _condition(self, name: str, params: dict[str, Any]) -> str:
+        condition = self.conditions.get(name, f'"{name}" = %({name})s')
+        if isinstance(condition, str):
+            return condition
+        probe = f"SELECT count(*) FROM ({condition.candidates} LIMIT {FEW_CANDIDATES}) found"
+        async with workspace_transaction(self.conn, self.workspace_id):
+            given = params | {"workspace": self.workspace_id, "few": FEW_CANDIDATES}
+            [(count,)] = await (await self.conn.execute(probe, given, prepare=False)).fetchall()
+        return condition.if_few if count < FEW_CANDIDATES else condition.if_many
 
     def _given_filters(self) -> dict[str, Any]:
         filters = msgspec.structs.asdict(self.filters) if self.filters else {}

@@ -12,7 +12,7 @@ from speculapro.base.errors import Field, Forbidden, UsageError
 from speculapro.records.model import Workspace
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection, workspace_transaction
-from speculapro.services.postgres.listing import Listing
+from speculapro.services.postgres.listing import Either, Listing
 from speculapro.workspace.access.permissions import GRANTS, Permission
 
 Row = TypeVar("Row")
@@ -84,6 +84,6 @@ class Requester(msgspec.Struct, frozen=True):
         query: str,
         key: tuple[str, ...],
         filters: msgspec.Struct | None = None,
-        **conditions: str,
+        **conditions: str | Either,
     ) -> Listing[Row]:
         return Listing(self.conn, self.workspace.id, shape, query, key, filters, conditions)

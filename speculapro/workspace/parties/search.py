@@ -3,6 +3,8 @@
 import msgspec
 
 from speculapro.base.text import checked_text
+from speculapro.services.postgres.listing import Either
+from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.parties.names import NamedParty, known_parties
 
@@ -10,12 +12,9 @@ MAX_FOUND = 20
 MAX_SEARCH_CHARS = 256
 _MAX_TERMS = 100  # more than MAX_FOUND, because one party can match by several
 
+SQL = load_queries(__file__)
 # A listing's condition: its `subject` is one that `find_parties` would find with no limit, or its account.
-SUBJECT_MATCHES = """subject = ANY(ARRAY(
-    SELECT unnest(ref || CASE WHEN kind = 'customer' THEN ARRAY(
-        SELECT account FROM account_owners WHERE customer = ref COLLATE "C" AND workspace_id = %(workspace)s
-    ) END::text[] COLLATE "default") FROM matching_parties(%(workspace)s, %(search)s, NULL)
-))"""
+SUBJECT_MATCHES = Either(SQL["candidates"], SQL["among_matches"], SQL["is_match"])
 
 
 class FoundParties(msgspec.Struct):

@@ -12,7 +12,9 @@ ALTER TABLE alerts
     ADD COLUMN closer_is_verified boolean NOT NULL DEFAULT false,
     ADD COLUMN rule_hits json NOT NULL DEFAULT '[]',  -- for each rule version, how many hits and the newest
     ADD COLUMN urgency integer GENERATED ALWAYS AS (urgency_of(severity)) STORED,
-    ADD COLUMN due_order timestamptz GENERATED ALWAYS AS (coalesce(sla_due_at, opened_at)) STORED;
+    ADD COLUMN due_order timestamptz GENERATED ALWAYS AS (coalesce(sla_due_at, opened_at)) STORED,
+    -- Eight steps to each doubling. An index on the exposure itself would have to change with every hit.
+    ADD COLUMN exposure_step integer GENERATED ALWAYS AS (floor(11.5 * ln(greatest(exposure_minor::float8, 1)))) STORED;
 ALTER TABLE cases
     ADD COLUMN assignee text,
     ADD COLUMN missed_earlier boolean NOT NULL DEFAULT false,
@@ -39,6 +41,37 @@ CREATE TABLE attachments (
 );
 CREATE INDEX attachments_by_case ON attachments (case_id);
 SELECT make_append_only('attachments');
+
+-- Finds a rule's alerts, which under row-level security no index on the array can.
+CREATE TABLE alert_rules (
+    workspace_id uuid NOT NULL,
+    rule_id text COLLATE "C" NOT NULL,
+    status text COLLATE "C" NOT NULL,
+    alert_id uuid NOT NULL,
+    PRIMARY KEY (workspace_id, rule_id, status, alert_id)
+);
+CREATE FUNCTION note_alert_rules() RETURNS trigger LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    gone alert_rules;
+BEGIN
+    IF TG_OP = 'INSERT' THEN
+        INSERT INTO alert_rules SELECT workspace_id, unnest(rules), status, id FROM added;
+        RETURN NULL;
+    END IF;
+    INSERT INTO alert_rules
+    SELECT workspace_id, unnest(rules), status, id FROM added EXCEPT SELECT workspace_id, unnest(rules), status, id FROM removed;
+    FOR gone IN
+        SELECT workspace_id, unnest(rules), status, id FROM removed EXCEPT SELECT workspace_id, unnest(rules), status, id FROM added
+    LOOP
+        DELETE FROM alert_rules
+        WHERE (workspace_id, rule_id, status, alert_id) = (gone.workspace_id, gone.rule_id, gone.status, gone.alert_id);
+    END LOOP;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER note_rules_added AFTER INSERT ON alerts
+REFERENCING NEW TABLE AS added EXECUTE FUNCTION note_alert_rules();
+CREATE TRIGGER note_rules_changed AFTER UPDATE ON alerts
+REFERENCING NEW TABLE AS added OLD TABLE AS removed EXECUTE FUNCTION note_alert_rules();
 
 -- Writers only append changes, so that none waits for another. Stream workers add them to `counts`.
 --   name                               key                    at
@@ -138,6 +171,8 @@ UPDATE alerts SET rule_hits = listed FROM (
     ) by_version GROUP BY workspace_id, alert_id
 ) by_alert WHERE (alerts.workspace_id, id) = (by_alert.workspace_id, alert_id);
 
+INSERT INTO alert_rules SELECT workspace_id, unnest(rules), status, id FROM alerts;
+
 UPDATE cases SET closed_by = actor, close_reason = details ->> 'reason'
 FROM case_events e WHERE (e.workspace_id, case_id, event) = (cases.workspace_id, cases.id, 'closed');
 
@@ -184,9 +219,11 @@ ALTER TABLE alerts FORCE ROW LEVEL SECURITY, ENABLE TRIGGER USER;
 ALTER TABLE cases FORCE ROW LEVEL SECURITY, ENABLE TRIGGER USER;
 ALTER TABLE hits FORCE ROW LEVEL SECURITY;
 ALTER TABLE case_events FORCE ROW LEVEL SECURITY;
+SELECT secure_table('alert_rules', 'SELECT, INSERT, DELETE');
 SELECT secure_table('counts', app => 'SELECT', system => 'SELECT, INSERT, UPDATE');
 SELECT secure_table('count_changes', app => 'SELECT, INSERT', system => 'SELECT, INSERT, DELETE');
 
+CREATE INDEX alerts_by_exposure ON alerts (workspace_id, status, exposure_step) WHERE opened_at > '-infinity';
 CREATE INDEX cases_for_officers ON cases (workspace_id, urgency, due_order, id)
 WHERE opened_at > '-infinity' AND status = 'open' AND (escalated_at IS NOT NULL OR close_request IS NOT NULL);
 CREATE INDEX hits_in_alert_order ON hits (alert_id, evaluated_at, position) WHERE alert_id IS NOT NULL;

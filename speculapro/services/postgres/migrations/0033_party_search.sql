@@ -36,6 +36,7 @@ CREATE TABLE party_terms (
 );
 -- Among namesakes, customers come first.
 CREATE INDEX party_terms_in_order ON party_terms (workspace_id, term, kind DESC, ref);
+CREATE INDEX party_terms_by_party ON party_terms (ref, workspace_id);
 
 -- Without ASCII case, accents or apostrophes, and with spaces for punctuation. The same in every locale.
 CREATE FUNCTION searchable(written text) RETURNS text LANGUAGE sql IMMUTABLE
@@ -159,6 +160,24 @@ BEGIN ATOMIC
     SELECT * FROM party_terms WHERE workspace_id = workspace AND term >= prefix AND term < prefix || chr(1114111);
 END;
 
+-- Either spelling may be the one that lacks the calling code.
+CREATE FUNCTION is_same_phone(term text, phone text) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN starts_with(term, phone) OR starts_with(phone, term) AND length(phone) - length(term) <= 3;
+
+-- Each word that is asked for starts one of the name's.
+CREATE FUNCTION has_words(words text[], asked text[]) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    name text := ' ' || array_to_string(words, ' ');
+    word text;
+BEGIN
+    FOREACH word IN ARRAY asked LOOP
+        IF strpos(name, ' ' || word) = 0 THEN
+            RETURN false;
+        END IF;
+    END LOOP;
+    RETURN true;
+END $$;
+
 -- The best matches first. Each way of matching gives up to `most` rows, or all if it is null. Parties repeat.
 CREATE FUNCTION matching_parties(workspace uuid, wanted text, most integer) RETURNS TABLE (kind text, ref text)
 LANGUAGE plpgsql STABLE ROWS 20
@@ -179,10 +198,9 @@ BEGIN
         WHERE workspace_id = workspace AND kind = its_kind AND ref >= wanted AND ref < wanted || chr(1114111)
         ORDER BY ref LIMIT most
     ) placeholder
-    -- Either spelling may be the one that lacks the calling code.
     UNION ALL (
         SELECT kind, ref FROM terms_from(workspace, left(phone, 8))
-        WHERE starts_with(term, phone) OR starts_with(phone, term) AND length(phone) - length(term) <= 3
+        WHERE is_same_phone(term, phone)
         ORDER BY term, kind DESC, ref LIMIT most
     )
     UNION ALL (SELECT kind, ref FROM terms_from(workspace, identifier_term(wanted)) ORDER BY term, kind DESC, ref LIMIT most);
@@ -194,7 +212,7 @@ BEGIN
         LIMIT 1;
     END IF;
     RETURN QUERY SELECT kind, ref FROM terms_from(workspace, ':' || rarest)
-    WHERE NOT EXISTS (SELECT FROM unnest(asked) word WHERE strpos(' ' || array_to_string(words, ' '), ' ' || word) = 0)
+    WHERE has_words(words, asked)
     ORDER BY term, kind DESC, ref LIMIT most;
 END $$;
 
