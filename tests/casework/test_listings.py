@@ -23,7 +23,8 @@ ANALYZE alerts, cases, hits, audit_log, parties
 """
 
 
-def test_pages_and_narrow_filters_read_few_rows(book):
+def test_pages_and_narrow_filters_read_few_rows(lone_book):
+    book = lone_book
     hits = [
         hit_on(payment(f"t-{n}", customer=f"c-{n}"), "rare" if n % 999 == 0 else "r") for n in range(SUBJECTS)
     ]

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
@@ -191,3 +192,19 @@ def new_book(postgres_url, tmp_path) -> Iterator:
 @pytest.fixture
 def book(new_book) -> Book:
     return new_book(country="GH")
+
+
+@pytest.fixture
+def lone_book(postgres_url, tmp_path) -> Iterator[Book]:
+    """In a database of its own, for counting the rows read: other tests use the same references."""
+    migrated_database(postgres_url)  # so that the roles exist
+    url = empty_database(postgres_url)
+
+    async def prepare() -> None:
+        async with await connect(url) as conn:
+            await migrate(conn)
+
+    with asyncio.Runner() as runner:
+        runner.run(prepare())
+        with closing(Book(url, tmp_path, runner, country="GH")) as alone:
+            yield alone

@@ -174,7 +174,8 @@ async def reading(conn, work):
 
 
 @pytest.mark.parametrize("is_analysed", [True, False])
-def test_what_is_read_does_not_grow_with_what_is_stored(book, is_analysed):
+def test_what_is_read_does_not_grow_with_what_is_stored(lone_book, is_analysed):
+    book = lone_book
     biller, by = book.counterparty("0240000089", "", "Water Company"), book.by()
 
     def paid(n):

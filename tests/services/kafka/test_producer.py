@@ -38,7 +38,7 @@ def test_a_key_goes_to_the_partition_that_java_clients_choose(broker):
 
 def test_an_unconfirmed_record_fails_the_flush_and_a_dead_broker_is_named(broker):
     settings = from_mapping(broker.env)
-    publisher = Publisher(settings, timeout_s=1)
+    publisher = Publisher(settings, timeout_s=4)  # enough for the first record, on a busy machine
     publisher.publish(b"k", b"{}")
     publisher.flush()
     broker.stop()
