@@ -18,6 +18,7 @@ def test_the_demo_catches_every_scheme_and_explains_it(tmp_path):
     assert "sends 900.00 GHS (no rule hit) review the same again, just after a SIM swap" in printed
     assert "(takeover.sim_swap)" in printed
     assert "2,542 records were checked by 30 rules" in printed
+    assert "`make console`" in printed
     assert list(tmp_path.iterdir()) == []
 
 
