@@ -11,6 +11,7 @@ from speculapro.records.model import Record
 
 DISTINCT_AGGS = ("distinct_counterparties", "distinct_customers")
 AGGS = ("count", "sum", "max", "avg", "min", "stddev", *DISTINCT_AGGS)
+NET_AGGS = ("count", "sum", "avg")
 CALENDAR_WINDOWS = ("today", "this_week", "this_month")
 CHOICES = {
     "entity": tuple(ENTITIES),
@@ -54,12 +55,13 @@ class Feature(msgspec.Struct, frozen=True, kw_only=True):
     rounding: str
     exclude_current: bool
     where: Where | None
+    net: bool = False
 
     @property
     def key(self) -> str:
         """Names the definition in snapshots, whatever rules call it."""
-        *plain, where = msgspec.structs.astuple(self)
-        return msgspec.json.encode([*plain, where.text if where else ""]).decode()
+        *plain, where, net = msgspec.structs.astuple(self)
+        return msgspec.json.encode([*plain, where.text if where else "", *["net"] * net]).decode()
 
     @property
     def kind(self) -> EntityKind:
@@ -89,6 +91,7 @@ def define(
     rounding: str = "down",
     exclude_current: bool = False,
     where: Where | None = None,
+    net: bool = False,
 ) -> Feature:
     """Check a feature as a rule file spells it. Raises FeatureError."""
     feature = Feature(
@@ -103,6 +106,7 @@ def define(
         rounding=rounding,
         exclude_current=exclude_current,
         where=where,
+        net=net,
     )
     for key, choices in CHOICES.items():
         if (value := getattr(feature, key)) not in choices:
@@ -177,6 +181,16 @@ def _refuse_nonsense(feature: Feature) -> None:
             feature.rounding == "up" and isinstance(window, str),
             "rounding",
             f"{window} starts at a local midnight, so there is nothing to round; leave rounding out",
+        ),
+        (
+            feature.net and agg not in NET_AGGS,
+            "net",
+            f"nothing can be taken out of a {agg}; net is for {', '.join(NET_AGGS)}",
+        ),
+        (
+            feature.net and (events or feature.status),
+            "net",
+            "only money can be undone, and this counts other records; leave net out",
         ),
     )
     for applies, key, reason in refusals:

@@ -4,7 +4,7 @@ from hashlib import blake2b
 
 import msgspec
 
-from speculapro.files.ledger import Ledger
+from speculapro.base.ledger import Ledger
 from speculapro.records.identity import Digest, Match, compare, digest_of
 from speculapro.records.model import Record
 from speculapro.records.money import EXACT

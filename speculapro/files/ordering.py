@@ -12,7 +12,7 @@ from operator import attrgetter
 
 import msgspec
 
-from speculapro.files.ledger import no_scratch_space
+from speculapro.base.ledger import no_scratch_space
 from speculapro.files.reader import Accepted
 
 RUN_ROWS = 50_000  # sorted in memory at once

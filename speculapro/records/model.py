@@ -10,6 +10,7 @@ import msgspec
 DIRECTIONS = ("in", "out", "internal", "event")
 MONEY_STATUSES = ("completed", "pending")
 STATUSES = (*MONEY_STATUSES, "failed", "reversal")
+BLOCKED = "blocked"  # the status of the API's own notice that it has refused a payment
 
 
 class Workspace(msgspec.Struct, frozen=True, kw_only=True):
@@ -24,6 +25,8 @@ class Workspace(msgspec.Struct, frozen=True, kw_only=True):
     generation: int = 1  # of its tallies; a rebuild fills the next one and switches
     second_person_closes: bool = False  # a case
     requires_sign_in: bool = False  # a name that is only claimed can decide nothing
+    wallets: bool = False  # customers and accounts are phone numbers, each of them one party
+    events_set_profile: bool = False  # an account event moves the location, and makes its device known
 
 
 class Counterparty(msgspec.Struct, frozen=True, gc=False):
@@ -31,6 +34,7 @@ class Counterparty(msgspec.Struct, frozen=True, gc=False):
     identifier: str = ""
     provider: str = ""
     name: str = ""
+    customer: str = ""  # its reference, if it is one of the workspace's own customers
 
 
 class Record(msgspec.Struct, kw_only=True, gc=False):
@@ -58,3 +62,4 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     location: tuple[float, float] | None = None  # latitude, longitude
     attributes: dict[str, Any] = {}
     backfill: bool = False
+    update: int = 0  # which of its payment's updates it is, counted from 1

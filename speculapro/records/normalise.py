@@ -7,7 +7,7 @@ from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 
 from speculapro.records.attributes import checked_attributes
 from speculapro.records.fingerprint import DeviceHasher, fingerprint_in
-from speculapro.records.model import DIRECTIONS, STATUSES, Counterparty, Record, Workspace
+from speculapro.records.model import BLOCKED, DIRECTIONS, STATUSES, Counterparty, Record, Workspace
 from speculapro.records.money import checked, to_minor
 from speculapro.records.wire import Unreadable, Wire, WireLocation, missing, quoted
 
@@ -23,8 +23,9 @@ _IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
 
 
 class Normaliser:
-    def __init__(self, workspace: Workspace, hash_key: bytes) -> None:
+    def __init__(self, workspace: Workspace, hash_key: bytes, *, reads_topic: bool = False) -> None:
         self.workspace = workspace
+        self._reads_topic = reads_topic  # where the API's own notices are too
         self._hash_device = DeviceHasher(hash_key, workspace.name).hash
 
     def record(self, wire: Wire, received_ms: int) -> Record:
@@ -81,7 +82,7 @@ class Normaliser:
             record.original_amount = checked(wire.amount, "amount")
             record.amount_minor = to_minor(wire.base_amount, workspace.exponent, "base_amount")
         if wire.status:
-            record.status = _status(wire.status)
+            record.status = BLOCKED if wire.status == BLOCKED and self._reads_topic else _status(wire.status)
         if wire.reverses:
             record.reverses = _text(wire.reverses, "reverses", MAX_REFERENCE_LENGTH)
         if (other := wire.counterparty) is not None:

@@ -40,6 +40,7 @@ class WireCounterparty(msgspec.Struct, omit_defaults=True, gc=False):
     identifier: str | None = None
     provider: str | None = None
     name: str | None = None
+    customer_external_id: str | None = None
 
 
 class WireLocation(msgspec.Struct, gc=False):

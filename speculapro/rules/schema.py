@@ -27,6 +27,7 @@ class WrittenFeature(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unk
     rounding: str = "down"
     exclude_current: bool = False
     where: str | None = None
+    net: bool = False
 
 
 class WrittenRule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

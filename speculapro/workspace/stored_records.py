@@ -89,10 +89,11 @@ async def select(
             query.replace("{columns}", SQL["columns"]), {"workspace": workspace.id, **params}
         )
         while page := await cursor.fetchmany(_PAGE_ROWS):
-            yield [StoredRecord(_record(row), Place(*row[25:])) for row in page]
+            yield [StoredRecord(_record(row), Place(*row[26:])) for row in page]
 
 
 def _record(row: Sequence[Any]) -> Record:
+    other = row[13] and Counterparty(row[13], row[14] or "", row[15] or "", row[16] or "", row[25] or "")
     return Record(
         external_id=row[0],
         direction=row[1],
@@ -108,7 +109,7 @@ def _record(row: Sequence[Any]) -> Record:
         amount_minor=row[10],
         original_amount=row[11],
         currency=row[12] or "",
-        counterparty=Counterparty(row[13], row[14] or "", row[15] or "", row[16] or "") if row[13] else None,
+        counterparty=other,
         device=row[17] or "",
         ip=row[18] or "",
         network=row[19] or "",

@@ -16,7 +16,7 @@ WHERE workspace_id = %(workspace)s AND customer = ANY(%(customers)s) AND externa
 external_id, direction, type, occurred_at, (extract(epoch FROM received_at) * 1000)::bigint, customer,
 account, channel, status, reverses, amount_minor, original_amount, currency, counterparty,
 counterparty_identifier, counterparty_provider, counterparty_name, device, ip, network, country, lat, lon,
-attributes, backfill, kafka_topic_id, kafka_partition, kafka_offset
+attributes, backfill, counterparty_customer, kafka_topic_id, kafka_partition, kafka_offset
 
 -- name: since
 SELECT {columns} FROM records

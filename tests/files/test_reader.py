@@ -6,8 +6,8 @@ from decimal import Decimal
 import msgspec
 import pytest
 
+from speculapro.base.ledger import Ledger
 from speculapro.files.identities import SeenIds
-from speculapro.files.ledger import Ledger
 from speculapro.files.ordering import in_time_order
 from speculapro.files.reader import SAMPLE_ROWS, Accepted, Reject, Watcher
 from speculapro.records.rates import Rate, Rates

@@ -18,7 +18,7 @@ _TYPES = (
     *("bytea", "timestamptz", "int8", "int8", "int8", "int4", "bool"),
     *["text"] * 9,
     "numeric",
-    *["text"] * 9,
+    *["text"] * 10,
     *("float8", "float8", "bytea"),
 )
 _POSTGRES_EPOCH_MS = 946_684_800_000
@@ -126,6 +126,7 @@ def _row(workspace_id: bytes, stored: StoredRecord) -> tuple[Any, ...]:
         other.identifier or None,
         other.provider or None,
         other.name or None,
+        other.customer or None,
         record.device or None,
         record.ip or None,
         record.network or None,

@@ -20,5 +20,5 @@ COPY records (
     workspace_id, occurred_at, received_at, amount_minor, kafka_offset, kafka_partition, backfill,
     kafka_topic_id, external_id, direction, type, status, customer, account, channel, reverses,
     original_amount, currency, counterparty, counterparty_identifier, counterparty_provider,
-    counterparty_name, device, ip, network, country, lat, lon, attributes
+    counterparty_name, counterparty_customer, device, ip, network, country, lat, lon, attributes
 ) FROM STDIN (FORMAT binary);
