@@ -49,6 +49,7 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True):
     on_error: str  # skip or fallback
     statuses: tuple[str, ...]
     params: dict[str, Any]
+    set_by_law: tuple[str, ...]  # the params that tuning must never move
     features: dict[str, Feature]  # to describe; use `features_in` to tally or match records
     when: str
     lists: frozenset[str]  # those that the condition reads
@@ -116,11 +117,16 @@ def build(written: WrittenRule) -> Rule:
         description=written.description.strip(),
         when=written.when.strip(),
         on_error="fallback" if written.on_error == "fallback" else msgspec.UNSET,
+        set_by_law=tuple(sorted(set(written.set_by_law or ()))) or msgspec.UNSET,
         statuses=tuple(status for status in STATUSES if status in written.statuses),
     )
     reads = check_when(written, features).reads
     fields = msgspec.structs.asdict(written)
-    fields |= {"features": features, "on_error": written.on_error or "skip"}
+    fields |= {
+        "features": features,
+        "on_error": written.on_error or "skip",
+        "set_by_law": written.set_by_law or (),
+    }
     lists = frozenset(path.split(".")[1] for path in reads if path.startswith("lists."))
     return Rule(**fields, lists=lists, written=written)
 
@@ -160,6 +166,11 @@ def _check_keys(written: WrittenRule) -> None:
             written.on_error == "fallback" and not written.realtime,
             "on_error",
             "only a real-time decision has a fall-back; add realtime: true, or leave on_error out",
+        ),
+        (
+            set(written.set_by_law or ()) - written.params.keys(),
+            "set_by_law",
+            "set_by_law names something that is not under params",
         ),
         (not written.statuses, "statuses", "statuses is empty, so the rule would never run; leave it out"),
         (len(written.params) > MAX_NAMES, "params", f"a rule has at most {MAX_NAMES} params"),

@@ -44,6 +44,7 @@ class WrittenRule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     on_error: Literal["skip", "fallback"] | msgspec.UnsetType = msgspec.UNSET
     statuses: tuple[Status, ...] = ("completed", "pending")
     params: dict[str, Any] = {}
+    set_by_law: tuple[str, ...] | msgspec.UnsetType = msgspec.UNSET  # left out if empty, as on_error is
     features: dict[str, WrittenFeature] = {}
     when: str
 
