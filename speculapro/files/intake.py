@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from speculapro.files.identities import SeenIds
 from speculapro.files.mapping import load_mapping
 from speculapro.files.reader import Accepted, Reject, Watcher, read_records
+from speculapro.files.seen_ids import SeenIds
 from speculapro.records.model import Workspace
 from speculapro.records.money import to_major
 from speculapro.records.rates import Rates

@@ -14,8 +14,9 @@ from speculapro.files.cells.convention import Ambiguous
 from speculapro.files.cells.text import as_text
 from speculapro.files.columns import Columns, Values, expected_columns
 from speculapro.files.convert import Converter
-from speculapro.files.identities import DerivedIds, SeenIds
+from speculapro.files.identities import DerivedIds
 from speculapro.files.mapping import Mapping
+from speculapro.files.seen_ids import SeenIds
 from speculapro.files.tables import Row, column_key, open_table
 from speculapro.files.tables.json_lines import MessageRow, values_of
 from speculapro.records.model import Record, Workspace

@@ -7,9 +7,9 @@ import msgspec
 import pytest
 
 from speculapro.base.ledger import Ledger
-from speculapro.files.identities import SeenIds
 from speculapro.files.ordering import in_time_order
 from speculapro.files.reader import SAMPLE_ROWS, Accepted, Reject, Watcher
+from speculapro.files.seen_ids import SeenIds
 from speculapro.records.rates import Rate, Rates
 from speculapro.records.wire import parse
 from tests.records.samples import decode, payload, workspace
