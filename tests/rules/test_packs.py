@@ -87,3 +87,9 @@ def test_the_docs_list_every_rule_with_its_severity_and_action(rules):
     rows = re.findall(r"^\| `(\w+\.\w+)` \|.*\| (\w+)(?:, (\w+))? \|$", page, re.MULTILINE)
     documented = {(name, severity, action or "alert") for name, severity, action in rows}
     assert documented == {(rule.id, rule.severity, rule.action) for rule in rules}
+
+
+def test_reporting_thresholds_limits_and_freezes_are_marked_as_set_by_law(rules):
+    for rule in rules:
+        fixed = {"threshold", "limits"} & set(rule.params)
+        assert set(rule.set_by_law) == (set(rule.params) if rule.action == "block" else fixed), rule.id

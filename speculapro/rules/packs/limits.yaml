@@ -5,6 +5,7 @@ description: Money sent in one calendar day passes the limit for the customer's 
 score: 20
 params:
   limits: {tier1: 3000.0, tier2: 15000.0, tier3: 25000.0}
+set_by_law: [limits]
 features:
   sent_today: {entity: customer, agg: sum, direction: out, window: today}
 when: >-
@@ -31,6 +32,7 @@ description: Money sent in one week from Monday passes the limit for the custome
 score: 20
 params:
   limits: {tier1: 9000.0, tier2: 45000.0, tier3: 100000.0}
+set_by_law: [limits]
 features:
   sent_this_week: {entity: customer, agg: sum, direction: out, window: this_week}
 when: >-
@@ -57,6 +59,7 @@ description: Money sent in one calendar month passes the limit for the customer'
 score: 20
 params:
   limits: {tier1: 18000.0, tier2: 120000.0, tier3: 300000.0}
+set_by_law: [limits]
 features:
   sent_this_month: {entity: customer, agg: sum, direction: out, window: this_month}
 when: >-

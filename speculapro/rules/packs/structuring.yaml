@@ -4,6 +4,7 @@ description: Cash deposits, each under the reporting threshold, that together re
 severity: high
 score: 40
 params: {threshold: 50000.0}
+set_by_law: [threshold]
 features:
   cash_in_24h: {entity: customer, agg: sum, direction: in, type: cash_in, window: 24h, rounding: up}
   largest_24h: {entity: customer, agg: max, direction: in, type: cash_in, window: 24h, rounding: up}
@@ -32,6 +33,7 @@ description: Cash withdrawals, each under the reporting threshold, that together
 severity: high
 score: 40
 params: {threshold: 50000.0}
+set_by_law: [threshold]
 features:
   cash_out_3d: {entity: customer, agg: sum, direction: out, type: cash_out, window: 3d, rounding: up}
   largest_3d: {entity: customer, agg: max, direction: out, type: cash_out, window: 3d, rounding: up}
@@ -51,6 +53,7 @@ description: Several payments in a week that each stop just short of the reporti
 severity: high
 score: 35
 params: {threshold: 50000.0, floor: 45000.0, min_payments: 3}
+set_by_law: [threshold]
 features:
   just_under_7d:
     entity: customer

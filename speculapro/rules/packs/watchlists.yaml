@@ -26,6 +26,7 @@ action: block
 score: 100
 realtime: true
 params: {min_amount: 0.0}
+set_by_law: [min_amount]
 when: counterparty.identifier in lists.blocked_counterparties && txn.amount >= params.min_amount
 tests:
   - name: Money to and from a listed number
@@ -46,6 +47,7 @@ action: block
 score: 100
 realtime: true
 params: {designation: sanctioned}
+set_by_law: [designation]
 when: >-
   params.designation in customer.designations || params.designation in account.designations
   || params.designation in counterparty.designations
