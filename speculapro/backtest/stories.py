@@ -45,9 +45,10 @@ class _StorySources(Sources):
 
     async def look_up_parties(self, records: Sequence[Record]) -> Parties:
         parties = PartyBook(self.story.workspace).look_up(records)
-        return parties | {
-            kind: dict.fromkeys(parties[kind], told) for kind, told in self.story.parties.items()
-        }
+        for kind, told in self.story.parties.items():
+            for ref, met in parties[kind].items():
+                parties[kind][ref] = msgspec.structs.replace(told, customer_since=met.customer_since)
+        return parties
 
     async def add_to_tallies(self, plan: Plan, records: Sequence[Record]) -> None:
         self._readings = await tally(self.store, plan, records)

@@ -16,7 +16,10 @@ from speculapro.services.postgres.migrate import database
 from speculapro.workspace import registry
 from speculapro.workspace.access.requester import Actor, Requester
 
-COLUMNS = ("name", "currency", "timezone", "country", "counterparty_key", "four_eyes", "id")
+COLUMNS = (
+    *("name", "currency", "timezone", "country", "counterparty_key", "four_eyes", "id"),
+    *("wallets", "events_set_profile"),
+)
 
 
 @click.group("workspace")
@@ -37,6 +40,12 @@ def command() -> None:
     help="`identifier` leaves the name out of a counterparty's fingerprint.",
 )
 @click.option("--four-eyes", is_flag=True, help="Approvals need proof of a second person.")
+@click.option("--wallets", is_flag=True, help="A phone number is one party in any spelling. Needs --country.")
+@click.option(
+    "--events-set-profile",
+    is_flag=True,
+    help="An account event moves the location and makes its device known.",
+)
 @options.actor_options
 @options.env_file_option
 def create(name: str, asker: Actor, env_file: Path | None, **facts: Any) -> None:

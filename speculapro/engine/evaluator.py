@@ -16,7 +16,7 @@ from speculapro.features.readings import Reading
 from speculapro.records.entities import label_of, subject_of
 from speculapro.records.hit import Hit
 from speculapro.records.model import Record
-from speculapro.records.party import Parties
+from speculapro.records.party import Parties, customer_behind
 from speculapro.rules import variables
 from speculapro.rules.definition import RunningRule
 
@@ -78,6 +78,10 @@ class Evaluator:
         self.realtime_party_kinds = variables.party_kinds(
             path for rule in self._rules if rule.running.rule.realtime for path in rule.checked.reads
         )
+        if setup.workspace.wallets and any(
+            each.rule.realtime and each.rule.scope == "counterparty" for each in setup.rules
+        ):
+            self.realtime_party_kinds.add("counterparty")  # it may be a customer, who is then the subject
         self._compiled: dict[tuple[int, ...], tuple[_Conditions, list[_CompiledRule]]] = {}
         self._by_status: dict[bool, dict[str, tuple[_Conditions, list[_CompiledRule]]]] = {
             False: {},
@@ -164,11 +168,20 @@ class Evaluator:
         covering = suppressions.covering(record, rule_id, now)
         return covering is None or covering in suppressions.alerts_only
 
+    def _subject(self, scope: str, record: Record, parties: Parties) -> tuple[str, str, str]:
+        """Its kind, reference and name. A wallet has one alert, whichever part it plays in a payment."""
+        kind, ref = subject_of(scope, record)
+        if self.setup.workspace.wallets:
+            customer = customer_behind(record, parties) if kind == "counterparty" else record.customer
+            if customer:
+                return "customer", customer, customer
+        return kind, ref, label_of(kind, record)
+
     def _hit(
         self, compiled: _CompiledRule, record: Record, reading: Reading, parties: Parties, now: datetime
     ) -> Hit:
         setup, running, rule = self.setup, compiled.running, compiled.running.rule
-        subject_type, subject = subject_of(rule.scope, record)
+        subject_type, subject, subject_name = self._subject(rule.scope, record, parties)
         suppression = setup.suppressions.covering(record, rule.id, now)
         hit = Hit(
             id=hit_id(setup.workspace.id, record, rule.id, running.version),
@@ -182,7 +195,7 @@ class Evaluator:
             shadow=running.shadow,
             subject_type=subject_type,
             subject=subject,
-            subject_name=label_of(subject_type, record),
+            subject_name=subject_name,
             features=compiled.features(reading),
             inputs=compiled.inputs(record, reading.values, reading.signals, parties, setup.lists),
             suppression=suppression,

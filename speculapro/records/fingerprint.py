@@ -9,6 +9,7 @@ from hashlib import blake2b
 
 from speculapro.records.model import Workspace
 from speculapro.records.phones import international
+from speculapro.records.wallets import wallet_number
 
 _DIGEST_BYTES = 16
 
@@ -41,10 +42,16 @@ def identifier_key(identifier: str, country: str) -> str:
 
 def fingerprint(workspace: Workspace, identifier: str, provider: str = "", name: str = "") -> str:
     """A counterparty's fingerprint, or "" if these values identify nobody."""
-    return fingerprint_in(workspace.country, workspace.counterparty_key, identifier, provider, name)
+    return fingerprint_in(
+        workspace.country, workspace.counterparty_key, identifier, provider, name, wallets=workspace.wallets
+    )
 
 
-def fingerprint_in(country: str, counterparty_key: str, identifier: str, provider: str, name: str) -> str:
+def fingerprint_in(
+    country: str, counterparty_key: str, identifier: str, provider: str, name: str, *, wallets: bool = False
+) -> str:
+    if wallets and (number := wallet_number(identifier, country)):
+        identifier, provider, name = number, "", ""
     identifier = identifier_key(identifier, country)
     # With no identifier the name is all that tells two counterparties apart.
     name = "" if identifier and counterparty_key == "identifier" else folded(name)

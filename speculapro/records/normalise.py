@@ -9,6 +9,7 @@ from speculapro.records.attributes import checked_attributes
 from speculapro.records.fingerprint import DeviceHasher, fingerprint_in
 from speculapro.records.model import BLOCKED, DIRECTIONS, STATUSES, Counterparty, Record, Workspace
 from speculapro.records.money import checked, to_minor
+from speculapro.records.wallets import reference_in, wallet_number
 from speculapro.records.wire import Unreadable, Wire, WireLocation, missing, quoted
 
 MAX_REFERENCE_LENGTH = 256
@@ -53,6 +54,8 @@ class Normaliser:
             channel=channel,
             country=country,
         )
+        if self.workspace.wallets:
+            record.customer, record.account = references_of(self.workspace, wire)
         if direction != "event":
             self._add_money(record, wire)
         if device := device.strip():
@@ -87,8 +90,21 @@ class Normaliser:
             record.reverses = _text(wire.reverses, "reverses", MAX_REFERENCE_LENGTH)
         if (other := wire.counterparty) is not None:
             record.counterparty = _counterparty(
-                workspace.country, workspace.counterparty_key, other.identifier, other.provider, other.name
+                workspace.country,
+                workspace.counterparty_key,
+                workspace.wallets,
+                other.identifier,
+                other.provider,
+                other.name,
+                other.customer_external_id,
             )
+
+
+def references_of(workspace: Workspace, wire: Wire) -> tuple[str, str]:
+    """The customer and the account, as the record will have them."""
+    customer = reference_in(workspace, wire.customer_external_id.strip())
+    account = reference_in(workspace, (wire.account_external_id or "").strip())
+    return customer, account or (customer if workspace.wallets else "")
 
 
 def clock_ms() -> int:
@@ -173,13 +189,25 @@ def _country(value: str) -> str:
 
 @lru_cache(32768)
 def _counterparty(
-    country: str, counterparty_key: str, identifier: str | None, provider: str | None, name: str | None
+    country: str,
+    counterparty_key: str,
+    wallets: bool,
+    identifier: str | None,
+    provider: str | None,
+    name: str | None,
+    customer: str | None,
 ) -> Counterparty | None:
     identifier = _text(identifier, "counterparty.identifier", MAX_REFERENCE_LENGTH) if identifier else ""
     provider = _text(provider, "counterparty.provider", MAX_REFERENCE_LENGTH) if provider else ""
     name = _text(name, "counterparty.name", MAX_NAME_LENGTH) if name else ""
-    fingerprint = fingerprint_in(country, counterparty_key, identifier, provider, name)
-    return Counterparty(fingerprint, identifier, provider, name) if fingerprint else None
+    customer = _text(customer, "counterparty.customer_external_id", MAX_REFERENCE_LENGTH) if customer else ""
+    if wallets:
+        customer = wallet_number(customer, country) or customer
+        identifier = wallet_number(identifier, country) or identifier or customer
+    elif not (identifier or name):
+        identifier = customer
+    fingerprint = fingerprint_in(country, counterparty_key, identifier, provider, name, wallets=wallets)
+    return Counterparty(fingerprint, identifier, provider, name, customer) if fingerprint else None
 
 
 def _location(location: WireLocation) -> tuple[float, float] | None:

@@ -50,6 +50,10 @@ class WrittenRule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
 
 
 class WrittenParty(msgspec.Struct, frozen=True):
+    name: str = ""
+    segment: str = ""
+    birth_date: str = ""
+    nationality: str = ""
     risk_rating: str = ""
     kyc_level: str = ""
     designations: list[str] = []
@@ -61,6 +65,7 @@ class WrittenCounterparty(msgspec.Struct, frozen=True, omit_defaults=True):
     identifier: str | None = None
     provider: str | None = None
     name: str | None = None
+    customer_external_id: str | None = None
 
 
 class WrittenLocation(msgspec.Struct, frozen=True):
@@ -105,6 +110,8 @@ class WrittenStory(msgspec.Struct, frozen=True):
     timezone: str = "UTC"
     currency: str = "USD"
     country: str = ""
+    wallets: bool = False
+    events_set_profile: bool = False
     params: dict[str, Any] = {}
     lists: dict[str, list[str]] = {}
 

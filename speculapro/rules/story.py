@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 from uuid import uuid4
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -16,13 +16,13 @@ from speculapro.records.model import Record, Workspace
 from speculapro.records.money import exponent
 from speculapro.records.normalise import Normaliser
 from speculapro.records.party import Party
+from speculapro.records.wallets import listed_in
 from speculapro.records.wire import Unreadable, parse
 from speculapro.rules.schema import WrittenParty, WrittenStory
 
 MAX_RECORDS = 10_000
 _DEFAULTS = {
     "customer_external_id": "c-1",
-    "account_external_id": "a-1",
     "direction": "out",
     "type": "transfer",
     "amount": "100",
@@ -70,7 +70,7 @@ def read_story(written: WrittenStory, document: Document, index: int) -> Story:
         workspace=workspace,
         steps=tuple(steps),
         params=written.params,
-        lists={name: frozenset(items) for name, items in written.lists.items()},
+        lists={name: listed_in(workspace, items) for name, items in written.lists.items()},
         parties=parties,
     )
 
@@ -79,7 +79,8 @@ class _Script:
     """Keeps the story's clock as its lines are read."""
 
     def __init__(self, story: WrittenStory, workspace: Workspace, start: datetime) -> None:
-        self._defaults = _DEFAULTS | msgspec.to_builtins(story.defaults)
+        account = {} if story.wallets else {"account_external_id": "a-1"}
+        self._defaults = _DEFAULTS | account | msgspec.to_builtins(story.defaults)
         self._normaliser = Normaliser(workspace, b"story")
         self._start = self._now = start
         self._count = 0
@@ -122,6 +123,8 @@ def _span(key: str, text: str) -> timedelta:
 
 
 def _workspace(story: WrittenStory) -> Workspace:
+    if story.wallets and not story.country:
+        raise Invalid("wallets needs country, such as GH, to read local phone numbers")
     identity = uuid4()
     return Workspace(
         id=identity,
@@ -130,6 +133,8 @@ def _workspace(story: WrittenStory) -> Workspace:
         exponent=exponent(story.currency),
         timezone=story.timezone,
         country=story.country.upper(),
+        wallets=story.wallets,
+        events_set_profile=story.events_set_profile,
     )
 
 
@@ -146,9 +151,17 @@ def _start(story: WrittenStory) -> datetime:
 
 
 def _party(written: WrittenParty, start: datetime) -> Party:
+    try:
+        birth_date = written.birth_date and date.fromisoformat(written.birth_date).isoformat()
+    except ValueError:
+        raise Invalid(f"birth_date {written.birth_date!r} is not a date like 1990-03-04") from None
     return Party(
         known_since=start - timedelta(days=written.age_days),
         is_placeholder=False,
+        name=written.name,
+        segment=written.segment.lower(),
+        birth_date=birth_date,
+        nationality=written.nationality.upper(),
         risk_rating=written.risk_rating.lower(),
         kyc_level=written.kyc_level.lower(),
         designations=sorted(name.lower() for name in written.designations),

@@ -10,7 +10,7 @@ from speculapro.features.definitions import Feature
 from speculapro.features.windows import local_time
 from speculapro.records.entities import ENTITIES, PARTY_KINDS
 from speculapro.records.model import STATUSES, Counterparty, Record, Workspace
-from speculapro.records.party import Parties, Party
+from speculapro.records.party import Parties, Party, counterparty_key, customer_behind
 
 # Stands for the account or counterparty of a record that has none: every field reads as its zero value.
 _NOBODY = Party(known_since=datetime.max.replace(tzinfo=UTC), is_placeholder=False)
@@ -52,6 +52,11 @@ _ACCOUNT = {"external_id": Variable(STRING, "record.account")}
 _COUNTERPARTY = {
     name: Variable(STRING, f"(record.counterparty or no_counterparty).{name}")
     for name in ("identifier", "provider", "name")
+}
+_COUNTERPARTY_DETAILS = {
+    "name": Variable(STRING, "counterparty_name(parties, record)"),
+    "is_customer": Variable(BOOL, "customer_behind(record, parties) != ''"),
+    "customer_external_id": Variable(STRING, "customer_behind(record, parties)"),
 }
 _COUNTERPARTY_SIGNALS = {
     "is_new_for_customer": Variable(BOOL, "signals.counterparty_is_new"),
@@ -125,14 +130,20 @@ def _details(kind: str) -> dict[str, Variable]:
     """What is stored of a party."""
     if kind not in PARTY_KINDS:
         return {}
-    source = f"party_of({kind!r}, parties, record)"
+    is_other = kind == "counterparty"
+    source = "counterparty_of(parties, record)" if is_other else f"party_of({kind!r}, parties, record)"
     return {
+        "name": Variable(STRING, f"{source}.name"),
+        "segment": Variable(STRING, f"{source}.segment", case="lower"),
+        "birth_date": Variable(STRING, f"{source}.birth_date"),
+        "nationality": Variable(STRING, f"{source}.nationality", case="upper"),
         "risk_rating": Variable(STRING, f"{source}.risk_rating", case="lower"),
         "kyc_level": Variable(STRING, f"{source}.kyc_level", case="lower"),
         "designations": Variable(list_of(STRING), f"{source}.designations"),
         "attributes": Variable(map_of(STRING, DYN), f"{source}.attributes"),
         "is_placeholder": Variable(BOOL, f"{source}.is_placeholder"),
         "age_days": Variable(DOUBLE, f"age_days({source}, record)"),
+        **(_COUNTERPARTY_DETAILS if is_other else {}),
     }
 
 
@@ -147,6 +158,9 @@ def _helpers(workspace: Workspace) -> dict[str, Any]:
         "to_float": float,
         "age_days": _age_days,
         "party_of": _party_of,
+        "counterparty_of": _counterparty_of,
+        "counterparty_name": _counterparty_name,
+        "customer_behind": customer_behind,
         "no_counterparty": _NO_COUNTERPARTY,
     }
 
@@ -154,6 +168,14 @@ def _helpers(workspace: Workspace) -> dict[str, Any]:
 def _party_of(kind: str, parties: Parties, record: Record) -> Party:
     reference = ENTITIES[kind].reference(record)
     return parties[kind][reference] if reference else _NOBODY
+
+
+def _counterparty_of(parties: Parties, record: Record) -> Party:
+    return parties["counterparty"][counterparty_key(record.counterparty)] if record.counterparty else _NOBODY
+
+
+def _counterparty_name(parties: Parties, record: Record) -> str:
+    return (record.counterparty or _NO_COUNTERPARTY).name or _counterparty_of(parties, record).name
 
 
 def _age_days(party: Party, record: Record) -> float:

@@ -11,7 +11,7 @@ import msgspec
 from psycopg import errors
 from psycopg.rows import dict_row
 
-from speculapro.base.errors import Action, Conflict, NotFound, UsageError, require_one_of
+from speculapro.base.errors import Action, Conflict, NotFound, UsageError, require_one_of, with_fields
 from speculapro.records.model import Workspace
 from speculapro.records.money import exponent
 from speculapro.services.postgres import rows
@@ -42,6 +42,8 @@ def define(
     country: str = "",
     counterparty_key: str = "full",
     four_eyes: bool = False,
+    wallets: bool = False,
+    events_set_profile: bool = False,
 ) -> Workspace:
     """A checked workspace that is not stored anywhere yet."""
     if not is_name(name):
@@ -50,6 +52,8 @@ def define(
             " starting with a letter or digit"
         )
     require_one_of(COUNTERPARTY_KEYS, counterparty_key=counterparty_key)
+    if wallets and not country.strip():
+        raise UsageError(*with_fields("{wallets} needs {country}, such as GH, to read local phone numbers"))
     currency = currency.strip().upper()
     return Workspace(
         id=uuid4(),
@@ -60,6 +64,8 @@ def define(
         country=_checked_country(country.strip().upper()),
         counterparty_key=counterparty_key,
         four_eyes=four_eyes,
+        wallets=wallets,
+        events_set_profile=events_set_profile,
     )
 
 

@@ -1,9 +1,15 @@
+import re
+
 from speculapro.cel.api import check
 from speculapro.cel.declarations import Object
 from speculapro.rules.variables import for_when, party_kinds
 from tests.features.harness import new_workspace
 
-STORED = {kind: f"{kind!r}, parties" for kind in ("customer", "account", "counterparty")}
+STORED = {
+    "customer": r"party_of\('customer'",
+    "account": r"party_of\('account'",
+    "counterparty": r"counterparty_of\(|counterparty_name\(|customer_behind\(",
+}
 NAMES = for_when(new_workspace(), {}, {})
 
 
@@ -11,7 +17,7 @@ def test_every_variable_that_reads_a_stored_party_asks_for_its_kind():
     asked = set()
     for owner, declared in NAMES.names.items():
         for name, variable in declared.fields.items() if isinstance(declared, Object) else ():
-            needed = {kind for kind, source in STORED.items() if source in variable.source}
+            needed = {kind for kind, source in STORED.items() if re.search(source, variable.source)}
             assert party_kinds(check(f"{owner}.{name}", NAMES, is_condition=False).reads) == needed
             asked |= needed
     assert asked == set(STORED)

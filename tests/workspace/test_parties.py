@@ -168,5 +168,5 @@ def test_a_party_file_that_would_be_misread_is_refused(tmp_path, text, message):
 
 def test_a_column_that_is_not_read_is_named(tmp_path):
     notes = []
-    read(tmp_path, "external_id,segment\n1,retail\n", on_note=notes.append)
-    assert "ignored segment" in notes[0]
+    read(tmp_path, "external_id,branch\n1,retail\n", on_note=notes.append)
+    assert "ignored branch" in notes[0]

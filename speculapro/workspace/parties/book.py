@@ -1,7 +1,7 @@
 """How imported details and first sightings make the parties that rules read. No I/O."""
 
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from operator import attrgetter
 from typing import Any
 
@@ -11,6 +11,7 @@ from speculapro.records.entities import ENTITIES, PARTY_KINDS
 from speculapro.records.fingerprint import fingerprint
 from speculapro.records.model import Counterparty, Record, Workspace
 from speculapro.records.party import Parties, Party
+from speculapro.workspace.parties.links import NEVER_SEEN, Sighted, join, links_of
 
 # Shared by every placeholder, to keep them small. Rules never change a party.
 _NO_DESIGNATIONS: list[str] = []
@@ -30,6 +31,10 @@ class Details(msgspec.Struct, kw_only=True, omit_defaults=True):
     """What has been imported about a party."""
 
     label: str = ""  # a counterparty as the file named it; its reference is a fingerprint
+    name: str = ""
+    segment: str = ""
+    birth_date: date | None = None
+    nationality: str = ""
     risk_rating: str = ""
     kyc_level: str = ""
     opened_at: datetime | None = None
@@ -64,6 +69,10 @@ def make_party(details: Details | None, first_seen: datetime, now: datetime) -> 
     return Party(
         known_since=details.opened_at or first_seen,
         is_placeholder=False,
+        name=details.name,
+        segment=details.segment,
+        birth_date=details.birth_date.isoformat() if details.birth_date else "",
+        nationality=details.nationality,
         risk_rating=details.risk_rating,
         kyc_level=details.kyc_level,
         designations=in_force or _NO_DESIGNATIONS,
@@ -126,7 +135,17 @@ class PartyBook:
                 first_seen[ref] = min(at, first_seen.get(ref, at))
                 parties[ref] = make_party(details.get(ref) or broader.get(ref), first_seen[ref], self._now)
             found[kind] = {ref: parties[ref] for ref in seen}
-        return found
+        links = links_of(self._workspace, records, found, bool(self._details["counterparty"]))
+        others = {other for link in links for other in link.others}
+        return join(self._workspace, found, links, {other: self._peek(*other) for other in others})
+
+    def _peek(self, kind: str, ref: str) -> Sighted:
+        """A party that the records need not name, and that this does not count as seen."""
+        first_seen = self._first_seen[kind].get(ref, NEVER_SEEN)
+        party = self._parties[kind].get(ref) or make_party(
+            self._details[kind].get(ref), first_seen, self._now
+        )
+        return first_seen, party
 
     @property
     def has_met_imported(self) -> bool:

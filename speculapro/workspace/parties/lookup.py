@@ -9,12 +9,13 @@ import msgspec
 
 from speculapro.records.entities import PARTY_KINDS
 from speculapro.records.model import Record, Workspace
-from speculapro.records.party import Parties, Party
+from speculapro.records.party import Parties
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.listing import Listing
 from speculapro.services.postgres.sql import as_json, load_queries
 from speculapro.workspace.parties.book import Details, PartyBook, broader_refs, make_party, sightings
+from speculapro.workspace.parties.links import NEVER_SEEN, PartyKey, Sighted, join, links_of
 
 SQL = load_queries(__file__)
 MAX_CACHED_PARTIES = 100_000
@@ -39,7 +40,17 @@ class _Known:
     def __init__(self, revision: int, now: datetime) -> None:
         self.revision = revision
         self.valid_until = now + _CACHE_LIFE
-        self.by_kind: dict[str, dict[str, tuple[datetime, Party]]] = {kind: {} for kind in PARTY_KINDS}
+        self.by_kind: dict[str, dict[str, Sighted]] = {kind: {} for kind in PARTY_KINDS}
+
+    def keep(self, kind: str, parties: dict[str, tuple[datetime, Details | None]], now: datetime) -> int:
+        """Returns how many are new here."""
+        cached = self.by_kind[kind]
+        before = len(cached)
+        for ref, (first_seen, details) in parties.items():
+            cached[ref] = first_seen, make_party(details, first_seen, now)
+            if details and details.designations and (change := details.next_change(now)):
+                self.valid_until = min(self.valid_until, change)
+        return len(cached) - before
 
 
 class PartyCache:
@@ -87,13 +98,30 @@ async def look_up(
             stored = await _read_or_create(conn, workspace, kind, due)
             if kind == "counterparty" and imports.has_counterparties:
                 await _fill_from_broader(conn, workspace, records, stored)
-            cache.count(len(due.keys() - cached.keys()))
-            for ref, (first_seen, details) in stored.items():
-                cached[ref] = first_seen, make_party(details, first_seen, now)
-                if details and details.designations and (change := details.next_change(now)):
-                    known.valid_until = min(known.valid_until, change)
+            cache.count(known.keep(kind, stored, now))
         found[kind] = {ref: cached[ref][1] for ref in seen}
-    return found
+    links = links_of(workspace, records, found, imports.has_counterparties)
+    others = {other for link in links for other in link.others}
+    cache.count(await _peek(conn, workspace, known, others, now))
+    return join(workspace, found, links, {(kind, ref): known.by_kind[kind][ref] for kind, ref in others})
+
+
+async def _peek(
+    conn: Connection, workspace: Workspace, known: _Known, parties: set[PartyKey], now: datetime
+) -> int:
+    """Reads parties that the records need not name, and creates none. Returns how many are new to `known`."""
+    due: dict[str, list[str]] = {}
+    for kind, ref in parties:
+        cached = known.by_kind[kind].get(ref)
+        # A stranger's number may have become a customer since, by a record on another worker's partition.
+        may_be_ours = workspace.wallets and kind == "customer"
+        if not cached or (may_be_ours and cached[0] == NEVER_SEEN and cached[1].is_placeholder):
+            due.setdefault(kind, []).append(ref)
+    added = 0
+    for kind, refs in due.items():
+        stored = dict.fromkeys(refs, _NOT_STORED) | await read_stored(conn, workspace, kind, refs)
+        added += known.keep(kind, {ref: (at or NEVER_SEEN, each) for ref, (at, each) in stored.items()}, now)
+    return added
 
 
 async def _read_or_create(

@@ -14,9 +14,9 @@ from speculapro.records.model import Counterparty
 from speculapro.services.postgres.sql import as_json, load_queries
 from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.parties.book import Details, broader_refs
+from speculapro.workspace.parties.links import PartyKey as PartyKey
 
 SQL = load_queries(__file__)
-PartyKey = tuple[str, str]  # its kind and its reference
 MAX_NAMESAKES = 50
 
 
@@ -50,7 +50,7 @@ class KnownParty(msgspec.Struct):
 
 
 def _imported_name(details: Details | None) -> str:
-    name = details and (details.attributes.get("name") or details.attributes.get("full_name"))
+    name = details and (details.name or details.attributes.get("name") or details.attributes.get("full_name"))
     return name if isinstance(name, str) else ""
 
 

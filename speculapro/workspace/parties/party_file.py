@@ -19,6 +19,7 @@ from speculapro.records.entities import PARTY_KINDS
 from speculapro.records.fingerprint import fingerprint
 from speculapro.records.model import Workspace
 from speculapro.records.normalise import MAX_NAME_LENGTH, MAX_REFERENCE_LENGTH, MAX_WORD_LENGTH
+from speculapro.records.wallets import reference_in
 from speculapro.records.wire import Unreadable, missing, quoted
 from speculapro.workspace.parties.book import Update
 from speculapro.workspace.parties.designations import read_designations
@@ -31,7 +32,16 @@ _KIND_BY_COLUMN = {
     "counterparty_name": "counterparty",
 }
 _NAMING = ("external_id", *_KIND_BY_COLUMN)
-_FACTS = ("risk_rating", "kyc_level", "opened_at", "designations")
+_FACTS = (
+    "risk_rating",
+    "kyc_level",
+    "opened_at",
+    "designations",
+    "name",
+    "segment",
+    "birth_date",
+    "nationality",
+)
 _COLUMNS = ("kind", *_NAMING, "counterparty_provider", *_FACTS)
 
 
@@ -66,7 +76,7 @@ def _check_columns(table: Table) -> None:
         table.require(["external_id"], "; call the column of references external_id")
     table.refuse_repeated(key for key in table.columns if key in _COLUMNS or key.startswith(ATTRIBUTE))
     # Passing over a column called "designation" would leave every party without one.
-    absent = [key for key in _FACTS if key not in table.columns]
+    absent = [key for key in _FACTS[:4] if key not in table.columns]
     for key in _unknown_columns(table):
         if nearest := get_close_matches(key, absent, n=1, cutoff=0.8):
             raise Invalid(f"{table.name}: column {quoted(key)} is not read; did you mean {nearest[0]}?")
@@ -90,6 +100,8 @@ class _PartyReader:
         self._blanks = {} if table.is_json else dict.fromkeys(table.columns)
         self._dates = TimeColumn(workspace.timezone)
         self._dates.survey(row.values.get("opened_at") for row in rows)
+        self._births = TimeColumn(workspace.timezone)
+        self._births.survey(row.values.get("birth_date") for row in rows)
         numeric = {key for row in rows for key in row.values if key.lower().endswith(":number")}
         self._numbers = {key: NumberColumn(likely_dot=table.separator != ";") for key in numeric}
         for key, column in self._numbers.items():
@@ -115,6 +127,7 @@ class _PartyReader:
             )
         own_column = "counterparty_identifier" if kind == "counterparty" else f"{kind}_external_id"
         ref = _text(values, "external_id" if "external_id" in values else own_column, MAX_REFERENCE_LENGTH)
+        ref = reference_in(self._workspace, ref)
         fields = {}
         if kind == "counterparty":
             provider = _text(values, "counterparty_provider", MAX_REFERENCE_LENGTH)
@@ -130,6 +143,12 @@ class _PartyReader:
             return [] if value is None else read_designations(value, self._workspace.timezone)
         if key == "opened_at":
             return None if value is None else self._date(value, key)
+        if key == "birth_date":
+            return None if value is None else self._births.day(value, key)
+        if key == "name":
+            return "" if value is None else _text({key: value}, key, MAX_NAME_LENGTH)
+        if key == "nationality":
+            return "" if value is None else _text({key: value}, key, MAX_WORD_LENGTH).upper()
         return "" if value is None else _text({key: value}, key, MAX_WORD_LENGTH).lower()
 
     def _date(self, value: Any, key: str) -> datetime:

@@ -13,6 +13,7 @@ from speculapro.files.cells.text import as_reference
 from speculapro.files.tables import column_key, read_table
 from speculapro.files.tables.source import Lines, open_source
 from speculapro.records.model import Workspace
+from speculapro.records.wallets import listed_in, reference_in
 from speculapro.records.wire import Unreadable, quoted
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection
@@ -100,7 +101,7 @@ async def add(by: Requester, name: str, items: list[str], *, replace: bool = Fal
         raise UsageError(
             f"rules could not read a list called {name!r}; use letters, digits and _, a letter first"
         )
-    wanted = {checked_item(item.strip()) for item in items}
+    wanted = {reference_in(by.workspace, checked_item(item.strip())) for item in items}
     async with changing_setup(by):
         await by.execute(SQL["create"], name=name)
         stored = await load_items(by.conn, by.workspace, name) if replace else frozenset()
@@ -115,7 +116,8 @@ async def remove(by: Requester, name: str, items: list[str]) -> Change:
     by.require("write_rules")
     async with changing_setup(by):
         await show_list(by, name)
-        return await _change(by, name, (), {item.strip() for item in items if not fault_in(item)})
+        unwanted = {reference_in(by.workspace, item.strip()) for item in items if not fault_in(item)}
+        return await _change(by, name, (), unwanted)
 
 
 async def _change(by: Requester, name: str, to_add: Collection[str], to_remove: Collection[str]) -> Change:
@@ -161,7 +163,7 @@ async def revisions(conn: Connection, workspace: Workspace) -> dict[str, int]:
 
 async def load_items(conn: Connection, workspace: Workspace, name: str) -> frozenset[str]:
     [row] = await rows.fetch_all(conn, workspace.id, rows.untyped, SQL["items"], name=name)
-    return msgspec.json.decode(row["items"] or "[]", type=frozenset[str])
+    return listed_in(workspace, msgspec.json.decode(row["items"] or "[]", type=frozenset[str]))
 
 
 async def summaries(by: Requester) -> list[Summary]:
