@@ -5,10 +5,18 @@ every release of the numbering data, and a fingerprint must not change with it.
 """
 
 import re
-from functools import cache
+import unicodedata
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import phonenumbers
+
+_SHORTEST = 8  # digits, with the calling code
+_WRITTEN = re.compile(r"[\s(]*\+?[0-9\s().-]{5,40}")
+_SAVED_AS_FLOAT = re.compile(r"([0-9]+)\.0+")
+_MASK = re.compile(r"[*\u2022\u2026\uff0a]|\d(?:[#?]+|\.{3,}|_{3,})\d")
+# By calling code. Here a mobile number's leading zero is no trunk prefix but its own; these digits follow it.
+_AFTER_OWN_ZERO = {"225": "157", "229": "1", "242": "456"}
 
 
 class _Numbering(NamedTuple):
@@ -21,6 +29,39 @@ class _Numbering(NamedTuple):
     rewrites: bool  # the local form is more than a prefix away, as with Argentina's 15
 
 
+@lru_cache(65536)
+def phone_number(text: str, country: str) -> str:
+    """Such as +233240000089, or "" if the text is no phone number. One from abroad needs its + or 00."""
+    if not text.isascii():
+        text = "".join(map(_in_ascii, unicodedata.normalize("NFKC", text)))
+    if whole := _SAVED_AS_FLOAT.fullmatch(text):
+        text = whole[1]
+    if not _WRITTEN.fullmatch(text) or is_masked(text):
+        return ""
+    has_plus, home = "+" in text, _numbering(country)
+    written = re.sub(r"\D", "", text.replace("(0)", "") if has_plus else text)
+    digits = international(written, has_plus, country)
+    is_marked = has_plus or digits != written or (home and digits.startswith(home.calling_code))
+    number = _anywhere(digits) if is_marked else None
+    return "+" + number if number and len(number) >= _SHORTEST else ""
+
+
+def national(number: str, country: str) -> str:
+    """What `phone_number` gave, as it is dialled in the country: 0240000089. "" for one from abroad."""
+    home = _numbering(country)
+    if home is None or not number.startswith(home.calling_code, 1):
+        return ""
+    bare = number[1 + len(home.calling_code) :]
+    # North America's 1 is left out at home, and Colombia's 0 needs a carrier's code after it.
+    has_prefix = home.trunk_prefix != home.calling_code and _national(home.trunk_prefix + bare, home)
+    return home.trunk_prefix + bare if has_prefix else bare
+
+
+def is_masked(text: str) -> bool:
+    """Whether digits are hidden, as in 254711***001. Those that remain may look like a whole number."""
+    return _MASK.search(text) is not None
+
+
 def international(digits: str, has_plus: bool, country: str) -> str:
     """The digits with their calling code if they have the shape of a phone number, else unchanged."""
     home = _numbering(country)
@@ -29,7 +70,7 @@ def international(digits: str, has_plus: bool, country: str) -> str:
     if has_plus:
         return _at_home(digits, home) or digits
     for prefix in ("00", home.exit_prefix):
-        if digits.startswith(prefix) and _is_international(digits[len(prefix) :]):
+        if digits.startswith(prefix) and _anywhere(digits[len(prefix) :]):
             return international(digits[len(prefix) :], True, country)
     if home.rewrites:
         return _rewritten(digits, country)
@@ -51,7 +92,7 @@ def _at_home(digits: str, home: _Numbering) -> str | None:
         return None
     if home.trunk_prefix == "0" and number.startswith("0"):
         return _national(number, home)
-    return digits if len(number) in home.lengths else None
+    return digits if len(number) in home.lengths else _with_own_zero(number, home)
 
 
 def _bare(digits: str, home: _Numbering) -> str | None:
@@ -60,7 +101,12 @@ def _bare(digits: str, home: _Numbering) -> str | None:
         fits = len(digits) in home.lengths
     else:
         fits = len(digits) in home.mobile_lengths and not digits.startswith("0")
-    return home.calling_code + digits if fits else None
+    return home.calling_code + digits if fits else _with_own_zero(digits, home)
+
+
+def _with_own_zero(number: str, home: _Numbering) -> str | None:
+    fits = len(number) + 1 in home.mobile_lengths and number[0] in _AFTER_OWN_ZERO.get(home.calling_code, "")
+    return f"{home.calling_code}0{number}" if fits else None
 
 
 def _rewritten(digits: str, country: str) -> str:
@@ -73,13 +119,21 @@ def _rewritten(digits: str, country: str) -> str:
     return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)[1:]
 
 
-def _is_international(digits: str) -> bool:
-    if len(digits) < 8 or digits.startswith("0"):
-        return False
+def _anywhere(digits: str) -> str | None:
+    """A number that starts with any country's calling code."""
+    if len(digits) < _SHORTEST or digits.startswith("0"):
+        return None
     for size in (1, 2, 3):
         if abroad := _numbering(phonenumbers.region_code_for_country_code(int(digits[:size]))):
-            return _at_home(digits, abroad) is not None
-    return False
+            return _at_home(digits, abroad)
+    return None
+
+
+def _in_ascii(character: str) -> str:
+    """Numbers pasted from a document bring direction marks, typographic dashes and other scripts' digits."""
+    return {"Cf": "", "Pd": "-"}.get(
+        unicodedata.category(character), str(unicodedata.decimal(character, character))
+    )
 
 
 @cache
@@ -98,3 +152,6 @@ def _numbering(country: str) -> _Numbering | None:
         mobile_lengths=mobile,
         rewrites=bool(metadata.national_prefix_transform_rule),
     )
+
+
+_is_international = _anywhere
