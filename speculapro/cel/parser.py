@@ -1,6 +1,7 @@
 """From text, through celpy's parse tree, to our own smaller tree."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from speculapro.cel.errors import Mistake
@@ -43,6 +44,7 @@ _REMEDIES = {
 }
 
 
+@lru_cache(maxsize=512)  # one condition is checked several times, and parsing is most of the work
 def parse(text: str) -> Node:
     if len(text) > MAX_CHARS:
         raise Mistake(MAX_CHARS, f"a condition has at most {MAX_CHARS} characters; move values to a list")

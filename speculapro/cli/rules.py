@@ -10,7 +10,7 @@ from speculapro.base.errors import Conflict, Invalid, UsageError
 from speculapro.base.times import parse_time
 from speculapro.cli import options, rule_files
 from speculapro.cli.output import note, print_rows, print_stream, print_yaml, safe_text
-from speculapro.rules.files import load_rules
+from speculapro.rules.files import load_rules, packed_rule
 from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.rules import controls, deployment, overview, sources
 from speculapro.workspace.rules.deployment import MAX_VERSION, Applied, Slot
@@ -84,7 +84,7 @@ def _describe_applied(result: Applied) -> str:
 async def _caution(by: Requester, rule_ids: list[str]) -> None:
     cautions = await overview.cautions(by)
     for rule_id in rule_ids:
-        for text in cautions.get(rule_id, (None, []))[1]:
+        for text in cautions.get(rule_id, overview.Cautions()).notes:
             note(f"{rule_id}: {text}")
 
 
@@ -184,16 +184,30 @@ async def history(by: Requester, rule: str, output_format: str) -> None:
 @rule_argument
 @version_option
 @click.option("--source", is_flag=True, help="As it was written, with its comments and stories.")
+@click.option("-w", "--workspace", metavar="NAME", help="The workspace. Without it, a pack's rule.")
+@options.env_file_option
+def show(rule: str, version: int | None, source: bool, workspace: str | None, env_file: Path | None) -> None:
+    """Print a pack's rule, or a workspace's latest version, as a file that `rules apply` takes."""
+    if workspace is not None:
+        _show_version(workspace, env_file, rule=rule, version=version, source=source)
+    elif version:
+        raise UsageError("only a workspace's rules have versions; give -w with --version")
+    else:
+        _print_source(packed_rule(rule).source)
+
+
 @options.for_requester
-async def show(by: Requester, rule: str, version: int | None, source: bool) -> None:
-    """Print a version, by default the latest, as a file that `rules apply` takes."""
+async def _show_version(by: Requester, rule: str, version: int | None, source: bool) -> None:
     if source:
-        for line in (await sources.rule_source(by, rule, version)).text.removesuffix("\n").split("\n"):
-            _print_source_line(line)
-        return
+        return _print_source((await sources.rule_source(by, rule, version)).text)
     found = await deployment.find_version(by, rule, version)
     click.echo(f"# version {found.version}")
     print_yaml(found.document)
+
+
+def _print_source(text: str) -> None:
+    for line in text.removesuffix("\n").split("\n"):
+        _print_source_line(line)
 
 
 def _print_source_line(line: str) -> None:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 
 import msgspec
 
-from speculapro.base.errors import Invalid, UsageError
+from speculapro.base.errors import Action, Field, Invalid, NotFound, UsageError
 from speculapro.base.yaml_file import Document, parse_documents, read_documents, suggest
 from speculapro.rules.definition import InvalidRule, Rule, build
 from speculapro.rules.schema import RuleInFile, WrittenRule
@@ -78,6 +79,17 @@ def load_pack(name: str) -> list[Rule]:
 def packed_rules() -> dict[str, list[Rule]]:
     """By pack. They are read once, and shared."""
     return {name: load_pack(name) for name in pack_names()}
+
+
+def packed_rule(rule_id: str) -> Rule:
+    rules = {rule.id: rule for rule in load_pack("all")}
+    if rule_id not in rules:
+        nearest = get_close_matches(rule_id, rules, n=1)
+        remedy = (f"did you mean {nearest[0]}?",) if nearest else ("see ", Action("rules packs"), ".")
+        raise NotFound(
+            f"no pack has a rule {rule_id!r}; ", *remedy, " For one of your own, give ", Field("workspace")
+        )
+    return rules[rule_id]
 
 
 def _files(paths: Iterable[str | Path]) -> Iterator[Path]:

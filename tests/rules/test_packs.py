@@ -16,8 +16,9 @@ from speculapro.engine.setup import Setup
 from speculapro.features.readings import Reading, Signals
 from speculapro.records.model import Record, Workspace
 from speculapro.rules.definition import RunningRule
-from speculapro.rules.files import load_pack, pack_names
+from speculapro.rules.files import load_draft, load_pack, pack_names
 from speculapro.workspace.parties.book import PartyBook
+from tests.support.commands import run_command
 
 
 @pytest.fixture(scope="module")
@@ -93,3 +94,10 @@ def test_reporting_thresholds_limits_and_freezes_are_marked_as_set_by_law(rules)
     for rule in rules:
         fixed = {"threshold", "limits"} & set(rule.params)
         assert set(rule.set_by_law) == (set(rule.params) if rule.action == "block" else fixed), rule.id
+
+
+def test_a_packs_rule_is_shown_without_a_workspace_or_a_database(rules):
+    shown = load_draft(run_command("rules", "show", "mules.fan_out").stdout)
+    assert shown.tests and shown.canonical in {rule.canonical for rule in rules if rule.id == "mules.fan_out"}
+    assert "did you mean mules.fan_out?" in str(run_command("rules", "show", "mule.fan_out").exception)
+    assert "give -w" in str(run_command("rules", "show", "mules.fan_out", "--version", "1").exception)

@@ -1,8 +1,16 @@
 from datetime import timedelta
 
-from speculapro.workspace.rules import overview
+import psycopg
+
+from speculapro.records.model import Counterparty
+from speculapro.rules.traits import MAX_VALUES, Traits
+from speculapro.services.postgres.migrate import MIGRATIONS
+from speculapro.workspace.parties.book import PartyBook
+from speculapro.workspace.parties.party_file import read_party_file
+from speculapro.workspace.rules import overview, sources
 from speculapro.workspace.rules.activity import start_of_days
 from tests.support.books import hit_on, payment
+from tests.workspace.party_records import load, store
 
 RULE = "id: r\nwhen: txn.amount > 0.0\n"
 COPY_HIT = """
@@ -54,3 +62,85 @@ def test_the_share_of_true_positives_leaves_out_duplicates_and_open_alerts(book)
     [row] = book.rows("rules", "list")
     assert (row["alerts_decided"], row["true_positives"], row["true_positive_share"]) == (2, 1, 0.5)
     assert "1 (50%)" in book.cli("rules", "list").stdout
+
+
+NEEDY = """
+id: needy
+features:
+  n: {entity: account, agg: count, type: cash_out, window: 1h}
+when: features.n > 1 && 'pep' in customer.designations && customer.external_id in lists.watched
+"""
+VARIED = [
+    payment("a", channel="ussd", account="a-1", device="d", attributes={"till": 1, "é" * 300: 1e20}),
+    payment("b", direction="out", status="failed", country="GH", network="10.0.0.0/24", location=(0.0, 0.0)),
+    payment("c", direction="out", counterparty=Counterparty("f", "c-2", customer="c-2")),
+    payment("d", direction="event", type="sim_swap"),
+]
+PARTIES = "customer_external_id,designations,kyc_level,segment,job\nc-1,pep,tier1,agent,cook\n"
+
+
+def test_a_blind_rule_says_what_it_lacks_until_that_is_stored(book):
+    def listed(field):
+        return book.rows("rules", "list")[0][field]
+
+    book.deploy(NEEDY)
+    assert (listed("lacks"), listed("notes")) == ([], ["list watched is empty"])
+    store(book, payment())
+    assert listed("lacks") == [
+        "no transaction has an account",
+        "no transaction has the type cash_out",
+        "no party has imported details",
+        "list watched is empty",
+    ]
+    assert "blind: no transaction has an account, and no" in book.cli("rules", "list").stdout
+    store(book, payment("t-2", type="cash_out", account="a-1"))
+    load(book, "customer_external_id,kyc_level\nc-1,tier1\n")
+    assert listed("notes") == ["blind: no party has the designation pep", "list watched is empty"]
+    load(book, PARTIES)
+    assert listed("notes") == ["blind", "list watched is empty"]
+    book.cli("lists", "add", "watched", "c-1")
+    assert (listed("lacks"), listed("notes")) == ([], [])
+    book.deploy("id: needy\nwhen: txn.has_device\n", "--shadow")
+    assert (listed("lacks"), listed("notes")) == ([], ["its shadow is blind: no transaction has a device"])
+
+
+def test_the_packs_say_what_they_would_lack_before_they_are_installed(book):
+    store(book, payment())
+    lacks = {each.rule: each.lacks for each in book.run(sources.list_packs(book.by()))}
+    assert lacks["takeover.shared_device"] == ["no transaction has a device"]
+    assert lacks["structuring.split_cash_in"] == []
+
+
+def stored_traits(book):
+    return vars(book.run(overview.traits_and_lists(book.by()))[0])
+
+
+def test_the_stored_traits_are_those_that_a_backtest_finds_and_a_migration_fills_in(book):
+    store(book, *VARIED)
+    load(book, PARTIES)
+    found = Traits()
+    found.add_records(VARIED)
+    details = read_party_file(book.file("parties", PARTIES), book.workspace)
+    found.add_parties(PartyBook(book.workspace, details).look_up(VARIED))
+    assert stored_traits(book) == vars(found)
+
+    text = (MIGRATIONS / "0040_traits.sql").read_text()
+    fill = text[text.index("INSERT INTO traits SELECT") : text.index("ALTER TABLE records FORCE")]
+    with psycopg.connect(book.admin_url) as conn, conn.transaction(force_rollback=True):
+        conn.execute("DELETE FROM traits WHERE workspace_id = %s", [book.workspace.id])
+        conn.execute(fill)
+        filled = conn.execute(
+            "SELECT owner, field, value FROM traits WHERE workspace_id = %s", [book.workspace.id]
+        )
+        assert vars(Traits(filled)) == vars(found)
+
+
+def test_what_is_kept_of_records_does_not_grow_with_them(book):
+    def kept(batch):
+        store(book, *(payment(f"{batch}-{n}", type=f"{batch}-{n}") for n in range(200)))
+        count = "SELECT count(*) FROM traits WHERE workspace_id = %s"
+        return book.run(book.run(book.system.execute(count, [book.workspace.id])).fetchone())[0]
+
+    assert [kept(batch) for batch in "abc"] == [209, MAX_VALUES + 9, MAX_VALUES + 9]
+    book.deploy("id: r\nwhen: txn.type == 'c-199'\n")
+    assert book.rows("rules", "list")[0]["lacks"] == []

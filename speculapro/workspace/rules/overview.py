@@ -1,12 +1,16 @@
 """One row a rule: what runs, what it has done lately, and why it might see less than it should."""
 
+import asyncio
 from datetime import datetime
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 import msgspec
 
 from speculapro.base.times import parse_time
+from speculapro.rules import blind
+from speculapro.rules.definition import RunningRule
+from speculapro.rules.traits import Traits
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace.access.requester import Requester
@@ -39,6 +43,7 @@ class RuleSummary(msgspec.Struct, kw_only=True):
     true_positive_share: float | None
     awaits_approval: bool  # its latest version
     disable_asked_by: str | None
+    lacks: list[str]  # why it cannot hit on records like the stored ones; empty if it can
 
 
 class VersionSummary(msgspec.Struct, kw_only=True):
@@ -57,6 +62,14 @@ class VersionSummary(msgspec.Struct, kw_only=True):
 class RuleDetail(RuleSummary, kw_only=True):
     versions: list[VersionSummary]
     days: list[Day]
+
+
+class Cautions(msgspec.Struct):
+    """Why a running rule may see less than it should."""
+
+    warming_up_until: datetime | None = None
+    lacks: list[str] = []
+    notes: list[str] = []  # all of it, in words
 
 
 async def summarise_versions(by: Requester, rule: str) -> list[VersionSummary]:
@@ -82,30 +95,51 @@ async def summarise_version(by: Requester, rule: str, version: int | None = None
     return (await summarise_versions(by, rule))[found.version - 1]
 
 
-async def cautions(by: Requester) -> dict[str, tuple[datetime | None, list[str]]]:
-    """By running rule: until when it is warming up, and a sentence for each thing that blinds it."""
+async def traits_and_lists(by: Requester) -> tuple[Traits, set[str]]:
+    """What the stored records and parties have, and the lists that have items."""
+    traits = Traits(tuple(row.values()) for row in await by.fetch_all(rows.untyped, SQL["traits"]))
+    return traits, {each.name for each in await lists.summaries(by) if each.items}
+
+
+async def cautions(by: Requester) -> dict[str, Cautions]:
+    """By running rule."""
     running, unloadable = await deployment.load_deployed_in_thread(by)
     warming = await warm_up.warming_up(by.conn, by.workspace, running)
-    filled = {each.name for each in await lists.summaries(by) if each.items}
-    found: dict[str, tuple[datetime | None, list[str]]] = {}
-    for rule_id in dict.fromkeys(each.rule.id for each in running):
-        versions = [each for each in running if each.rule.id == rule_id]
-        cold = [item for each in versions for item in warming.get((rule_id, each.version), {}).items()]
-        until = max((at for _, at in cold), default=None)
-        notes = [f"warming up until {until:%Y-%m-%d %H:%M}Z; `speculapro rebuild` fills it"] if until else []
-        empty = {name for each in versions for name in each.rule.lists} - filled
-        found[rule_id] = until, notes + [f"list {name} is empty" for name in sorted(empty)]
+    traits, filled = await traits_and_lists(by)
+
+    def of_rule(versions: list[RunningRule]) -> Cautions:
+        """The active version comes first, and is the one that `lacks` describes."""
+        lacking = [blind.lacks(each.rule, by.workspace, traits, filled) for each in versions]
+        names = {name for each in versions for name in each.rule.lists} - filled
+        empty_lists = [blind.empty_list(name) for name in sorted(names)]
+        notes = [_blind_note("blind", lacking[0], empty_lists)] if lacking[0] else []
+        if lacking[-1] and lacking[-1] != lacking[0]:
+            notes.append(_blind_note("its shadow is blind", lacking[-1], empty_lists))
+        ends = [at for each in versions for at in warming.get((each.rule.id, each.version), {}).values()]
+        if until := max(ends, default=None):
+            notes.append(f"warming up until {until:%Y-%m-%d %H:%M}Z; `speculapro rebuild` fills it")
+        return Cautions(until, lacking[0], notes + empty_lists)
+
+    by_rule = groupby(running, lambda each: each.rule.id)
+    found = await asyncio.to_thread(lambda: {rule: of_rule(list(versions)) for rule, versions in by_rule})
     for each in unloadable:
-        found.setdefault(each.rule, (None, []))[1].append(each.message)
+        found.setdefault(each.rule, Cautions()).notes.append(each.message)
     return found
+
+
+def _blind_note(verdict: str, lacks: list[str], noted: list[str]) -> str:
+    others = ", and ".join(clause for clause in lacks if clause not in noted)
+    return f"{verdict}: {others}" if others else verdict
 
 
 async def summarise(by: Requester, since: datetime | None = None) -> list[RuleSummary]:
     """Every rule, with its hits and errors since then, or in the last 30 days by UTC."""
     since = parse_time("since", since.isoformat(), by.workspace.timezone) if since else None
-    activity, blind = await activity_since(by, since or start_of_days(RECENT_DAYS)), await cautions(by)
+    activity, cautioned = await activity_since(by, since or start_of_days(RECENT_DAYS)), await cautions(by)
     return [
-        _summary(row, activity.get(row["rule"]) or Activity(row["rule"]), *blind.get(row["rule"], (None, [])))
+        _summary(
+            row, activity.get(row["rule"], Activity(row["rule"])), cautioned.get(row["rule"], Cautions())
+        )
         for row in await by.fetch_all(rows.untyped, SQL["rules"])
     ]
 
@@ -125,10 +159,8 @@ async def show_rule(by: Requester, rule: str) -> RuleDetail:
     )
 
 
-def _summary(
-    row: dict[str, Any], activity: Activity, until: datetime | None, notes: list[str]
-) -> RuleSummary:
-    document = msgspec.json.decode(row.pop("document"))
+def _summary(row: dict[str, Any], activity: Activity, cautions: Cautions) -> RuleSummary:
+    document, notes = msgspec.json.decode(row.pop("document")), cautions.notes
     if row["awaits_approval"]:
         notes.append(f"version {row['latest']} awaits approval")
     if row["disable_asked_by"]:
@@ -140,6 +172,7 @@ def _summary(
         **{key: document.get(key, "") for key in ("severity", "action", "description")},
         status=deployed if row["enabled"] else "disabled",
         true_positive_share=activity.true_positives / decided if decided else None,
-        warming_up_until=until,
+        warming_up_until=cautions.warming_up_until,
+        lacks=cautions.lacks,
         notes=notes,
     )

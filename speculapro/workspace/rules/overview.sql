@@ -11,3 +11,6 @@ FROM rules r, LATERAL (
 ) newest
 WHERE workspace_id = %(workspace)s
 ORDER BY rule_id COLLATE "C";
+
+-- name: traits
+SELECT owner, field, value FROM traits WHERE workspace_id = %(workspace)s;

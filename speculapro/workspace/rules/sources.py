@@ -7,9 +7,11 @@ from typing import Literal
 import msgspec
 
 from speculapro.base.yaml_file import dump_yaml
+from speculapro.rules import blind
+from speculapro.rules.definition import Rule
 from speculapro.rules.files import packed_rules
 from speculapro.workspace.access.requester import Requester
-from speculapro.workspace.rules import deployment, rule_versions
+from speculapro.workspace.rules import deployment, overview, rule_versions
 from speculapro.workspace.rules.rule_versions import Version
 
 
@@ -42,6 +44,8 @@ class PackedRule(msgspec.Struct):
     action: str
     description: str
     is_installed: bool  # the workspace has a rule with this ID
+    lacks: list[str]  # why the pack's version could not hit on records like the stored ones
+    text: str
 
 
 async def rule_source(by: Requester, rule: str, version: int | None = None) -> Source:
@@ -98,8 +102,13 @@ def _diff_lines(old: list[str], new: list[str]) -> list[DiffLine]:
 async def list_packs(by: Requester) -> list[PackedRule]:
     """The rules that come with SpeculaPro."""
     known = {each.rule for each in await deployment.list_deployments(by)}
-    return [
-        PackedRule(pack, rule.id, rule.severity, rule.action, rule.description, rule.id in known)
-        for pack, rules in (await asyncio.to_thread(packed_rules)).items()
-        for rule in rules
-    ]
+    traits, filled = await overview.traits_and_lists(by)
+
+    def listed(pack: str, rule: Rule) -> PackedRule:
+        about = (rule.id, rule.severity, rule.action, rule.description)
+        lacks = blind.lacks(rule, by.workspace, traits, filled)
+        return PackedRule(pack, *about, rule.id in known, lacks, rule.source)
+
+    return await asyncio.to_thread(
+        lambda: [listed(pack, rule) for pack, rules in packed_rules().items() for rule in rules]
+    )
