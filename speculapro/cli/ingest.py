@@ -49,5 +49,7 @@ def command(
         else:
             done = run(ingest(settings, workspace, intake, rows, sort=history or sort))
             summary = asdict(done) | asdict(intake.totals(workspace))
+            if intake.skipped:
+                summary["skipped"] = intake.skipped
             print_rows([summary], list(summary), output_format)
     intake.raise_if_rejected()

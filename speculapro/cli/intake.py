@@ -16,6 +16,7 @@ from speculapro.cli.rejects import rejects_file
 from speculapro.cli.spelling import for_terminal
 from speculapro.files.intake import Intake
 from speculapro.files.reader import Accepted, Reject
+from speculapro.files.remarks import Spellings
 from speculapro.records.model import Workspace
 from speculapro.records.money import to_major
 
@@ -41,6 +42,7 @@ class TerminalIntake(Intake):
         self._rejects_path = rejects_path
         self._unread: dict[str, list[str]] = {}
         self._bytes = 0
+        self.skipped = 0
 
     def __enter__(self) -> Self:
         console = Console(stderr=True)
@@ -65,9 +67,18 @@ class TerminalIntake(Intake):
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def rows(self, *arguments: Any, **options: Any) -> Iterator[Accepted]:
+    def rows(self, workspace: Workspace, *arguments: Any, **options: Any) -> Iterator[Accepted]:
+        rows, spellings = super().rows(workspace, *arguments, **options), Spellings(workspace)
         with self._progress:
-            yield from super().rows(*arguments, **options)
+            for row in rows if not spellings.is_done else ():
+                if row.record.customer not in spellings.seen and (
+                    hint := spellings.hint(row.record.customer)
+                ):
+                    self.note(f"{row.file}:{row.line}: ", *hint)
+                yield row
+                if spellings.is_done:
+                    break
+            yield from rows
 
     def second_pass(self, rows: Iterable[Accepted], activity: str) -> Iterator[Accepted]:
         for count, row in enumerate(rows):
@@ -88,6 +99,7 @@ class TerminalIntake(Intake):
             note(f"{file}: columns not read: {', '.join(columns)}")
         sums = ", ".join(f"{name} {value}" for name, value in asdict(self.totals(workspace)).items())
         counts = f"{self.records:,} records, {self.repeated:,} repeated, {self.rejected:,} rejected"
+        counts += f", {self.skipped:,} skipped" if self.skipped else ""
         note(f"dry run: {counts}; {sums}")
 
     def raise_if_rejected(self) -> None:
@@ -108,6 +120,9 @@ class TerminalIntake(Intake):
         if columns:
             self._unread[file] = columns
 
+    def left_out(self, rows: int) -> None:
+        self.skipped += rows
+
     def reject(self, reject: Reject) -> None:
         super().reject(reject)
         if self.rejected <= REJECTS_SHOWN:
@@ -127,5 +142,6 @@ def _preview(row: Accepted, workspace: Workspace) -> dict[str, object]:
         shown["base_amount"] = to_major(record.amount_minor, workspace.exponent)
     if other := record.counterparty:
         parts = {"identifier": other.identifier, "provider": other.provider, "name": other.name}
+        parts["customer"] = other.customer
         shown["counterparty"] = {name: text for name, text in parts.items() if text}
     return shown

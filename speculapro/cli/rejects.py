@@ -13,8 +13,8 @@ import msgspec
 from speculapro.base.errors import Invalid
 from speculapro.cli.output import json_line, safe_text
 from speculapro.files.reader import Reject
+from speculapro.files.tables.model import REJECT_COLUMNS
 
-_WHY = ("reject_file", "reject_line", "reject_reason")
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 _decode = msgspec.json.Decoder(dict[str, object], float_hook=str).decode
 
@@ -51,7 +51,7 @@ def _naming(path: Path) -> Iterator[None]:
 
 
 def _line(reject: Reject) -> bytes:
-    why = dict(zip(_WHY, (safe_text(reject.file), reject.line, reject.reason), strict=True))
+    why = dict(zip(REJECT_COLUMNS, (safe_text(reject.file), reject.line, reject.reason), strict=True))
     try:
         return _encode(why | reject.values | why) + b"\n"
     except RecursionError:
@@ -59,7 +59,7 @@ def _line(reject: Reject) -> bytes:
 
 
 def _write_csv(lines: IO[bytes], file: IO[str]) -> None:
-    columns = dict.fromkeys(chain(_WHY, chain.from_iterable(map(_decode, lines))))
+    columns = dict.fromkeys(chain(REJECT_COLUMNS, chain.from_iterable(map(_decode, lines))))
     lines.seek(0)
     writer = csv.writer(file)
     writer.writerow(map(_cell, columns))

@@ -2,7 +2,8 @@
 
 from decimal import Decimal
 
-from speculapro.files.cells.numbers import NumberColumn
+from speculapro.files.cells.convention import Ambiguous
+from speculapro.files.cells.numbers import NumberColumn, sign_of
 from speculapro.files.cells.text import as_text
 from speculapro.files.columns import Values
 from speculapro.files.mapping import Mapping
@@ -19,7 +20,10 @@ class Amounts:
         self._positive = mapping.positive
         self._is_signed = "signed_amount" in mapping.fields
         self._has_two_columns = "debit" in mapping.fields
-        self._debits_are_negative: bool | None = None
+        # Banks write all their debits with a minus or none. The few that differ are money coming back.
+        signs = [sign for fields in sample if "debit" in fields and (sign := sign_of(fields["debit"]))]
+        self._debit_sign = {"positive": 1, "negative": -1}.get(mapping.debit_sign or "") or sum(signs)
+        self._debit_sign_is_in_doubt = bool(signs) and not self._debit_sign
         # Dinars have three decimals, so there 1.500 is what it seems.
         used = {str(fields.get("currency", base_currency)).upper() for fields in sample}
         in_thousandths = all(currencies().get(currency) == 3 for currency in used)
@@ -60,12 +64,19 @@ class Amounts:
             return "in", credit
         if debit is None:
             raise Unreadable("has neither a debit nor a credit", kind="missing")
-        # Banks write all their debits with a minus or none. One that differs is money coming back.
-        if debit and self._debits_are_negative is None:
-            self._debits_are_negative = debit < 0
-        if debit and self._debits_are_negative != (debit < 0):
-            raise Unreadable("has the opposite sign to the first debit; write a refund as a credit", "debit")
+        if debit:
+            self._check_sign(debit, fields["debit"])
         return "out", debit
+
+    def _check_sign(self, debit: Decimal, cell: object) -> None:
+        if self._debit_sign_is_in_doubt:
+            doubt = "debit: as many are negative as are positive, so either may be money coming back"
+            raise Ambiguous(doubt, "`debit_sign: negative` or `debit_sign: positive`")
+        self._debit_sign = self._debit_sign or (-1 if debit < 0 else 1)
+        if (debit < 0) != (self._debit_sign < 0):
+            raise Unreadable("has the opposite sign to the other debits; write a refund as a credit", "debit")
+        if type(cell) is str and not cell[-1].isdigit() and cell.upper().rstrip(".").endswith("CR"):
+            raise Unreadable("is marked CR; write a refund as a credit", "debit")
 
     def _number(self, fields: Values, name: str, currency: str) -> Decimal | None:
         value = fields.get(name)

@@ -4,11 +4,12 @@ import difflib
 from collections.abc import Callable
 from typing import Any
 
-from speculapro.base.errors import Field
+from speculapro.base.errors import Field, Invalid
 from speculapro.files.cells.text import as_reference
 from speculapro.files.mapping import AMOUNT_FIELDS, PARTY_FIELDS, RECORD_FIELDS, Mapping, Source
 from speculapro.files.tables import Table, column_key
 from speculapro.files.tables.model import ATTRIBUTE
+from speculapro.records.phones import phone_number
 from speculapro.records.wire import Unreadable
 
 Values = dict[str, Any]
@@ -18,18 +19,14 @@ _OBJECTS = ("counterparty", "location", "attributes")
 
 
 def expected_columns(mapping: Mapping) -> set[str]:
-    return {*RECORD_FIELDS, *_mapped_columns(mapping)}
-
-
-def _mapped_columns(mapping: Mapping) -> list[str]:
-    return [column_key(header) for source in mapping.sources().values() for header in source.headers]
+    return {*RECORD_FIELDS, *mapping.columns()}
 
 
 class Columns:
-    def __init__(self, table: Table, mapping: Mapping) -> None:
+    def __init__(self, table: Table, mapping: Mapping, country: str) -> None:
         self._table = table
         self._sources = sources = mapping.sources()
-        self._mapped = _mapped_columns(mapping)
+        self._mapped = mapping.columns()
         implied = set(sources)
         if "sender" in sources:
             implied.update(PARTY_FIELDS, ["direction"])
@@ -48,13 +45,16 @@ class Columns:
         }
         self._copied = [*self._own.items(), *((key, name) for name, key in renamed.items())]
         self._pickers = [
-            (name, _picker(name, source)) for name, source in sources.items() if name not in renamed
+            (name, picker(name, source, country)) for name, source in sources.items() if name not in renamed
         ]
-        self._check(implied)
+        self._check(implied, mapping.columns(optional=False))
 
     def has(self, name: str) -> bool:
         if name in self._sources:
-            return self._sources[name].value != ""
+            source = self._sources[name]
+            known = {*self._table.columns, *self._table.numbered}
+            is_lacking = source.optional and known.isdisjoint(map(column_key, source.headers))
+            return source.value != "" and not is_lacking
         return name in self._table.columns
 
     def pick(self, values: Values) -> Values:
@@ -62,15 +62,14 @@ class Columns:
         fields = {name: values[key] for key, name in self._copied if key in values}
         if self._table.is_json:
             self._add_unforeseen(values, fields)
-        for name, picker in self._pickers:
-            if (value := picker(values)) is not None and value != "":
+        for name, pick in self._pickers:
+            if (value := pick(values)) is not None and value != "":
                 fields[name] = value
         return fields
 
     def unread(self) -> list[str]:
-        return [
-            key for key in self._table.columns if key and key not in self._own and key not in self._mapped
-        ]
+        read, by_number = {"", *self._own, *self._mapped}, self._table.numbered.values()
+        return [key for at, key in enumerate(self._table.columns) if key not in read and at not in by_number]
 
     def likely_typos(self) -> list[str]:
         """Notes on columns that are not read, though their names are nearly a field's."""
@@ -88,7 +87,7 @@ class Columns:
             elif key in _OBJECTS and key not in self._mapped and value != []:
                 raise Unreadable("must be an object", key)
 
-    def _check(self, implied: set[str]) -> None:
+    def _check(self, implied: set[str], mapped: list[str]) -> None:
         table = self._table
         if table.is_json and not table.columns:
             return  # no line is an object, and each will say so
@@ -96,8 +95,9 @@ class Columns:
             # A member that is null in the first rows is no mistake, unless every record needs it.
             required = [name for name in ("occurred_at", "customer_external_id") if name in self._sources]
             table.require(column_key(header) for name in required for header in self._sources[name].headers)
-        else:
-            table.require(self._mapped, "; correct the mapping")
+        elif not table.holds_rejects:  # which lack the columns that all of them left empty
+            table.require(mapped, "; correct the mapping")
+            table.refuse_repeated(self._mapped)
         needed = [name for name in ("occurred_at", "customer_external_id") if name not in implied]
         if not table.is_json:
             needed += [name for name in ("direction", "type") if name not in implied]
@@ -106,10 +106,29 @@ class Columns:
 
 
 def _only_renames(source: Source) -> bool:
-    return source.column is not None and not source.values and source.default is None
+    return (
+        source.column is not None and not source.values and source.default is None and source.type != "phone"
+    )
 
 
-def _picker(name: str, source: Source) -> Callable[[Values], Any]:
+def picker(name: str, source: Source, country: str) -> Callable[[Values], Any]:
+    """From a row's values to the field's, or to None."""
+    pick = _plain_picker(name, source)
+    if source.type != "phone":
+        return pick
+    if not country:
+        raise Invalid(f"{name}: `type: phone` needs to know the country; give ", Field("country"))
+
+    def pick_phone(values: Values) -> str | None:
+        if (value := pick(values)) is None:
+            return None
+        text = as_reference(value, name)
+        return phone_number(text, country) or text
+
+    return pick_phone
+
+
+def _plain_picker(name: str, source: Source) -> Callable[[Values], Any]:
     keys = [column_key(header) for header in source.headers]
     replacements = {old.strip().casefold(): new for old, new in source.values.items()}
 

@@ -5,25 +5,27 @@ from typing import Any
 
 import msgspec
 
-from speculapro.files.amounts import OPPOSITE, Amounts
+from speculapro.files.amounts import Amounts
 from speculapro.files.cells.numbers import NumberColumn, coordinate
+from speculapro.files.cells.symbols import code_of
 from speculapro.files.cells.text import as_boolean, as_reference, as_text
 from speculapro.files.cells.times import TimeColumn
 from speculapro.files.columns import Values
-from speculapro.files.mapping import AMOUNT_FIELDS, RECORD_FIELDS, Mapping
+from speculapro.files.mapping import AMOUNT_FIELDS, PARTY_REFERENCES, RECORD_FIELDS, Mapping
+from speculapro.files.sides import Sides
 from speculapro.files.tables.model import ATTRIBUTE
 from speculapro.records.model import Workspace
 from speculapro.records.wire import Unreadable, Wire, WireCounterparty, WireLocation, missing, quoted
 
-_REFERENCES = frozenset(
-    {"external_id", "customer_external_id", "account_external_id", "reverses", "device_fingerprint"}
-    | {"counterparty_identifier", "sender", "sender_account", "receiver", "receiver_account"}
-)
+_REFERENCES = frozenset({"external_id", "reverses", "device_fingerprint", *PARTY_REFERENCES})
 _TEXTS = _REFERENCES | frozenset(
     {"tenant", "type", "channel", "status", "currency", "ip", "country", "counterparty_provider"}
     | {"counterparty_name", "sender_provider", "sender_name", "receiver_provider", "receiver_name"}
 )
 _READ_LATER = frozenset(RECORD_FIELDS + AMOUNT_FIELDS) - _TEXTS
+_NAMING_COUNTERPARTY = frozenset(
+    {"counterparty_identifier", "counterparty_name", "counterparty_customer_external_id"}
+)
 _encode_numbers = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -32,7 +34,7 @@ class Converter:
 
     def __init__(self, mapping: Mapping, workspace: Workspace, is_json: bool, sample: list[Values]) -> None:
         self._is_json = is_json
-        self._is_transfer = "sender" in mapping.fields
+        self._base_currency = workspace.currency
         self._amounts = Amounts(mapping, workspace.currency, is_json, sample)
         self._times = TimeColumn(mapping.timezone or workspace.timezone, mapping.date_format)
         self._times.survey(fields.get("occurred_at") for fields in sample)
@@ -41,9 +43,10 @@ class Converter:
         for name, numbers in self._numbers.items():
             numbers.survey(fields.get(name) for fields in sample)
 
-    def wires(self, fields: Values) -> list[Wire]:
+    def wires(self, fields: Values, sides: Sides | None) -> list[Wire]:
         text: dict[str, str] = {}
         attributes = {}
+        of_sides: dict[str, Values] = {}
         for name, value in fields.items():
             if name in _TEXTS:
                 if type(value) is str and (value[:1].isalpha() or value.isdigit()):
@@ -51,17 +54,23 @@ class Converter:
                 else:
                     text[name] = as_reference(value, name) if name in _REFERENCES else as_text(value, name)
             elif name not in _READ_LATER:
-                attributes[name[len(ATTRIBUTE) :]] = self._attribute(name, value)
+                if name.startswith(ATTRIBUTE):
+                    attributes[name[len(ATTRIBUTE) :]] = self._attribute(name, value)
+                else:
+                    side, _, key = name.partition("_" + ATTRIBUTE)
+                    of_sides.setdefault(side, {})[key] = self._attribute(name, value)
         wire = self._wire(fields, text)
         wire.attributes = attributes or None
-        return _both_sides(wire, text) if self._is_transfer else [wire]
+        return sides.wires(wire, text, of_sides) if sides else [wire]
 
     def _wire(self, fields: Values, text: dict[str, str]) -> Wire:
         if "occurred_at" not in fields:
             raise missing("occurred_at")
         get = text.get
         occurred_at = self._times.read(fields["occurred_at"], "occurred_at")
-        direction, amount, base_amount = self._amounts.read(fields, get("currency", ""))
+        if currency := get("currency"):
+            currency = code_of(currency, self._base_currency, "base_amount" in fields)
+        direction, amount, base_amount = self._amounts.read(fields, currency or "")
         wire = Wire(
             tenant=get("tenant", ""),
             external_id=get("external_id", ""),
@@ -74,15 +83,18 @@ class Converter:
             status=get("status"),
             reverses=get("reverses"),
             amount=amount,
-            currency=get("currency"),
+            currency=currency,
             base_amount=base_amount,
             device_fingerprint=get("device_fingerprint"),
             ip=get("ip"),
             country=get("country"),
         )
-        if "counterparty_identifier" in text or "counterparty_name" in text:
+        if not _NAMING_COUNTERPARTY.isdisjoint(text):
             wire.counterparty = WireCounterparty(
-                get("counterparty_identifier"), get("counterparty_provider"), get("counterparty_name")
+                get("counterparty_identifier"),
+                get("counterparty_provider"),
+                get("counterparty_name"),
+                get("counterparty_customer_external_id"),
             )
         if "lat" in fields or "lon" in fields:
             lat, lon = (coordinate(fields[name], name) if name in fields else None for name in ("lat", "lon"))
@@ -95,7 +107,7 @@ class Converter:
         kind = self._types.get(name)
         if kind is None and self._is_json:
             return _as_on_the_topic(name, value) if isinstance(value, Decimal | list | dict) else value
-        if kind in (None, "text"):
+        if kind in (None, "text", "phone"):
             return as_text(value, name)
         if kind == "boolean":
             return as_boolean(value, name)
@@ -113,35 +125,3 @@ def _as_on_the_topic(name: str, value: Any) -> Any:
         return msgspec.json.decode(_encode_numbers(value))
     except (msgspec.DecodeError, RecursionError):
         raise Unreadable("holds a number out of range, or is nested too deeply", name) from None
-
-
-def _both_sides(wire: Wire, text: dict[str, str]) -> list[Wire]:
-    """A record for each side that names a customer. A direction, if the row has one, is the sender's."""
-    sender, receiver = text.get("sender"), text.get("receiver")
-    if not sender and not receiver:
-        raise Unreadable("has neither a sender nor a receiver", kind="missing")
-    direction = wire.direction or "out"
-    if direction not in OPPOSITE:
-        return [_side(wire, text, "sender", "receiver", direction)]
-    if sender == receiver:
-        return [_side(wire, text, "sender", "receiver", "internal")]
-    wires = [_side(wire, text, "sender", "receiver", direction)] if sender else []
-    if receiver:
-        received = _side(wire, text, "receiver", "sender", OPPOSITE[direction])
-        if sender:  # the device and the place are those of whoever made the payment
-            received.device_fingerprint = received.ip = received.country = received.location = None
-        wires.append(received)
-    return wires
-
-
-def _side(wire: Wire, text: dict[str, str], own: str, other: str, direction: str) -> Wire:
-    get = text.get
-    return msgspec.structs.replace(
-        wire,
-        direction=direction,
-        customer_external_id=get(own, ""),
-        account_external_id=get(own + "_account"),
-        counterparty=WireCounterparty(
-            get(other + "_account") or get(other), get(other + "_provider"), get(other + "_name")
-        ),
-    )

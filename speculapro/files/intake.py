@@ -31,7 +31,7 @@ class Intake(Watcher):
 
     def __init__(self, paths: Sequence[Path], mapping_path: Path | None = None) -> None:
         self.paths = paths
-        self._mapping = load_mapping(mapping_path)
+        self.mapping = load_mapping(mapping_path)
         self._minor_by_direction: Counter[str] = Counter()
         self.records = 0
         self.repeated = 0
@@ -44,7 +44,7 @@ class Intake(Watcher):
         with closing(SeenIds(several_files=len(self.paths) > 1)) as seen:
             for path in self.paths:
                 for row in read_records(
-                    path, workspace, self._mapping, rates, hash_key, watcher=self, seen=seen, **options
+                    path, workspace, self.mapping, rates, hash_key, watcher=self, seen=seen, **options
                 ):
                     if isinstance(row, Reject):
                         self.reject(row)

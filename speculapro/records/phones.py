@@ -27,6 +27,7 @@ class _Numbering(NamedTuple):
     lengths: frozenset[int]  # of mobile and fixed numbers, without the trunk prefix
     mobile_lengths: frozenset[int]
     rewrites: bool  # the local form is more than a prefix away, as with Argentina's 15
+    after_own_zero: str
 
 
 @lru_cache(65536)
@@ -62,16 +63,19 @@ def is_masked(text: str) -> bool:
     return _MASK.search(text) is not None
 
 
-def international(digits: str, has_plus: bool, country: str) -> str:
-    """The digits with their calling code if they have the shape of a phone number, else unchanged."""
-    home = _numbering(country)
+def international(digits: str, has_plus: bool, country: str, *, restores_zero: bool = True) -> str:
+    """The digits with their calling code if they have the shape of a phone number, else unchanged.
+
+    Without `restores_zero`, a number that has lost a zero of its own stays, as older fingerprints need.
+    """
+    home = _numbering(country, restores_zero)
     if home is None:
         return digits
     if has_plus:
         return _at_home(digits, home) or digits
     for prefix in ("00", home.exit_prefix):
-        if digits.startswith(prefix) and _anywhere(digits[len(prefix) :]):
-            return international(digits[len(prefix) :], True, country)
+        if digits.startswith(prefix) and _anywhere(digits[len(prefix) :], restores_zero):
+            return international(digits[len(prefix) :], True, country, restores_zero=restores_zero)
     if home.rewrites:
         return _rewritten(digits, country)
     return _national(digits, home) or _at_home(digits, home) or _bare(digits, home) or digits
@@ -105,7 +109,7 @@ def _bare(digits: str, home: _Numbering) -> str | None:
 
 
 def _with_own_zero(number: str, home: _Numbering) -> str | None:
-    fits = len(number) + 1 in home.mobile_lengths and number[0] in _AFTER_OWN_ZERO.get(home.calling_code, "")
+    fits = len(number) + 1 in home.mobile_lengths and number[0] in home.after_own_zero
     return f"{home.calling_code}0{number}" if fits else None
 
 
@@ -119,12 +123,12 @@ def _rewritten(digits: str, country: str) -> str:
     return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)[1:]
 
 
-def _anywhere(digits: str) -> str | None:
+def _anywhere(digits: str, restores_zero: bool = True) -> str | None:
     """A number that starts with any country's calling code."""
     if len(digits) < _SHORTEST or digits.startswith("0"):
         return None
     for size in (1, 2, 3):
-        if abroad := _numbering(phonenumbers.region_code_for_country_code(int(digits[:size]))):
+        if abroad := _numbering(phonenumbers.region_code_for_country_code(int(digits[:size])), restores_zero):
             return _at_home(digits, abroad)
     return None
 
@@ -137,7 +141,7 @@ def _in_ascii(character: str) -> str:
 
 
 @cache
-def _numbering(country: str) -> _Numbering | None:
+def _numbering(country: str, restores_zero: bool = True) -> _Numbering | None:
     metadata = phonenumbers.PhoneMetadata.metadata_for_region(country)
     if metadata is None or metadata.mobile is None or metadata.fixed_line is None:
         return None
@@ -151,6 +155,7 @@ def _numbering(country: str) -> _Numbering | None:
         lengths=mobile | frozenset(metadata.fixed_line.possible_length),
         mobile_lengths=mobile,
         rewrites=bool(metadata.national_prefix_transform_rule),
+        after_own_zero=_AFTER_OWN_ZERO.get(str(metadata.country_code), "") if restores_zero else "",
     )
 
 

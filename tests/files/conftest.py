@@ -1,8 +1,31 @@
 import pytest
 
+from speculapro.cli.spelling import for_terminal
 from speculapro.files.mapping import load_mapping
-from speculapro.files.reader import read_records
+from speculapro.files.reader import Watcher, read_records
 from tests.records.samples import workspace
+
+
+class Heard(Watcher):
+    def __init__(self, folder):
+        self._folder, self.notes, self.rows_left_out = folder, [], 0
+
+    def note(self, *message):
+        self.notes.append(for_terminal(message).removeprefix(f"{self._folder}/"))
+
+    def left_out(self, rows):
+        self.rows_left_out += rows
+
+    @property
+    def only_note(self):
+        (note,) = self.notes
+        return note
+
+
+@pytest.fixture
+def heard(tmp_path):
+    """A watcher that keeps what it is told."""
+    return Heard(tmp_path)
 
 
 @pytest.fixture

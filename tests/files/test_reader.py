@@ -161,7 +161,7 @@ def test_an_id_that_comes_again_is_a_repeat_or_a_reject(read):
         rows = read(f"{HEADER},external_id\n{ROW}5,a\n{ROW}5.0,a\n{ROW}6,a\n{ROW}7,\n", seen=seen)
     assert [row.is_repeat for row in rows[:2]] == [False, True]
     assert rows[2].reason.startswith("external_id: 'a' is another payment's, at ")
-    assert rows[2].reason.endswith("data:2")
+    assert "data:2; " in rows[2].reason
     assert rows[3].reason == "external_id: is required"
 
 

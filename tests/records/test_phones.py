@@ -4,7 +4,7 @@ import phonenumbers
 import pytest
 
 from speculapro.records.fingerprint import identifier_key
-from speculapro.records.phones import is_masked, national, phone_number
+from speculapro.records.phones import international, is_masked, national, phone_number
 
 
 @pytest.mark.parametrize(
@@ -44,6 +44,13 @@ def test_the_digits_around_a_mask_are_no_phone_number(masked):
 def test_a_dropped_zero_that_belongs_to_the_number_is_put_back(country, written, whole):
     assert identifier_key(written, country) == whole
     assert phone_number(written, country) == "+" + whole
+
+
+@pytest.mark.parametrize(
+    ("country", "digits"), [("CI", "505000012"), ("CI", "225505000012"), ("GH", "00225505000012")]
+)
+def test_older_fingerprints_can_still_be_made_without_the_zero(country, digits):
+    assert international(digits, False, country, restores_zero=False) == digits
 
 
 def test_nine_digits_that_no_ivorian_mobile_starts_with_stay():

@@ -9,6 +9,7 @@ from typing import Any
 from speculapro.files.cells.convention import Ambiguous, Convention
 from speculapro.files.cells.symbols import currencies_of
 from speculapro.files.cells.text import as_text
+from speculapro.records.money import currencies
 from speculapro.records.wire import Unreadable, quoted
 
 MAX_LENGTH = 80
@@ -16,6 +17,8 @@ MAX_LENGTH = 80
 _DOT = {"."}
 _WHOLE = re.compile(r"-?[0-9]+")
 _DECIMAL = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
+_WITH_CENTS = re.compile(r"-?[0-9]+(?:\.[0-9][0-9]?)?")
+_NO_CENTS = re.compile(r"(?<=\d)(?: ?/[-=]|[.,][-\u2013\u2014]{1,2})$")  # as in 4,000/= and 25.-
 _WRITTEN = re.compile(
     r"""(?P<before>(?:[^\d.,]|(?<=[^\W\d])\.)*)
         (?P<digits>[\d.,](?:[\d.,' ]*\d)?\.?)
@@ -45,13 +48,18 @@ class NumberColumn:
         self._mark = mark
         self._likely_dot = likely_dot
         self._convention = Convention(mark or ".,")
+        # Until the column shows that it has more than cents, 25.000 among 50.32s may be a slip for 25,000.
+        self._takes_thousandths = bool(mark) or likely_dot
 
     def survey(self, values: Iterable[Any]) -> None:
         """Learn the decimal mark from values that are yet to be read."""
         if not self._mark:
             for text in {value for value in values if type(value) is str}:
                 if not self._is_plain(text):
-                    self._convention.observe(_parsed(as_text(text))[0])
+                    readings = _parsed(as_text(text))[0]
+                    self._convention.observe(readings)
+                    if len(readings) == 1 and _decimals(*readings.values()) >= 3:
+                        self._takes_thousandths = True
 
     def read(self, value: Any, field: str, currency: str = "") -> Decimal:
         """With `currency`, a symbol or code in the cell must stand for it."""
@@ -67,11 +75,16 @@ class NumberColumn:
         if symbol and currency and currency not in currencies_of(symbol):
             reason = f"{quoted(value)} is not in {currency}; give the row's `currency` in a column or mapping"
             raise Unreadable(reason, field)
-        return self._settled(value, readings, field)
+        number = self._settled(value, readings, field)
+        if not self._takes_thousandths and len(readings) > 1 and _decimals(number) == 3:
+            _check_thousandths(value, readings, field, currency)
+        return number
 
     def _is_plain(self, text: str) -> bool:
         """Whether `Decimal` reads it as it is meant, and it tells nothing new of the column."""
-        return bool((_DECIMAL if self._convention.possible == _DOT else _WHOLE).fullmatch(text))
+        if self._convention.possible != _DOT:
+            return bool(_WHOLE.fullmatch(text))
+        return bool((_DECIMAL if self._takes_thousandths else _WITH_CENTS).fullmatch(text))
 
     def _settled(self, text: str, readings: dict[str, Decimal], field: str) -> Decimal:
         choices = self._convention.choices(readings, "." if self._likely_dot and "," not in text else "")
@@ -83,6 +96,25 @@ class NumberColumn:
             source = "the mapping's `decimal_mark`" if self._mark else "the decimal mark of earlier rows"
             raise Unreadable(f"{quoted(text)} does not fit {source}, {mark!r}", field)
         return choices.popitem()[1]
+
+
+def _decimals(number: Decimal) -> int:
+    return -int(number.as_tuple().exponent)
+
+
+def _check_thousandths(text: str, readings: dict[str, Decimal], field: str, currency: str) -> None:
+    if (exponent := currencies().get(currency, 3)) < 3:
+        either = " or ".join(f"{number.normalize():f}" for number in sorted(readings.values()))
+        reason = f"{quoted(text)} has 3 decimals and {currency} has {exponent}, so it could be {either}"
+        raise Unreadable(f"{reason}; correct it, or set `decimal_mark` in a mapping", field)
+
+
+def sign_of(value: Any) -> int:
+    """1 or -1 under either decimal mark; 0 for zero, and for what is no number."""
+    if type(value) is str:
+        is_plain = _DECIMAL.fullmatch(value)
+        value = Decimal(value) if is_plain else next(iter(_parsed(as_text(value))[0].values()), 0)
+    return (value > 0) - (value < 0) if type(value) in (int, Decimal) else 0
 
 
 def coordinate(value: Any, field: str) -> float:
@@ -101,14 +133,14 @@ def _parsed(text: str) -> tuple[dict[str, Decimal], str]:
         if any(unicodedata.category(each) == "No" for each in text):
             return {}, ""  # a footnote mark or a fraction, which normalising would turn into digits
         text = unicodedata.normalize("NFKC", text).translate(_MINUS)
-    written = _WRITTEN.fullmatch(text)
+    written = _WRITTEN.fullmatch(_NO_CENTS.sub("", text))
     if not written:
         return {}, ""
     around = f"{written['before']} {written['after']}"
     sign = _SIGNS.get("".join(_SIGN.findall(around)).upper().rstrip("."))
     symbol = " ".join(_SIGN.sub("", around).split())
     # A lone letter after a number is a multiplier, as in 5k, and never a currency.
-    scaled = written["after"].strip().lower() in ("k", "m", "b")
+    scaled = _SIGN.sub("", written["after"]).strip().lower() in ("k", "m", "b")
     if sign is None or scaled or (symbol and not currencies_of(symbol)):
         return {}, ""
     power = int(written["power"] or 0)

@@ -1,6 +1,7 @@
 """Dates and times as people write them, or as a mapping's `date_format` describes them."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, time, timedelta, tzinfo
@@ -9,6 +10,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from speculapro.files.cells.convention import Ambiguous, Convention
+from speculapro.files.cells.months import in_english
 from speculapro.files.cells.text import as_text
 from speculapro.records.wire import Unreadable, quoted
 
@@ -32,7 +34,7 @@ _IN_ANY_ORDER = (
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?|(?:19|20)\d{6}(?:T\d{6}.*)?")
 _DIGITS_ONLY = re.compile(r"(?P<seconds>1\d{9}(?:\.\d+)?)|(?P<ms>1\d{12})|(?P<compact>(?:19|20)\d{12})")
 _CLOCK = re.compile(
-    r"""(?:[\s,]+at\s+|[\s,T_:]+) (?P<hour>\d\d?):(?P<rest>\d\d(?::\d\d(?:[.,]\d+)?)?)
+    r"""(?:[\s,]+(?:at|à|às|um|a\ las)\s+|[\s,T_:]+) (?P<hour>\d\d?)[:h](?P<rest>\d\d(?::\d\d(?:[.,]\d+)?)?)
         \s*(?:(?P<half>[AP])\.?M\.?)?
         \s*(?P<utc>Z|UTC|GMT)? \s*(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?$""",
     re.VERBOSE | re.IGNORECASE,
@@ -159,9 +161,9 @@ def _strptime(text: str, pattern: str) -> datetime:
 @lru_cache(4096)
 def _dates(text: str) -> dict[str, date]:
     """The date in each order that can explain the text."""
-    parts = re.findall(r"\d+|[^\W\d_]+", _FILLER.sub("", text))
+    parts = re.findall(r"\d+|[^\W\d_]+", _FILLER.sub("", unicodedata.normalize("NFC", text)))
     words = " ".join(parts)
-    if day := _first_fit(words, _IN_ANY_ORDER):
+    if day := _first_fit(words, _IN_ANY_ORDER) or _first_fit(" ".join(in_english(parts)), _IN_ANY_ORDER):
         return dict.fromkeys(ORDERS, day)
     readings = {order: day for order, patterns in ORDERS.items() if (day := _first_fit(words, patterns))}
     if any(len(part) != 2 for part in parts):  # whoever puts a short year first pads the rest

@@ -7,8 +7,15 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 
 from speculapro.base.errors import Invalid
-from speculapro.files.tables.header import ABSENT, Header, find_header, repeats_header, skipped_note
-from speculapro.files.tables.model import Layout, Row, Table, bad_row
+from speculapro.files.tables.header import (
+    ABSENT,
+    Header,
+    find_header,
+    numbered_columns,
+    repeats_header,
+    skipped_note,
+)
+from speculapro.files.tables.model import Layout, MisshapenRow, Row, Table, bad_row
 from speculapro.files.tables.source import Lines
 
 SEPARATORS = ",;\t|"
@@ -23,19 +30,28 @@ def delimited_table(lines: Lines, expected: Collection[str], layout: Layout) -> 
     declared = re.fullmatch(r'"?sep=(.)"?\s*', lines.head[0][1], re.IGNORECASE)
     found = []
     for separator in layout.separator or (declared[1] if declared else SEPARATORS):
-        rows = ((line, cells) for line, cells, _ in _Splitter(lines.head, separator) if cells)
-        if header := find_header(rows, expected):
+        first = ((line, cells) for line, cells, _ in _Splitter(lines.head, separator) if cells)
+        if header := find_header(first, expected, layout.header):
             found.append((header, separator))
     if not found:
         raise Invalid(f"{lines.name}: no header row; the first row should name the columns")
-    header, separator = max(found, key=lambda pair: (pair[0].rank, pair[0].width))
-    if problem := lines.problem(dict(lines.head)[header.line]):
+    # With no header to go by, commas may as well be those of amounts, so another separator wins a tie.
+    header, separator = max(
+        found, key=lambda pair: (pair[0].rank, pair[0].line == 0 and pair[1] != ",", pair[0].width)
+    )
+    if header.line and (problem := lines.problem(dict(lines.head)[header.line])):
         raise Invalid(f"{lines.name}:{header.line}: {problem}")
     notes = skipped_note(lines.name, header, lines.head[0][0] + bool(declared))
-    return Table(lines.name, header.keys, _rows(lines, header, separator, notes), False, separator, notes)
+    numbered = numbered_columns(lines.name, header, expected)
+    if declared and not header.line:
+        header = header._replace(line=lines.head[0][0])
+    rows = _rows(lines, header, separator, notes, numbered)
+    return Table(lines.name, header.keys, rows, False, separator, notes, numbered)
 
 
-def _rows(lines: Lines, header: Header, separator: str, notes: list[str]) -> Iterator[Row]:
+def _rows(
+    lines: Lines, header: Header, separator: str, notes: list[str], numbered: dict[str, int]
+) -> Iterator[Row]:
     keys = header.keys
     head = [split for split in _Splitter(lines.head, separator) if split[0] > header.line]
     shape = _Shape(keys, separator, [cells for _, cells, text in head if cells and _is_ended(text)])
@@ -47,12 +63,18 @@ def _rows(lines: Lines, header: Header, separator: str, notes: list[str]) -> Ite
         values = {k: v for k, cell in zip(keys, cells, strict=False) if (v := cell.strip()) not in ABSENT}
         if not values and not "".join(cells[len(keys) :]).strip():
             continue
-        ended = _is_ended(text)
+        ended, is_header = _is_ended(text), repeats_header(values)
+        if numbered:
+            values |= {
+                k: v
+                for k, at in numbered.items()
+                if at < len(cells) and (v := cells[at].strip()) not in ABSENT
+            }
         if (len(cells) != len(keys) or "" in values or not ended) and (
             problem := shape.problem(cells, ended)
         ):
-            yield bad_row(line, text, problem)
-        elif not repeats_header(values):
+            yield MisshapenRow(line, bad_row(line, text, problem).values, problem, cells=values)
+        elif not is_header:
             if not ended and not text.endswith('"'):
                 notes.append(f"{lines.name}:{line}: no line ending; check that the file is not cut off")
             yield Row(line, values)

@@ -14,7 +14,14 @@ from typing import Any
 import openpyxl
 
 from speculapro.base.errors import Invalid
-from speculapro.files.tables.header import ABSENT, Header, find_header, repeats_header, skipped_note
+from speculapro.files.tables.header import (
+    ABSENT,
+    Header,
+    find_header,
+    numbered_columns,
+    repeats_header,
+    skipped_note,
+)
 from speculapro.files.tables.model import Layout, Row, Table
 from speculapro.files.tables.source import HEAD_LINES, READ_ERRORS, read_failure
 
@@ -37,11 +44,14 @@ def workbook_table(
         with _as_user_error(name):
             workbook = openpyxl.load_workbook(copy, read_only=True, data_only=True)
         with closing(workbook):
-            sheet, header = _chosen_sheet(name, workbook, expected, layout.sheet)
+            sheet, header = _chosen_sheet(name, workbook, expected, layout)
             notes = skipped_note(name, header, 1)
             if len(workbook.worksheets) > 1 and not layout.sheet:
                 notes.append(f"{name}: only the sheet {sheet.title!r} was read")
-            yield Table(name, header.keys, _rows(name, sheet, header), notes=notes)
+            numbered = numbered_columns(name, header, expected)
+            yield Table(
+                name, header.keys, _rows(name, sheet, header, numbered), notes=notes, numbered=numbered
+            )
 
 
 @contextmanager
@@ -54,19 +64,25 @@ def _as_user_error(name: str) -> Iterator[None]:
         ) from None
 
 
-def _chosen_sheet(name: str, workbook: Any, expected: Collection[str], wanted: str) -> tuple[Any, Header]:
+def _chosen_sheet(name: str, workbook: Any, expected: Collection[str], layout: Layout) -> tuple[Any, Header]:
+    wanted = layout.sheet
     sheets = [sheet for sheet in workbook.worksheets if sheet.title.casefold() == wanted.casefold()]
     if wanted and not sheets:
         raise Invalid(f"{name}: no sheet {wanted!r}; it has {', '.join(map(repr, workbook.sheetnames))}")
     found = [
         (sheet, header)
         for sheet in sheets or workbook.worksheets
-        if (header := find_header(islice(_cells(name, sheet), HEAD_LINES), expected))
+        if (header := find_header(islice(_cells(name, sheet), HEAD_LINES), expected, layout.header))
     ]
     if not found:
         raise Invalid(f"{name}: the {'sheet' if wanted else 'workbook'} is empty")
     most = max(header.matches for _, header in found)
-    best = [(sheet, header) for sheet, header in found if header.matches == most]
+    # Without a header, nothing says that the longest sheet is the one that is meant.
+    best = [
+        (sheet, header)
+        for sheet, header in found
+        if header.matches >= (most if header.line else min(most, 1))
+    ]
     if most and len(best) > 1:
         titles = ", ".join(repr(sheet.title) for sheet, _ in best)
         raise Invalid(f"{name}: the sheets {titles} all have these columns; set `sheet` in a mapping")
@@ -92,8 +108,11 @@ def _value(cell: Any) -> Any:
     return value
 
 
-def _rows(name: str, sheet: Any, header: Header) -> Iterator[Row]:
+def _rows(name: str, sheet: Any, header: Header, numbered: dict[str, int]) -> Iterator[Row]:
     for line, cells in islice(_cells(name, sheet), header.line, None):
         values = {key: cell for key, cell in zip(header.keys, cells, strict=False) if cell is not None}
         if values and not repeats_header(values):
+            values |= {
+                key: cells[at] for key, at in numbered.items() if at < len(cells) and cells[at] is not None
+            }
             yield Row(line, values)
