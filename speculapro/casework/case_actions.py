@@ -23,6 +23,8 @@ from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace import audit
 from speculapro.workspace.access import users
 from speculapro.workspace.access.requester import Requester
+from speculapro.workspace.parties.names import known_parties, resolve
+from speculapro.workspace.parties.profile import linked_parties
 
 SQL = load_queries(__file__)
 
@@ -38,6 +40,7 @@ async def open_case(
     by.require("casework")
     if (alert is None) == (subject is None):
         raise UsageError(*with_fields("give either {alert} or {subject}"))
+    require_one_of(SEVERITIES, priority=priority or "medium")
     async with by.transaction():
         if alert is not None:
             found = await lock_open_alert(by, alert)
@@ -45,15 +48,28 @@ async def open_case(
         require_one_of(PARTY_KINDS, subject_type=subject_type)
         if ENTITIES[subject_type].label:  # its alerts go by a fingerprint, so none would ever join the case
             raise UsageError(f"a {subject_type}'s case needs ", Field("alert"))
-        about = subject_type, checked_text(subject_type, subject or "", MAX_REFERENCE_LENGTH)
+        ref = checked_text(subject_type, subject or "", MAX_REFERENCE_LENGTH)
+        about = await _whose_alerts(by, subject_type, ref)
         await lock_subjects(by, [about])
         return await _open(by, about, await open_alert_of(by, about), priority)
+
+
+async def _whose_alerts(by: Requester, kind: str, ref: str) -> Subject:
+    """The party, which must exist. With wallets an account's alerts, and so its case, are its customer's."""
+    party = await resolve(by, kind, ref)
+    if by.workspace.wallets and kind == "account":
+        owners = await linked_parties(by, party) or await known_parties(by, [("customer", party.ref)])
+        if len(owners) != 1:
+            raise Conflict(
+                f"account {party.ref} has {len(owners)} known customers; open the case on a customer"
+            )
+        return "customer", owners[0].ref
+    return kind, party.ref
 
 
 async def _open(by: Requester, subject: Subject, alert: Alert | None, priority: str | None) -> Case:
     require_one_of(PARTY_KINDS, subject_type=subject[0])
     priority = priority or (alert.severity if alert else "medium")
-    require_one_of(SEVERITIES, priority=priority)
     if existing := await open_case_of(by, subject):
         raise Conflict(f"this {subject[0]} already has an open case, {existing.id}")
     about = {"subject_type": subject[0], "subject": subject[1]}

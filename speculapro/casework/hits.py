@@ -12,6 +12,7 @@ from speculapro.base.errors import Action, NotFound
 from speculapro.casework.subjects import IS_ABOUT
 from speculapro.records.model import Workspace
 from speculapro.records.money import to_major
+from speculapro.records.wallets import reference_in
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.listing import Listing
 from speculapro.services.postgres.sql import load_queries
@@ -85,6 +86,8 @@ def shape_in(workspace: Workspace) -> Callable[..., StoredHit]:
 
 def list_hits(by: Requester, wanted: HitFilter) -> Listing[StoredHit]:
     """In the order they were recorded."""
+    if wanted.subject is not None:
+        wanted = msgspec.structs.replace(wanted, subject=reference_in(by.workspace, wanted.subject))
     conditions = {
         "since": "evaluated_at >= %(since)s",
         "subject": IS_ABOUT,

@@ -14,6 +14,7 @@ from speculapro.base.errors import (
 )
 from speculapro.base.text import checked_text
 from speculapro.casework.subjects import IS_ABOUT
+from speculapro.records.wallets import reference_in
 from speculapro.services.postgres.listing import Either, Listing
 from speculapro.workspace.access import users
 from speculapro.workspace.access.requester import Requester
@@ -61,10 +62,11 @@ def listing(
     require_filter_in(DISPOSITIONS, disposition=wanted.disposition)
     if wanted.assignee is not None:
         wanted = msgspec.structs.replace(wanted, assignee=address_of(by, wanted.assignee))
+    if wanted.subject is not None:
+        wanted = msgspec.structs.replace(wanted, subject=reference_in(by.workspace, wanted.subject))
     if wanted.search is not None:
-        wanted = msgspec.structs.replace(
-            wanted, search=checked_text("search", wanted.search, MAX_SEARCH_CHARS)
-        )
+        search = reference_in(by.workspace, checked_text("search", wanted.search, MAX_SEARCH_CHARS))
+        wanted = msgspec.structs.replace(wanted, search=search)
         candidates, *ways = SUBJECT_MATCHES
         conditions["search"] = Either(
             candidates, *(" OR ".join([way, *_id_range(wanted.search or "")]) for way in ways)

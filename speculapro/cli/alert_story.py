@@ -12,7 +12,9 @@ from speculapro.casework.evidence import AlertInFull, Evidence
 from speculapro.casework.hits import HitTransaction, StoredHit
 from speculapro.cli import queue
 from speculapro.cli.output import display, json_line, print_fields, safe_text
+from speculapro.cli.party_facts import who_it_is
 from speculapro.records.model import Workspace
+from speculapro.workspace.parties.profile import Profile
 
 _MAX_PARAM_CHARS = 1000
 
@@ -32,7 +34,7 @@ async def print_json(alert: AlertInFull, hits: AsyncIterator[StoredHit]) -> None
     write("]}]}\n" if current else "]}\n")
 
 
-def print_text(workspace: Workspace, alert: AlertInFull, hits: list[StoredHit]) -> None:
+def print_text(workspace: Workspace, alert: AlertInFull, party: Profile, hits: list[StoredHit]) -> None:
     closing = f"{display(alert.closed_at)} by {alert.closed_by} as {alert.disposition}: {alert.close_reason}"
     rest = f"{alert.hit_count}, the newest {len(hits)} shown; --limit shows more"
     print_fields(
@@ -40,6 +42,7 @@ def print_text(workspace: Workspace, alert: AlertInFull, hits: list[StoredHit]) 
             "alert": alert.id,
             "revision": alert.revision,
             "subject": f"{alert.subject_type} {alert.subject_name}",
+            **who_it_is(party),
             "status": alert.status,
             "severity": alert.severity,
             "hits": rest if len(hits) < alert.hit_count else len(hits),
@@ -77,7 +80,7 @@ def _in_short(value: object) -> object:
     )
 
 
-def _describe(workspace: Workspace, one: HitTransaction, subject_type: str) -> str:
+def _describe(workspace: Workspace, one: HitTransaction, subject: tuple[str, str]) -> str:
     facts = one.transaction
     amount = f"{one.amount:,f} {workspace.currency}"
     if facts["currency"] != workspace.currency:
@@ -85,7 +88,7 @@ def _describe(workspace: Workspace, one: HitTransaction, subject_type: str) -> s
     words = [display(one.occurred_at), one.external_id, f"{facts['type']} {one.direction}", amount]
     if facts["status"] != "completed":
         words.append(facts["status"])
-    if subject_type != "customer":
+    if subject != ("customer", facts["customer"]):
         words.append(f"customer {facts['customer']}")
     if other := facts["counterparty"]:
         name = " ".join(filter(None, (other["identifier"], other["name"])))
@@ -94,7 +97,7 @@ def _describe(workspace: Workspace, one: HitTransaction, subject_type: str) -> s
 
 
 def _print_hit(workspace: Workspace, hit: StoredHit, params: dict[str, Any]) -> None:
-    lines = [_describe(workspace, each, hit.subject_type) for each in hit.transactions]
+    lines = [_describe(workspace, each, (hit.subject_type, hit.subject)) for each in hit.transactions]
     click.echo()
     for line in lines or [display(hit.occurred_at)]:
         click.echo(f"  {safe_text(line)}")

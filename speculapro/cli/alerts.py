@@ -10,6 +10,7 @@ from speculapro.cli import alert_story, options, queue
 from speculapro.cli.output import note, print_stream
 from speculapro.records.hit import SEVERITIES
 from speculapro.workspace.access.requester import Requester
+from speculapro.workspace.parties.profile import show_party
 
 TABLE = (
     *("id", "status", "severity", "subject_type", "subject_name", "hit_count", "exposure"),
@@ -55,7 +56,8 @@ async def show(by: Requester, id: str, limit: int | None, output_format: str) ->
             await alert_story.print_json(alert, evidence.hits_by_rule(by, alert.id, limit))
         else:
             hits = evidence.hits_by_rule(by, alert.id, limit or evidence.NEWEST_HITS)
-            alert_story.print_text(by.workspace, alert, [hit async for hit in hits])
+            party = await show_party(by, *alert.about)
+            alert_story.print_text(by.workspace, alert, party, [hit async for hit in hits])
 
 
 @command.command()

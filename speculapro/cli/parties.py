@@ -9,17 +9,20 @@ from speculapro.base.errors import UsageError
 from speculapro.base.times import parse_since, parse_time
 from speculapro.cli import options
 from speculapro.cli.output import display, note, print_fields, print_rows, print_stream
+from speculapro.cli.party_facts import who_it_is
+from speculapro.cli.spelling import for_terminal
 from speculapro.records.entities import PARTY_KINDS
 from speculapro.records.model import DIRECTIONS
 from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.parties import activity, party_import, search, transactions
+from speculapro.workspace.parties.designations import source_named
 from speculapro.workspace.parties.names import NamedParty, PartyKey
 from speculapro.workspace.parties.party_file import read_party_file
 from speculapro.workspace.parties.profile import Profile, show_party
 
 TABLE = (
     *("kind", "name", "is_placeholder", "risk_rating", "kyc_level"),
-    *("opened_at", "designations", "attributes"),
+    *("opened_at", "designations", "attributes", "segment"),
 )
 TRANSACTION_TABLE = (
     *("occurred_at", "external_id", "direction", "type", "status", "amount"),
@@ -35,20 +38,28 @@ def command() -> None:
 @command.command("import")
 @click.argument("file", type=options.FILE)
 @click.option("--kind", type=click.Choice(PARTY_KINDS), help="For rows without a `kind`. [default: customer]")
+@click.option("--source", metavar="NAME", help="Whose designations these are. It replaces only its own.")
+@click.option(
+    "--replace", is_flag=True, help="Lift the source's designations from parties that the file lacks."
+)
 @options.actor_options
 @options.for_requester
-async def import_file(by: Requester, file: Path, kind: str | None) -> None:
+async def import_file(
+    by: Requester, *, file: Path, kind: str | None, source: str | None, replace: bool
+) -> None:
     """Import a CSV, JSON Lines or xlsx file, whole or not at all.
 
-    Its columns are kind, external_id, risk_rating, kyc_level, opened_at, designations and attributes.NAME.
-    A column that the file lacks stays as it is.
+    Its columns are kind, external_id, name, segment, birth_date, nationality, risk_rating, kyc_level,
+    opened_at, designations and attributes.NAME. A column that the file lacks stays as it is.
     """
-    updates = read_party_file(file, by.workspace, kind, note)
-    done = await party_import.import_parties(by, updates)
+    updates = read_party_file(file, by.workspace, kind, note, source=source)
+    done = await party_import.import_parties(by, updates, replace=replace)
     note(
         f"{done.new:,} new, {done.filled_in:,} placeholders filled in, "
         f"{done.changed:,} changed, {done.unchanged:,} unchanged"
     )
+    for remark in party_import.remarks(done, source_named(source)):
+        note(for_terminal(remark))
 
 
 @command.command("list")
@@ -117,7 +128,7 @@ async def find(by: Requester, text: str, output_format: str) -> None:
     """Find parties by reference, name or phone number, and payments by ID."""
     found = await search.find_parties(by, text)
     payments = [_as_found(each) for each in await transactions.find_payments(by, text)]
-    print_rows([*payments, *found.parties], NamedParty, output_format)
+    print_rows([*payments, *found.parties], search.FoundParty, output_format)
     if found.has_more:
         note("there are more; give more of the reference or the name")
 
@@ -128,11 +139,11 @@ def _required(party: PartyKey | None) -> PartyKey:
     return party
 
 
-def _as_found(payment: transactions.Transaction) -> dict[str, str]:
+def _as_found(payment: transactions.Transaction) -> search.FoundParty:
     what = f"{payment.type} {payment.direction} {display(payment.original_amount)} {payment.currency}"
     what = payment.type if payment.direction == "event" else what
     summary = f"{what}, {payment.status}, customer {payment.customer}, {display(payment.occurred_at)}"
-    return {"kind": "payment", "ref": payment.external_id, "display_name": summary}
+    return search.FoundParty("payment", payment.external_id, summary, "", None, "")
 
 
 def _print_profile(profile: Profile) -> None:
@@ -140,15 +151,10 @@ def _print_profile(profile: Profile) -> None:
         return [f"{each.kind} {each.ref}" for each in parties]
 
     linked = [*spelled(profile.accounts + profile.owners), *["and more"] * profile.has_more_linked]
-    periods = zip(profile.designations, profile.designation_periods, strict=True)
     print_fields(
         {
             profile.kind: profile.ref,
-            "name": None if profile.display_name == profile.ref else profile.display_name,
-            "provider": profile.provider,
-            "risk rating": profile.risk_rating,
-            "KYC level": profile.kyc_level,
-            "designations": [text if each.in_force else f"{text} (not in force)" for text, each in periods],
+            **who_it_is(profile),
             "attributes": profile.attributes,
             "opened": profile.opened_at,
             "first seen": profile.first_seen_at,

@@ -182,7 +182,8 @@ class Evaluator:
     ) -> Hit:
         setup, running, rule = self.setup, compiled.running, compiled.running.rule
         subject_type, subject, subject_name = self._subject(rule.scope, record, parties)
-        suppression = setup.suppressions.covering(record, rule.id, now)
+        wallet = subject if subject_type == "customer" and subject != record.customer else ""
+        suppression = setup.suppressions.covering(record, rule.id, now, wallet)
         hit = Hit(
             id=hit_id(setup.workspace.id, record, rule.id, running.version),
             records=[record],

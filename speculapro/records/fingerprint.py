@@ -8,8 +8,7 @@ import unicodedata
 from hashlib import blake2b
 
 from speculapro.records.model import Workspace
-from speculapro.records.phones import international
-from speculapro.records.wallets import wallet_number
+from speculapro.records.phones import international, phone_number
 
 _DIGEST_BYTES = 16
 
@@ -50,7 +49,7 @@ def fingerprint(workspace: Workspace, identifier: str, provider: str = "", name:
 def fingerprint_in(
     country: str, counterparty_key: str, identifier: str, provider: str, name: str, *, wallets: bool = False
 ) -> str:
-    if wallets and (number := wallet_number(identifier, country)):
+    if wallets and (number := phone_number(identifier, country)):
         identifier, provider, name = number, "", ""
     identifier = identifier_key(identifier, country)
     # With no identifier the name is all that tells two counterparties apart.

@@ -9,7 +9,8 @@ from speculapro.records.attributes import checked_attributes
 from speculapro.records.fingerprint import DeviceHasher, fingerprint_in
 from speculapro.records.model import BLOCKED, DIRECTIONS, STATUSES, Counterparty, Record, Workspace
 from speculapro.records.money import checked, to_minor
-from speculapro.records.wallets import reference_in, wallet_number
+from speculapro.records.phones import phone_number
+from speculapro.records.wallets import reference_in
 from speculapro.records.wire import Unreadable, Wire, WireLocation, missing, quoted
 
 MAX_REFERENCE_LENGTH = 256
@@ -202,8 +203,8 @@ def _counterparty(
     name = _text(name, "counterparty.name", MAX_NAME_LENGTH) if name else ""
     customer = _text(customer, "counterparty.customer_external_id", MAX_REFERENCE_LENGTH) if customer else ""
     if wallets:
-        customer = wallet_number(customer, country) or customer
-        identifier = wallet_number(identifier, country) or identifier or customer
+        customer = phone_number(customer, country) or customer
+        identifier = phone_number(identifier, country) or identifier or customer
     elif not (identifier or name):
         identifier = customer
     fingerprint = fingerprint_in(country, counterparty_key, identifier, provider, name, wallets=wallets)

@@ -157,6 +157,3 @@ def _numbering(country: str, restores_zero: bool = True) -> _Numbering | None:
         rewrites=bool(metadata.national_prefix_transform_rule),
         after_own_zero=_AFTER_OWN_ZERO.get(str(metadata.country_code), "") if restores_zero else "",
     )
-
-
-_is_international = _anywhere

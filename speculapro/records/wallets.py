@@ -2,35 +2,30 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 
-from phonenumbers import country_code_for_region
+from phonenumbers import country_code_for_region, ndd_prefix_for_region
 
 from speculapro.records.model import Counterparty, Workspace
-from speculapro.records.phones import _is_international, international
-
-_WRITTEN_NUMBER = re.compile(r"[\s(]*\+?[0-9\s().-]{6,40}")
-
-
-@lru_cache(65536)
-def wallet_number(text: str, country: str) -> str:
-    """Such as +233240000056, or "" if the text is not a phone number."""
-    if not _WRITTEN_NUMBER.fullmatch(text):
-        return ""
-    has_plus = "+" in text
-    written = re.sub(r"\D", "", text.replace("(0)", "") if has_plus else text)
-    digits = international(written, has_plus, country)
-    is_marked = has_plus or digits != written or digits.startswith(str(country_code_for_region(country)))
-    return "+" + digits if is_marked and _is_international(digits) else ""
+from speculapro.records.phones import phone_number
 
 
 def reference_in(workspace: Workspace, text: str) -> str:
     """A customer's or an account's reference, or a counterparty's identifier, as the workspace keeps it."""
-    return (workspace.wallets and wallet_number(text, workspace.country)) or text
+    return (workspace.wallets and phone_number(text, workspace.country)) or text
+
+
+def started_number(workspace: Workspace, text: str) -> str:
+    """How the references start of the wallets whose numbers start like this: +23324 for 024. Else ""."""
+    if not workspace.wallets or is_wallet(workspace, text) or not re.fullmatch(r"\+?[0-9][0-9 -]{2,}", text):
+        return ""
+    digits, code = re.sub(r"\D", "", text), str(country_code_for_region(workspace.country))
+    if text.startswith("+") or digits.startswith(code):
+        return "+" + digits
+    return f"+{code}{digits.removeprefix(ndd_prefix_for_region(workspace.country, True) or '')}"
 
 
 def is_wallet(workspace: Workspace, reference: str) -> bool:
-    return workspace.wallets and wallet_number(reference, workspace.country) != ""
+    return workspace.wallets and phone_number(reference, workspace.country) != ""
 
 
 def possible_customer(workspace: Workspace, other: Counterparty) -> str:
@@ -44,12 +39,13 @@ class _WalletList(frozenset[str]):
     country: str
 
     def __contains__(self, value: object) -> bool:
-        if isinstance(value, str):
-            value = wallet_number(value, self.country) or value
-            # A number from abroad is often written with no plus, and is then kept as it came.
-            spellings = (value, value[1:] if value.startswith("+") else "+" + value)
-            return any(map(super().__contains__, spellings))
-        return super().__contains__(value)
+        holds = super().__contains__
+        if not isinstance(value, str):
+            return holds(value)
+        # A number from abroad that was written with no plus is kept as it came, in a list or in a record.
+        if number := phone_number(value, self.country):
+            return holds(number) or holds(number[1:])
+        return holds(value) or (value.isdigit() and holds("+" + value))
 
 
 def listed_in(workspace: Workspace, items: Iterable[str]) -> frozenset[str]:

@@ -22,6 +22,7 @@ from speculapro.base.times import parse_time
 from speculapro.records.entities import ENTITIES, PARTY_KINDS
 from speculapro.records.fingerprint import identifier_key
 from speculapro.records.model import Record, Workspace
+from speculapro.records.wallets import reference_in
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.listing import Listing
@@ -79,11 +80,11 @@ class Suppressions:
             if each.alerts_only:
                 self.alerts_only.add(each.id)
 
-    def covering(self, record: Record, rule_id: str, now: datetime) -> UUID | None:
-        """One that also covers decisions goes before one that covers only alerts."""
+    def covering(self, record: Record, rule_id: str, now: datetime, wallet: str = "") -> UUID | None:
+        """One that also covers decisions goes first. `wallet` is the subject, if it is the counterparty."""
         found = None
         if self._by_party:
-            for party in self._parties_of(record):
+            for party in self._parties_of(record, wallet):
                 for each in self._by_party.get(party, ()):
                     if each.rule in (None, rule_id) and each.starts_at <= now < each.expires_at:
                         if not each.alerts_only:
@@ -91,7 +92,9 @@ class Suppressions:
                         found = found or each.id
         return found
 
-    def _parties_of(self, record: Record) -> Iterator[tuple[str, str]]:
+    def _parties_of(self, record: Record, wallet: str) -> Iterator[tuple[str, str]]:
+        if wallet:
+            yield from (("customer", wallet), ("account", wallet))
         for kind in PARTY_KINDS:
             if kind == "counterparty" and record.counterparty:  # under whatever name
                 yield kind, identifier_key(record.counterparty.identifier, self._country)
@@ -107,6 +110,8 @@ async def load_approved(conn: Connection, workspace: Workspace) -> Suppressions:
 def list_suppressions(by: Requester, wanted: SuppressionFilter) -> Listing[Suppression]:
     require_filter_in(STATUSES, status=wanted.status)
     require_filter_in(PARTY_KINDS, party_type=wanted.party_type)
+    if wanted.party is not None:
+        wanted = msgspec.structs.replace(wanted, party=reference_in(by.workspace, wanted.party))
     is_approved = "(status IN ('scheduled', 'active')) = %(is_approved)s"
     return by.listing(Suppression, SQL["select"], ("created_at", "id"), wanted, is_approved=is_approved)
 
@@ -140,7 +145,8 @@ async def create(
     """It has no effect until someone else approves it."""
     by.require("casework")
     require_one_of(PARTY_KINDS, party_type=party_type)
-    ref, rule = checked_text("party", party), (await deployment.find(by, rule)).rule if rule else None
+    ref = reference_in(by.workspace, checked_text("party", party))
+    rule = (await deployment.find(by, rule)).rule if rule else None
     by.require_reason()
     now = datetime.now(UTC)
     starts_at = parse_time("from", (starts_at or now).isoformat(), by.workspace.timezone)

@@ -64,6 +64,9 @@ def test_a_deadline_never_moves_back():
 
 
 def test_a_case_without_an_open_alert_gets_a_new_one_linked(book):
+    assert "has no customer 'c-1'" in book.refused("cases", "open", "--customer", "c-1")
+    book.look_up(payment())
+    assert "has no account 'c-1'" in book.refused("cases", "open", "--account", "c-1")
     case_id = book.cli("cases", "open", "--customer", "c-1").stdout.strip()
     book.record(hit_on(payment("t-1")))
     book.cli("alerts", "close", book.rows("alerts", "list")[0]["id"], *CLOSING)

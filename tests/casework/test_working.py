@@ -142,6 +142,7 @@ def test_work_goes_only_to_someone_who_can_do_it(book):
 
 def test_whoever_has_a_case_has_its_open_alert(book):
     ama, kofi = person(book, "ama", "analyst"), person(book, "kofi", "analyst")
+    book.look_up(payment())
     case = book.run(case_actions.open_case(ama, subject="c-1"))
     alert = raise_alert(book)
     assert (case.assignee, alert.assignee) == (ama.actor.name, ama.actor.name)
@@ -295,6 +296,7 @@ def test_closing_or_reopening_its_alert_withdraws_a_request_to_close_the_case(bo
 
 def test_a_claimed_name_is_marked_and_is_given_only_what_its_user_could_take(book):
     ama = person(book, "ama", "analyst")
+    book.look_up(payment(customer="c-8"), payment(customer="c-9"))
     urgent, plain = (
         book.run(case_actions.open_case(book.by(), None, "customer", *each))
         for each in (("c-8", "critical"), ("c-9", "low"))

@@ -221,6 +221,7 @@ def test_the_commands_show_list_and_find_and_text_stays_text(book):
     assert (row["external_id"], row["amount"]) == ("t-1", "100.00")
     assert book.rows("parties", "transactions", "--account", "a-1", "--until", "2026-03-03") == []
     assert [(row["kind"], row["ref"]) for row in book.rows("parties", "find", "t-1")] == [("payment", "t-1")]
-    assert book.rows("parties", "find", "ama") == [{"kind": "customer", "ref": "c-1", "display_name": "Ama"}]
+    [found] = book.rows("parties", "find", "ama")
+    assert (found["kind"], found["ref"], found["display_name"]) == ("customer", "c-1", "Ama")
     assert "give one of" in book.refused("parties", "show")
     assert "parties find" in book.refused("parties", "transactions", "--customer", "nobody")

@@ -138,9 +138,9 @@ def test_an_upgrade_by_an_owner_who_is_not_a_superuser_indexes_what_is_stored(po
     with psycopg.connect(postgres_url, autocommit=True) as conn:
         conn.execute(f"CREATE ROLE {owner} LOGIN")
     url = empty_database(postgres_url, f"OWNER {owner}")
-    earlier = shutil.copytree(
-        MIGRATIONS, tmp_path / "earlier", ignore=lambda _, names: [n for n in names if n >= "0033"]
-    )
+    # Without the search, but with the columns that today's code writes.
+    searching = shutil.ignore_patterns("0033*", "0038*", "004*")
+    earlier = shutil.copytree(MIGRATIONS, tmp_path / "earlier", ignore=searching)
 
     async def upgrade(directory):
         async with await psycopg.AsyncConnection.connect(

@@ -1,6 +1,6 @@
 """How imported details and first sightings make the parties that rules read. No I/O."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, date, datetime
 from operator import attrgetter
 from typing import Any
@@ -22,6 +22,7 @@ class Designation(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     starts_at: datetime | None = None
     ends_at: datetime | None = None
+    source: str = ""  # the import that gave it, if that had a name
 
     def in_force(self, now: datetime) -> bool:
         return (self.starts_at or now) <= now and (self.ends_at is None or now < self.ends_at)
@@ -54,12 +55,17 @@ class Update(msgspec.Struct):
     ref: str
     fields: dict[str, Any] = {}
     attributes: dict[str, Any] = {}
+    source: str = ""  # whose designations it replaces
 
     def applied_to(self, details: Details | None) -> Details:
-        details = details or Details()
+        details, fields = details or Details(), self.fields
+        if "designations" in fields:
+            kept = [each for each in details.designations if each.source != self.source]
+            given = [msgspec.structs.replace(each, source=self.source) for each in fields["designations"]]
+            fields = fields | {"designations": sorted(kept + given, key=attrgetter("source"))}
         merged = details.attributes | self.attributes
         attributes = {name: value for name, value in merged.items() if value is not None}
-        return msgspec.structs.replace(details, **self.fields, attributes=attributes)
+        return msgspec.structs.replace(details, **fields, attributes=attributes)
 
 
 def make_party(details: Details | None, first_seen: datetime, now: datetime) -> Party:
@@ -103,6 +109,15 @@ def broader_refs(workspace: Workspace, counterparty: Counterparty) -> list[str]:
     return [ref for ref in refs if ref and ref != counterparty.fingerprint]
 
 
+def most_specific(imported: Iterable[Details | None]) -> Details | None:
+    """Of a counterparty's own row and its broader ones. No row hides what a named source says of it."""
+    first, *broader = [each for each in imported if each] or [None]
+    named = [each for details in broader if details for each in details.designations if each.source]
+    if first and named:
+        return msgspec.structs.replace(first, designations=list(dict.fromkeys(first.designations + named)))
+    return first
+
+
 class PartyBook:
     """A workspace's parties in memory, for backtests. It answers as `lookup.look_up` does."""
 
@@ -133,7 +148,7 @@ class PartyBook:
             broader = self._broader_details(records, due) if kind == "counterparty" and details else {}
             for ref, at in due.items():
                 first_seen[ref] = min(at, first_seen.get(ref, at))
-                parties[ref] = make_party(details.get(ref) or broader.get(ref), first_seen[ref], self._now)
+                parties[ref] = make_party(broader.get(ref) or details.get(ref), first_seen[ref], self._now)
             found[kind] = {ref: parties[ref] for ref in seen}
         links = links_of(self._workspace, records, found, bool(self._details["counterparty"]))
         others = {other for link in links for other in link.others}
@@ -147,6 +162,9 @@ class PartyBook:
         )
         return first_seen, party
 
+    def imported_customers(self) -> Collection[str]:
+        return self._details["customer"].keys()
+
     @property
     def has_met_imported(self) -> bool:
         return any(not party.is_placeholder for met in self._parties.values() for party in met.values())
@@ -155,8 +173,6 @@ class PartyBook:
         counterparties = {r.counterparty.fingerprint: r.counterparty for r in records if r.counterparty}
         imported = self._details["counterparty"]
         return {
-            ref: next(
-                filter(None, map(imported.get, broader_refs(self._workspace, counterparties[ref]))), None
-            )
+            ref: most_specific(map(imported.get, (ref, *broader_refs(self._workspace, counterparties[ref]))))
             for ref in due
         }

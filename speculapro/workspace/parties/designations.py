@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 from typing import Any
 
+from speculapro.base.text import checked_text
 from speculapro.base.times import parse_instant
 from speculapro.files.cells.text import as_text
 from speculapro.records.wire import Unreadable, quoted
@@ -12,6 +13,15 @@ from speculapro.workspace.parties.book import Designation
 _FIELD = "designations"
 _WRITTEN = re.compile(r"(?P<name>[^\W\d][\w /-]*?)(?:\s+(?P<from>\d\S*?)?\s*\.\.\s*(?P<until>\d\S*)?)?")
 _MAX_CHARS = 200
+NO_SOURCE = "none"
+
+
+def source_named(text: str | None) -> str:
+    """As it is stored: "" for the imports that name none."""
+    if text is None:
+        return ""
+    name = " ".join(checked_text("source", text, _MAX_CHARS).lower().split())
+    return "" if name == NO_SOURCE else name
 
 
 def read_designations(value: Any, timezone: str) -> list[Designation]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -14,6 +15,8 @@ from speculapro.records.wallets import is_wallet, possible_customer
 NEVER_SEEN = datetime.max.replace(tzinfo=UTC)
 _ALWAYS = datetime.min.replace(tzinfo=UTC)
 _RATINGS = {"low": 1, "medium": 2, "high": 3}
+
+_fingerprint = lru_cache(65536)(fingerprint)
 
 PartyKey = tuple[str, str]  # its kind and its reference
 Sighted = tuple[datetime, Party]  # with the time of its first record
@@ -34,16 +37,22 @@ def links_of(
         others = {c for r in records if (c := r.counterparty) and (c.customer or workspace.wallets)}
         for other in others:
             if ref := possible_customer(workspace, other):
-                kinds = ("customer", "account") if is_wallet(workspace, ref) else ("customer",)
-                own = ("counterparty", other.fingerprint)
-                links.append(Link(own, counterparty_key(other), [(kind, ref) for kind in kinds]))
+                same = [("customer", ref), *same_wallet(workspace, "customer", ref, has_counterparties)]
+                links.append(Link(("counterparty", other.fingerprint), counterparty_key(other), same))
     if workspace.wallets:
-        for kind, twin in (("customer", "account"), ("account", "customer")):
+        for kind in ("customer", "account"):
             for ref in found.get(kind, ()):
-                if is_wallet(workspace, ref):
-                    outside = [("counterparty", fingerprint(workspace, ref))] if has_counterparties else []
-                    links.append(Link((kind, ref), ref, [(twin, ref), *outside]))
+                if same := same_wallet(workspace, kind, ref, has_counterparties):
+                    links.append(Link((kind, ref), ref, same))
     return links
+
+
+def same_wallet(workspace: Workspace, kind: str, ref: str, has_counterparties: bool = True) -> list[PartyKey]:
+    """What else a customer or an account is, if its reference is a wallet's number."""
+    if not is_wallet(workspace, ref):
+        return []
+    twin = ("account" if kind == "customer" else "customer", ref)
+    return [twin, ("counterparty", _fingerprint(workspace, ref))] if has_counterparties else [twin]
 
 
 def join(

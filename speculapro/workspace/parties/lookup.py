@@ -14,7 +14,14 @@ from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.listing import Listing
 from speculapro.services.postgres.sql import as_json, load_queries
-from speculapro.workspace.parties.book import Details, PartyBook, broader_refs, make_party, sightings
+from speculapro.workspace.parties.book import (
+    Details,
+    PartyBook,
+    broader_refs,
+    make_party,
+    most_specific,
+    sightings,
+)
 from speculapro.workspace.parties.links import NEVER_SEEN, PartyKey, Sighted, join, links_of
 
 SQL = load_queries(__file__)
@@ -146,16 +153,12 @@ async def _fill_from_broader(
     parties: dict[str, tuple[datetime, Details | None]],
 ) -> None:
     counterparties = {r.counterparty.fingerprint: r.counterparty for r in records if r.counterparty}
-    broader = {
-        ref: broader_refs(workspace, counterparties[ref])
-        for ref, (_, details) in parties.items()
-        if details is None
-    }
+    broader = {ref: broader_refs(workspace, counterparties[ref]) for ref in parties}
     wanted = list({ref for refs in broader.values() for ref in refs})
     stored = await read_stored(conn, workspace, "counterparty", wanted)
     for ref, refs in broader.items():
-        imported = (stored.get(each, _NOT_STORED)[1] for each in refs)
-        parties[ref] = parties[ref][0], next(filter(None, imported), None)
+        first_seen, own = parties[ref]
+        parties[ref] = first_seen, most_specific([own, *(stored.get(each, _NOT_STORED)[1] for each in refs)])
 
 
 async def read_stored(
@@ -166,6 +169,10 @@ async def read_stored(
     # Planned each time: a plan made while the table was small would scan it for every party.
     [(stored,)] = await (await conn.execute(SQL["read"], params, prepare=False)).fetchall()
     return _decode_stored(stored or "{}")
+
+
+async def imported_customers(conn: Connection, workspace: Workspace) -> list[str]:
+    return await rows.fetch_all(conn, workspace.id, lambda ref: ref, SQL["imported_customers"])
 
 
 async def load_party_book(conn: Connection, workspace: Workspace) -> PartyBook:

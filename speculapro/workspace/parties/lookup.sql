@@ -20,3 +20,6 @@ DO UPDATE SET first_seen_at = least(stored.first_seen_at, excluded.first_seen_at
 
 -- name: all
 SELECT kind, ref, first_seen_at, details FROM parties WHERE workspace_id = %(workspace)s;
+
+-- name: imported_customers
+SELECT ref FROM parties WHERE workspace_id = %(workspace)s AND kind = 'customer' AND details IS NOT NULL;

@@ -11,6 +11,7 @@ from speculapro.base.text import checked_text
 from speculapro.records.entities import PARTY_KINDS
 from speculapro.records.fingerprint import identifier_key
 from speculapro.records.model import Counterparty
+from speculapro.records.wallets import reference_in
 from speculapro.services.postgres.sql import as_json, load_queries
 from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.parties.book import Details, broader_refs
@@ -33,7 +34,7 @@ class KnownParty(msgspec.Struct):
     details: Details | None
     given: Counterparty | None  # as its records name it
     identifier: str  # a counterparty's, from its records or else from its import
-    owner: Details | None = None  # an account's, if it has just one
+    owner: Details | None = None  # an account's, if it has just one; or the customer that a counterparty is
 
     @property
     def display_name(self) -> str:
@@ -41,7 +42,7 @@ class KnownParty(msgspec.Struct):
         if name and self.identifier:
             return f"{name} ({self.identifier})"
         if not name and (owner := _imported_name(self.owner)):
-            return f"{owner} ({self.ref})"
+            return f"{owner} ({self.identifier or self.ref})"
         return name or (self.details and self.details.label) or self.identifier or self.ref
 
     @property
@@ -76,7 +77,9 @@ async def known_parties(by: Requester, parties: Iterable[PartyKey]) -> list[Know
         )
 
     wanted = [{"kind": kind, "ref": ref} for kind, ref in dict.fromkeys(parties)]
-    return await by.fetch_all(party, SQL["known"], wanted=as_json(wanted)) if wanted else []
+    if not wanted:
+        return []
+    return await by.fetch_all(party, SQL["known"], wanted=as_json(wanted), wallets=by.workspace.wallets)
 
 
 async def display_names(by: Requester, parties: Iterable[PartyKey]) -> dict[PartyKey, str]:
@@ -101,7 +104,7 @@ async def counterparties_with(by: Requester, identifier: str) -> list[KnownParty
 async def resolve(by: Requester, kind: str, ref: str) -> KnownParty:
     """The party with this reference, or the one counterparty with this identifier."""
     require_one_of(PARTY_KINDS, kind=kind)
-    ref = checked_text("ref", ref)
+    ref = reference_in(by.workspace, checked_text("ref", ref))
     found = await known_parties(by, [(kind, ref)])
     if kind == "counterparty" and not found:
         found = await counterparties_with(by, ref)

@@ -7,6 +7,9 @@ SELECT wanted.kind, wanted.ref, first_seen_at, details, coalesce(newest.given, n
             SELECT DISTINCT customer FROM account_owners
             WHERE account = wanted.ref AND account <> '' AND workspace_id = %(workspace)s LIMIT 2
         ) owners
+    ) WHEN wanted.kind = 'counterparty' THEN ARRAY(
+        SELECT details FROM parties
+        WHERE workspace_id = %(workspace)s AND kind = 'customer' AND ref = newest.customer LIMIT 1
     ) END AS owners
 FROM ROWS FROM (json_to_recordset(%(wanted)s::json) AS (kind text, ref text)) WITH ORDINALITY wanted (kind, ref, place)
 LEFT JOIN LATERAL (
@@ -15,8 +18,9 @@ LEFT JOIN LATERAL (
 ) party ON true
 LEFT JOIN LATERAL (
     SELECT ARRAY[
-        coalesce(counterparty_identifier, ''), coalesce(counterparty_provider, ''), coalesce(counterparty_name, '')
-    ] AS given
+        coalesce(counterparty_identifier, ''), coalesce(counterparty_provider, ''), coalesce(counterparty_name, ''),
+        coalesce(counterparty_customer, '')
+    ] AS given, coalesce(counterparty_customer, CASE WHEN %(wallets)s THEN counterparty_identifier END) AS customer
     FROM records WHERE wanted.kind = 'counterparty' AND counterparty = wanted.ref AND workspace_id = %(workspace)s
     ORDER BY occurred_at DESC LIMIT 1
 ) newest ON true

@@ -22,7 +22,7 @@ from speculapro.records.normalise import MAX_NAME_LENGTH, MAX_REFERENCE_LENGTH, 
 from speculapro.records.wallets import reference_in
 from speculapro.records.wire import Unreadable, missing, quoted
 from speculapro.workspace.parties.book import Update
-from speculapro.workspace.parties.designations import read_designations
+from speculapro.workspace.parties.designations import read_designations, source_named
 
 # The columns that name a party as records do, and so imply its kind. An account's row may name its owner.
 _KIND_BY_COLUMN = {
@@ -46,9 +46,15 @@ _COLUMNS = ("kind", *_NAMING, "counterparty_provider", *_FACTS)
 
 
 def read_party_file(
-    path: Path, workspace: Workspace, kind: str | None = None, on_note: Callable[[str], None] | None = None
+    path: Path,
+    workspace: Workspace,
+    kind: str | None = None,
+    on_note: Callable[[str], None] | None = None,
+    *,
+    source: str | None = None,
 ) -> list[Update]:
     """The whole file or nothing. `kind` is for rows that do not give their own."""
+    source = source_named(source)
     with open_table(path, _COLUMNS) as table:
         _check_columns(table)
         rows = list(table.sound_rows())
@@ -62,6 +68,7 @@ def read_party_file(
         except Ambiguous as error:
             remedy = "write dates as 2026-03-04 and numbers as 1234.50"
             raise Invalid(f"{table.name}:{row.line}: {error}; {remedy}") from None
+        update.source = source
         line, first = found.setdefault((update.kind, update.ref), (row.line, update))
         if first != update:
             raise Invalid(f"{table.name}:{row.line}: line {line} has this {update.kind} too; keep one row")

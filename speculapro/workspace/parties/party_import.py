@@ -1,13 +1,13 @@
 """Stores what a file says of parties, and shows what is stored."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, date, datetime
 from itertools import groupby
 from typing import Any
 
 import msgspec
 
-from speculapro.base.errors import require_filter_in
+from speculapro.base.errors import Field, Invalid, Message, UsageError, require_filter_in, with_fields
 from speculapro.records.entities import PARTY_KINDS
 from speculapro.services.postgres.listing import Listing
 from speculapro.services.postgres.sql import as_json, load_queries
@@ -32,6 +32,10 @@ class ListedParty(msgspec.Struct, kw_only=True):
     designations: list[str]
     attributes: dict[str, Any]
     first_seen_at: datetime | None
+    segment: str
+    birth_date: date | None
+    nationality: str
+    designation_sources: dict[str, list[str]]  # by designation, for those that a named source gave
 
 
 class PartyFilter(msgspec.Struct, kw_only=True):
@@ -43,16 +47,26 @@ class Imported(msgspec.Struct):
     filled_in: int = 0  # placeholders until now
     changed: int = 0
     unchanged: int = 0
+    lifted: dict[str, int] = {}  # how many parties lost each designation that was in force, or was to be
+    unlisted: int = 0  # parties that the file lacks, and that keep this source's designations
+    held_by_others: int = 0  # parties that the file clears, and that keep another source's designations
 
 
-async def import_parties(by: Requester, updates: Iterable[Update]) -> Imported:
-    """All or none. Workers see the result from their next batch."""
+async def import_parties(by: Requester, updates: Iterable[Update], *, replace: bool = False) -> Imported:
+    """All or none, of one source. `replace` also lifts its designations from parties that are left out."""
     by.require("write_rules")
-    counts = Imported()
-    # The order in which workers lock the same rows.
-    ordered = sorted(updates, key=lambda update: (update.kind, update.ref))
+    counts, updates = Imported(), list(updates)
+    source = next((each.source for each in updates if "designations" in each.fields), None)
+    if replace and source is None:
+        raise Invalid(Field("replace"), " needs a file with at least one party, and with designations")
+    if replace and not source:
+        raise UsageError(*with_fields("{replace} needs {source}, to say whose designations to lift"))
     async with by.transaction():
         await by.execute(SQL["take_turn"])
+        unlisted = await _unlisted(by, source, updates) if source else []
+        counts.unlisted = 0 if replace else len(unlisted)
+        # The order in which workers lock the same rows.
+        ordered = sorted(updates + unlisted * replace, key=lambda update: (update.kind, update.ref))
         for kind, group in groupby(ordered, lambda update: update.kind):
             of_kind = list(group)
             for start in range(0, len(of_kind), _PARTIES_PER_STEP):
@@ -63,12 +77,26 @@ async def import_parties(by: Requester, updates: Iterable[Update]) -> Imported:
     return counts
 
 
+async def _unlisted(by: Requester, source: str, updates: list[Update]) -> list[Update]:
+    """What would lift the source's designations from the parties that its file lacks."""
+    listed = {(each.kind, each.ref) for each in updates}
+    designated = await by.fetch_all(lambda kind, ref: (kind, ref), SQL["designated_by"], source=source)
+    return [
+        Update(*party, {"designations": []}, source=source) for party in designated if party not in listed
+    ]
+
+
+def _standing(details: Details, now: datetime) -> set[str]:
+    return {each.name for each in details.designations if not each.ends_at or now < each.ends_at}
+
+
 async def _store(by: Requester, kind: str, updates: list[Update], counts: Imported) -> None:
     stored = await read_stored(by.conn, by.workspace, kind, [update.ref for update in updates])
-    before, after = {}, {}
+    before, after, now = {}, {}, datetime.now(UTC)
     for update in updates:
         old = stored[update.ref][1] if update.ref in stored else None
         new = update.applied_to(old)
+        counts.held_by_others += update.fields.get("designations") == [] and bool(_standing(new, now))
         if old is None:
             counts.filled_in += update.ref in stored
             counts.new += update.ref not in stored
@@ -78,10 +106,32 @@ async def _store(by: Requester, kind: str, updates: list[Update], counts: Import
         else:
             counts.changed += 1
             before[update.ref] = old
+            for name in _standing(old, now) - _standing(new, now):
+                counts.lifted[name] = counts.lifted.get(name, 0) + 1
         after[update.ref] = new
     if after:
         await by.execute(SQL["store"], kind=kind, details=as_json(after))
         await audit.record(by, "party.import", kind, before or None, after)
+
+
+def remarks(done: Imported, source: str) -> list[Message]:
+    """What an import did to designations, or left undone, that its counts do not tell."""
+    said: list[Message] = []
+    if lifted := ", ".join(f"{name} from {_parties(count)}" for name, count in sorted(done.lifted.items())):
+        remedy = with_fields("; to keep one file from erasing another's designations, give each a {source}")
+        said.append((f"lifted {lifted}",) if source else (f"warning: lifted {lifted}", *remedy))
+    if done.unlisted:
+        kept = f"{source} still designates {_parties(done.unlisted)} that this file lacks"
+        said.append((kept, *with_fields("; if the file is its whole list, import it with {replace}")))
+    if done.held_by_others:
+        said.append(
+            (f"another source still designates {_parties(done.held_by_others)} that this file clears",)
+        )
+    return said
+
+
+def _parties(count: int) -> str:
+    return f"{count:,} {'party' if count == 1 else 'parties'}"
 
 
 def list_parties(by: Requester, wanted: PartyFilter) -> Listing[ListedParty]:
@@ -95,15 +145,22 @@ def list_parties(by: Requester, wanted: PartyFilter) -> Listing[ListedParty]:
 
 def listed_party(kind: str, ref: str, first_seen_at: datetime | None, details: Details | None) -> ListedParty:
     known = details or Details()
+    sources: dict[str, list[str]] = {}
+    for name, source in sorted({(each.name, each.source) for each in known.designations if each.source}):
+        sources.setdefault(name, []).append(source)
     return ListedParty(
         kind=kind,
         ref=ref,
-        name=known.label or ref,
+        name=known.name or known.label or ref,
         is_placeholder=details is None,
         risk_rating=known.risk_rating,
         kyc_level=known.kyc_level,
         opened_at=known.opened_at,
-        designations=list(map(spelled, known.designations)),
+        designations=list(dict.fromkeys(map(spelled, known.designations))),
         attributes=known.attributes,
         first_seen_at=first_seen_at,
+        segment=known.segment,
+        birth_date=known.birth_date,
+        nationality=known.nationality,
+        designation_sources=sources,
     )

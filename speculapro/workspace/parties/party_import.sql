@@ -16,3 +16,9 @@ WHERE id = %(workspace)s;
 
 -- name: list
 SELECT kind, ref, first_seen_at, details FROM parties WHERE workspace_id = %(workspace)s;
+
+-- name: designated_by
+SELECT kind, ref FROM parties
+WHERE workspace_id = %(workspace)s AND details IS NOT NULL AND EXISTS (
+    SELECT FROM json_array_elements(details -> 'designations') each WHERE each ->> 'source' = %(source)s
+);

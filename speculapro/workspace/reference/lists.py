@@ -151,6 +151,7 @@ async def list_items(by: Requester, name: str, prefix: str | None = None) -> Lis
     await show_list(by, name)
     # A range, since LIKE cannot use the index under row-level security. 1114111 is the last character.
     in_range = "item >= %(prefix)s AND item < %(prefix)s::text || chr(1114111)"
+    prefix = prefix and reference_in(by.workspace, prefix)
     wanted = _ItemFilter(name, prefix or None)
     return by.listing(lambda item, **_: Item(item), SQL["list_items"], ("item",), wanted, prefix=in_range)
 

@@ -1,5 +1,7 @@
 """What rules read or heed: lists, suppressions, parties and exchange rates."""
 
+from pathlib import PurePath
+
 from aiohttp import web
 
 from speculapro.records.entities import PARTY_KINDS
@@ -57,9 +59,22 @@ async def _show_parties(visit: Visit) -> web.StreamResponse:
     return visit.render("parties", page=page, names=names, kinds=PARTY_KINDS)
 
 
+async def _import_parties(
+    by: Requester,
+    *,
+    content: bytes,
+    name: str,
+    kind: str | None = None,
+    source: str = "",
+    replace: bool = False,
+) -> party_upload.ImportedFile:
+    """A file that names no source is its own, so that it cannot erase another's designations."""
+    return await party_upload.import_file(by, content, kind, source.strip() or PurePath(name).stem, replace)
+
+
 def _imported(done: party_upload.ImportedFile) -> str:
     counts = f"{done.new + done.filled_in:,} new, {done.changed:,} changed, {done.unchanged:,} unchanged"
-    return " ".join((f"Imported: {counts}.", *done.notes))
+    return " ".join((f"Imported: {counts}.", *(f"{each[:1].upper()}{each[1:]}." for each in done.notes)))
 
 
 async def _show_rates(visit: Visit) -> web.StreamResponse:
@@ -85,7 +100,7 @@ PAGES = {
             "revoke": Form(suppressions.revoke, "Revoked the suppression."),
         },
     ),
-    "/parties": Page(_show_parties, {"import": Form(party_upload.import_file, _imported)}),
+    "/parties": Page(_show_parties, {"import": Form(_import_parties, _imported)}),
     "/rates": Page(
         _show_rates,
         {
