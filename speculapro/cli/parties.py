@@ -38,6 +38,7 @@ def command() -> None:
 @command.command("import")
 @click.argument("file", type=options.FILE)
 @click.option("--kind", type=click.Choice(PARTY_KINDS), help="For rows without a `kind`. [default: customer]")
+@click.option("--mapping", type=options.FILE, help="A YAML file that says which column is which.")
 @click.option("--source", metavar="NAME", help="Whose designations these are. It replaces only its own.")
 @click.option(
     "--replace", is_flag=True, help="Lift the source's designations from parties that the file lacks."
@@ -45,14 +46,14 @@ def command() -> None:
 @options.actor_options
 @options.for_requester
 async def import_file(
-    by: Requester, *, file: Path, kind: str | None, source: str | None, replace: bool
+    by: Requester, *, file: Path, kind: str | None, mapping: Path | None, source: str | None, replace: bool
 ) -> None:
     """Import a CSV, JSON Lines or xlsx file, whole or not at all.
 
     Its columns are kind, external_id, name, segment, birth_date, nationality, risk_rating, kyc_level,
     opened_at, designations and attributes.NAME. A column that the file lacks stays as it is.
     """
-    updates = read_party_file(file, by.workspace, kind, note, source=source)
+    updates = read_party_file(file, by.workspace, kind, note, source=source, mapping=mapping)
     done = await party_import.import_parties(by, updates, replace=replace)
     note(
         f"{done.new:,} new, {done.filled_in:,} placeholders filled in, "

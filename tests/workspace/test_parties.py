@@ -150,6 +150,8 @@ def test_a_party_file_reads_the_same_however_it_was_saved(tmp_path, text):
         ("external_id,risk_rating\n,high", ":2: .*is required"),
         ("external_id,risk_rating\n1,high\n1,low", ":3: line 2"),
         ("external_id,opened_at\n1,03/04/2026", ":2: .*could be"),
+        ("external_id,birth_date\n1,23/11/65", "write the year in full"),
+        ("external_id\n1\n```", ":3: .*names nobody"),
         ("external_id,opened_at\n1,soon", ":2: opened_at"),
         ("external_id,designations\n1,pep 2026-01-01", "is not like"),
         ("external_id,designations\n1,pep 2026-02-01..2026-01-01", "ends before"),
@@ -170,3 +172,81 @@ def test_a_column_that_is_not_read_is_named(tmp_path):
     notes = []
     read(tmp_path, "external_id,branch\n1,retail\n", on_note=notes.append)
     assert "ignored branch" in notes[0]
+
+
+MAPPING = """
+date_format: day_first
+skip: {Status: closed}
+fields:
+  external_id: {column: MSISDN, type: phone}
+  name: {columns: [First Name, Surname]}
+  segment: {column: Profile, values: {SUB: person, AGT: agent}}
+  birth_date: DOB
+  designations: {column: PEP, values: {"Y": pep, "N": ""}}
+  kyc_level: {column: Tier, optional: true}
+  attributes.till: {column: Till, type: integer}
+"""
+EXPORT = """MSISDN,First Name,Surname,Profile,DOB,PEP,Nationality,Till,Status,Branch
+0240000071,Abena,Ofori,AGT,03/04/1984,Y,gh,12,active,Ho
+0240000072,Yaw,Asare,SUB,,N,NA,,active,Ho
+0240000073,Esi,Quaye,SUB,never,N,GH,,closed,Ho
+"""
+
+
+def test_a_mapping_says_which_column_is_which(book):
+    load(book, "external_id,kyc_level,designations\n+233240000072,tier2,pep\n")
+    flags = ("--mapping", book.file("mapping.yaml", MAPPING))
+    said = book.cli("parties", "import", book.file("export.csv", EXPORT), *flags).stderr
+    assert "skipped 1 row" in said
+    assert "ignored branch;" in said
+    columns = (
+        "ref",
+        "name",
+        "segment",
+        "birth_date",
+        "nationality",
+        "kyc_level",
+        "designations",
+        "attributes",
+    )
+    assert [[row[key] for key in columns] for row in book.rows("parties", "list")] == [
+        ["+233240000071", "Abena Ofori", "agent", "1984-04-03", "GH", "", ["pep"], {"till": 12}],
+        ["+233240000072", "Yaw Asare", "person", None, "NA", "tier2", [], {}],
+    ]
+
+
+def test_a_mapping_reads_a_bare_list_by_position(tmp_path):
+    (mapping := tmp_path / "mapping").write_text(
+        "{header: false, fields: {external_id: 2, designations: {value: pep}}}"
+    )
+    clean = read(tmp_path, "external_id,designations\nc-1,pep\nc-2,pep\n")
+    assert read(tmp_path, "x,c-1\ny,c-2\n", mapping=mapping) == clean
+
+
+@pytest.mark.parametrize(
+    ("mapping", "message"),
+    [
+        ("fields: {external_id: Wallet}", "no column wallet"),
+        ("fields: {external_id: id, amount: id}", "unknown field 'amount'"),
+        ("{fees: {id: x}, fields: {external_id: id}}", "fees is for a file of payments"),
+        ("fields: {external_id: id, attributes.n: {column: id, type: integer}}", "not a whole number"),
+    ],
+)
+def test_a_mapping_that_does_not_fit_is_refused(tmp_path, mapping, message):
+    (tmp_path / "mapping").write_text(mapping)
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, "id\n1.5\n", mapping=tmp_path / "mapping")
+
+
+def test_attributes_named_like_the_fields_stay_attributes(tmp_path):
+    [update] = read(tmp_path, "external_id,attributes.name,attributes.segment\nc-1,Ama,Retail\n")
+    assert (update.fields, update.attributes) == ({}, {"name": "Ama", "segment": "Retail"})
+
+
+def test_a_total_is_no_customer_and_doubtful_values_are_named(tmp_path):
+    notes, header = [], "external_id,nationality,designations,attributes.due:number\n"
+    updates = read(tmp_path, header + "c-1,Ghanaian,yes,5\nTotal,,,5\n", on_note=notes.append)
+    assert [each.ref for each in updates] == ["c-1"]
+    for note, words in zip(notes, ("line 3 is a total", "'GHANAIAN' is not", "is 'yes'"), strict=True):
+        assert words in note
+    assert len(read(tmp_path, header + "c-1,,,5\nTotal,FR,,5\n")) == 2

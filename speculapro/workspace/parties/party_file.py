@@ -1,9 +1,9 @@
 """Reads a table of what is known about customers, accounts and counterparties."""
 
-from collections.abc import Callable
-from datetime import datetime
+import re
+from collections.abc import Callable, Iterator
+from datetime import UTC, date, datetime
 from decimal import Decimal
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from speculapro.files.cells.convention import Ambiguous
 from speculapro.files.cells.numbers import NumberColumn
 from speculapro.files.cells.text import as_boolean, as_reference, as_text
 from speculapro.files.cells.times import TimeColumn
-from speculapro.files.tables import Row, Table, open_table
+from speculapro.files.mapping import Mapping
+from speculapro.files.tables import Row
 from speculapro.files.tables.model import ATTRIBUTE
 from speculapro.records.attributes import MAX_DEPTH, checked_attributes
 from speculapro.records.entities import PARTY_KINDS
@@ -23,6 +24,13 @@ from speculapro.records.wallets import reference_in
 from speculapro.records.wire import Unreadable, missing, quoted
 from speculapro.workspace.parties.book import Update
 from speculapro.workspace.parties.designations import read_designations, source_named
+from speculapro.workspace.parties.party_columns import (
+    FACTS,
+    REFERENCES,
+    PartyRows,
+    load_party_mapping,
+    read_rows,
+)
 
 # The columns that name a party as records do, and so imply its kind. An account's row may name its owner.
 _KIND_BY_COLUMN = {
@@ -31,18 +39,8 @@ _KIND_BY_COLUMN = {
     "counterparty_identifier": "counterparty",
     "counterparty_name": "counterparty",
 }
-_NAMING = ("external_id", *_KIND_BY_COLUMN)
-_FACTS = (
-    "risk_rating",
-    "kyc_level",
-    "opened_at",
-    "designations",
-    "name",
-    "segment",
-    "birth_date",
-    "nationality",
-)
-_COLUMNS = ("kind", *_NAMING, "counterparty_provider", *_FACTS)
+_TOTAL = re.compile(r"(grand |sub-? ?)?totals?:?", re.IGNORECASE)
+_ANSWERS = frozenset({"y", "n", "yes", "no", "true", "false"})
 
 
 def read_party_file(
@@ -52,72 +50,75 @@ def read_party_file(
     on_note: Callable[[str], None] | None = None,
     *,
     source: str | None = None,
+    mapping: Path | None = None,
 ) -> list[Update]:
     """The whole file or nothing. `kind` is for rows that do not give their own."""
-    source = source_named(source)
-    with open_table(path, _COLUMNS) as table:
-        _check_columns(table)
-        rows = list(table.sound_rows())
-    reader = _PartyReader(table, rows, workspace, kind)
+    source, layout = source_named(source), load_party_mapping(mapping)
+    file = read_rows(path, layout, workspace.country)
+    name, notes = file.table.name, file.notes
+    if len(file.rows) > 1 and _is_total(file.rows[-1]):
+        notes.append(f"{name}: line {file.rows.pop().line} is a total, and was not read")
+    reader = _PartyReader(file, layout, workspace, kind)
     found: dict[tuple[str, str], tuple[int, Update]] = {}
-    for row in rows:
+    for row in file.rows:
         try:
             update = reader.read(row.values)
         except Unreadable as error:
-            raise Invalid(f"{table.name}:{row.line}: {error}") from None
+            raise Invalid(f"{name}:{row.line}: {error}") from None
         except Ambiguous as error:
-            remedy = "write dates as 2026-03-04 and numbers as 1234.50"
-            raise Invalid(f"{table.name}:{row.line}: {error}; {remedy}") from None
+            remedy = f"write dates as 2026-03-04 and numbers as 1234.50, or set {error.setting} in a mapping"
+            raise Invalid(f"{name}:{row.line}: {error}; {remedy}") from None
         update.source = source
         line, first = found.setdefault((update.kind, update.ref), (row.line, update))
         if first != update:
-            raise Invalid(f"{table.name}:{row.line}: line {line} has this {update.kind} too; keep one row")
+            raise Invalid(f"{name}:{row.line}: line {line} has this {update.kind} too; keep one row")
     if on_note:
-        for note in (*table.notes, *_ignored(table)):
+        for note in (*notes, *(f"{name}: {doubt}" for doubt in _doubts(list(found.values())))):
             on_note(note)
     return [update for _, update in found.values()]
 
 
-def _check_columns(table: Table) -> None:
-    if table.columns and not set(table.columns).intersection(_NAMING):
-        table.require(["external_id"], "; call the column of references external_id")
-    table.refuse_repeated(key for key in table.columns if key in _COLUMNS or key.startswith(ATTRIBUTE))
-    # Passing over a column called "designation" would leave every party without one.
-    absent = [key for key in _FACTS[:4] if key not in table.columns]
-    for key in _unknown_columns(table):
-        if nearest := get_close_matches(key, absent, n=1, cutoff=0.8):
-            raise Invalid(f"{table.name}: column {quoted(key)} is not read; did you mean {nearest[0]}?")
+def _is_total(row: Row) -> bool:
+    """A merchant may be called Total, but then its row says something of it."""
+    labels = [row.values[key] for key in REFERENCES if key in row.values]
+    return row.values.keys().isdisjoint(FACTS) and any(_TOTAL.fullmatch(str(each)) for each in labels)
 
 
-def _unknown_columns(table: Table) -> list[str]:
-    return [key for key in table.columns if key and key not in _COLUMNS and not key.startswith(ATTRIBUTE)]
-
-
-def _ignored(table: Table) -> list[str]:
-    unknown = _unknown_columns(table)
-    known = f"{', '.join(_FACTS)} and {ATTRIBUTE}NAME"
-    return [f"{table.name}: ignored {', '.join(unknown)}; the columns read are {known}"] if unknown else []
+def _doubts(updates: list[tuple[int, Update]]) -> Iterator[str]:
+    """The first of each kind of value that is stored as given, and that rules are unlikely to look for."""
+    for line, update in updates:
+        if not re.fullmatch("([A-Z]{2})?", given := update.fields.get("nationality", "")):
+            yield f"line {line}: nationality {quoted(given)} is not a two-letter code, such as GH"
+            break
+    for line, update in updates:
+        if answers := _ANSWERS.intersection(each.name for each in update.fields.get("designations", ())):
+            yield f"line {line}: the designation is {quoted(min(answers))}; name it in a mapping's `values`"
+            break
 
 
 class _PartyReader:
-    def __init__(self, table: Table, rows: list[Row], workspace: Workspace, kind: str | None) -> None:
+    def __init__(self, file: PartyRows, mapping: Mapping, workspace: Workspace, kind: str | None) -> None:
         self._workspace = workspace
         self._kind = kind
+        self._timezone = mapping.timezone or workspace.timezone
         # In a grid an empty cell says "none". A line of JSON speaks only of the members that it has.
-        self._blanks = {} if table.is_json else dict.fromkeys(table.columns)
-        self._dates = TimeColumn(workspace.timezone)
-        self._dates.survey(row.values.get("opened_at") for row in rows)
-        self._births = TimeColumn(workspace.timezone)
-        self._births.survey(row.values.get("birth_date") for row in rows)
-        numeric = {key for row in rows for key in row.values if key.lower().endswith(":number")}
-        self._numbers = {key: NumberColumn(likely_dot=table.separator != ";") for key in numeric}
-        for key, column in self._numbers.items():
-            column.survey(row.values.get(key) for row in rows)
+        self._blanks = {} if file.table.is_json else dict.fromkeys(file.fields)
+        self._dates = {
+            key: TimeColumn(self._timezone, mapping.date_format) for key in ("opened_at", "birth_date")
+        }
+        numeric = {
+            key for row in file.rows for key in row.values if key.lower().endswith((":number", ":integer"))
+        }
+        self._numbers = {
+            key: NumberColumn(mapping.decimal_mark or "", file.table.separator != ";") for key in numeric
+        }
+        for key, column in (*self._dates.items(), *self._numbers.items()):
+            column.survey(row.values.get(key) for row in file.rows)
 
     def read(self, values: dict[str, Any]) -> Update:
         update = self._party(values)
         for key, value in (self._blanks | values).items():
-            if key in _FACTS:
+            if key in FACTS:
                 update.fields[key] = self._fact(key, value)
             elif key.startswith(ATTRIBUTE):
                 name, value = self._attribute(key, value)
@@ -143,40 +144,49 @@ class _PartyReader:
             ref = fingerprint(self._workspace, ref, provider, name)
         if not ref:
             raise missing(f"external_id or {own_column}")
+        if not any(map(str.isalnum, ref)):
+            raise Unreadable(f"{quoted(ref)} has no letter or digit, so it names nobody; remove the row")
         return Update(kind, ref, fields)
 
     def _fact(self, key: str, value: Any) -> Any:
         if key == "designations":
-            return [] if value is None else read_designations(value, self._workspace.timezone)
+            return [] if value is None else read_designations(value, self._timezone)
         if key == "opened_at":
-            return None if value is None else self._date(value, key)
+            return None if value is None else self._dates[key].read(value, key)
         if key == "birth_date":
-            return None if value is None else self._births.day(value, key)
+            return None if value is None else self._birth_date(value, key)
+        text = (
+            ""
+            if value is None
+            else _text({key: value}, key, MAX_NAME_LENGTH if key == "name" else MAX_WORD_LENGTH)
+        )
         if key == "name":
-            return "" if value is None else _text({key: value}, key, MAX_NAME_LENGTH)
-        if key == "nationality":
-            return "" if value is None else _text({key: value}, key, MAX_WORD_LENGTH).upper()
-        return "" if value is None else _text({key: value}, key, MAX_WORD_LENGTH).lower()
+            return " ".join(text.split())
+        return text.upper() if key == "nationality" else text.lower()
 
-    def _date(self, value: Any, key: str) -> datetime:
-        try:
-            return self._dates.read(value, key)
-        except Unreadable:
-            # Its own remedy is a mapping, which a party file does not have.
-            raise Unreadable(f"{quoted(value)} is not a date; write it as 2026-03-04", key) from None
+    def _birth_date(self, value: Any, key: str) -> date:
+        day = self._dates[key].day(value, key)
+        if day > datetime.now(UTC).date():  # which is where a year such as 65 lands
+            raise Unreadable(f"{quoted(value)} is read as {day}, in the future; write the year in full", key)
+        return day
 
     def _attribute(self, key: str, value: Any) -> tuple[str, Any]:
         name, _, declared = key.removeprefix(ATTRIBUTE).partition(":")
         declared = declared.lower()
-        if declared not in ("", "number", "boolean"):
-            raise Unreadable("the type after the colon must be number or boolean", key)
+        if declared not in ("", "text", "integer", "number", "boolean"):
+            raise Unreadable("the type after the colon must be text, integer, number or boolean", key)
         if value is None:
             return name, None
         if declared == "number":
             return name, float(self._numbers[key].read(value, key))
+        if declared == "integer":
+            number = self._numbers[key].read(value, key)
+            if number.adjusted() > 100 or number != number.to_integral_value():
+                raise Unreadable(f"{quoted(value)} is not a whole number", key)
+            return name, int(number)
         if declared == "boolean":
             return name, as_boolean(value, key)
-        return name, as_text(value, key) if self._blanks else _plain(value, key)
+        return name, as_text(value, key) if declared or self._blanks else _plain(value, key)
 
 
 def _plain(value: Any, field: str, depth: int = 0) -> Any:
@@ -192,6 +202,8 @@ def _plain(value: Any, field: str, depth: int = 0) -> Any:
 
 def _text(values: dict[str, Any], key: str, limit: int) -> str:
     text = as_reference(values.get(key, ""), key).strip()
-    if len(text) > limit or "\0" in text:
+    if len(text) > limit:
         raise Unreadable(f"must be text of up to {limit} characters", key)
+    if "\0" in text:
+        raise Unreadable("holds a NUL character", key)
     return text

@@ -19,27 +19,38 @@ class ImportedFile(Imported):
 
 
 async def import_file(
-    by: Requester, content: bytes, kind: str | None = None, source: str | None = None, replace: bool = False
+    by: Requester,
+    content: bytes,
+    kind: str | None = None,
+    *,
+    source: str | None = None,
+    replace: bool = False,
+    mapping: str | None = None,
 ) -> ImportedFile:
     """A CSV, JSON Lines or xlsx file, whole or not at all. `kind` is for rows that give none.
 
     A `source` replaces only its own designations. With `replace`, parties that the file lacks lose them too.
+    `mapping` is the text of a mapping file.
     """
     by.require("write_rules")
     require_filter_in(PARTY_KINDS, kind=kind)
+    source_name = source_named(source)
     notes: list[str] = []
     with TemporaryDirectory(prefix="speculapro-upload-") as directory:
-        path = Path(directory, "file")
+        path, mapping_path = Path(directory, "file"), None
         path.write_bytes(content)
+        if mapping and mapping.strip():
+            (mapping_path := Path(directory, "mapping")).write_text(mapping, encoding="utf-8")
         try:
             updates = await asyncio.to_thread(
-                read_party_file, path, by.workspace, kind, notes.append, source=source
+                read_party_file, path, by.workspace, kind, notes.append, source=source, mapping=mapping_path
             )
         except Invalid as error:
-            raise Invalid(str(error).replace(f"{path}:", "line ", 1).replace("line  ", "", 1)) from None
+            raise Invalid(_without_paths(str(error), path)) from None
     done = await import_parties(by, updates, replace=replace)
-    notes = [
-        *map(spell, remarks(done, source_named(source))),
-        *(each.replace(f"{path}: ", "") for each in notes),
-    ]
-    return ImportedFile(**msgspec.structs.asdict(done), notes=notes)
+    said = [*map(spell, remarks(done, source_name)), *(_without_paths(each, path) for each in notes)]
+    return ImportedFile(**msgspec.structs.asdict(done), notes=said)
+
+
+def _without_paths(message: str, path: Path) -> str:
+    return message.replace(f"{path}: ", "").replace(f"{path}:", "line ").replace(f"{path.parent}/", "")

@@ -67,9 +67,11 @@ async def _import_parties(
     kind: str | None = None,
     source: str = "",
     replace: bool = False,
+    mapping: str | None = None,
 ) -> party_upload.ImportedFile:
     """A file that names no source is its own, so that it cannot erase another's designations."""
-    return await party_upload.import_file(by, content, kind, source.strip() or PurePath(name).stem, replace)
+    source = source.strip() or PurePath(name).stem
+    return await party_upload.import_file(by, content, kind, source=source, replace=replace, mapping=mapping)
 
 
 def _imported(done: party_upload.ImportedFile) -> str:
