@@ -26,8 +26,8 @@ def rules():
     return load_pack("all")
 
 
-def test_there_are_thirty_each_named_for_its_pack(rules):
-    assert len(rules) == 30
+def test_there_are_thirty_one_each_named_for_its_pack(rules):
+    assert len(rules) == 31
     assert {rule.id.partition(".")[0] for rule in rules} == set(pack_names()) - {"all"}
 
 

@@ -1,16 +1,18 @@
 # Limits by KYC level. Thresholds are examples to tune, not legal advice.
-# A customer whose kyc_level is not a key of `limits` has no limit.
+# A customer whose kyc_level is not a key of `limits` has no limit. What was undone uses none of it.
 id: limits.daily
 description: Money sent in one calendar day passes the limit for the customer's KYC level
 score: 20
 params:
   limits: {tier1: 3000.0, tier2: 15000.0, tier3: 25000.0}
+  exempt_segments: [agent, merchant, biller]
 set_by_law: [limits]
 features:
-  sent_today: {entity: customer, agg: sum, direction: out, window: today}
+  sent_today: {entity: customer, agg: sum, direction: out, window: today, net: true}
 when: >-
   txn.direction == "out" && customer.kyc_level in params.limits
   && features.sent_today > params.limits[customer.kyc_level]
+  && !(customer.segment in params.exempt_segments)
 tests:
   - name: Reaching the limit is allowed, and a cent more is not
     customer: {kyc_level: tier1}
@@ -26,18 +28,24 @@ tests:
     customer: {kyc_level: tier2}
     records:
       - {amount: 3001}
+  - name: The limits are a person's
+    customer: {kyc_level: tier1, segment: agent}
+    records:
+      - {amount: 3001}
 ---
 id: limits.weekly
 description: Money sent in one week from Monday passes the limit for the customer's KYC level
 score: 20
 params:
   limits: {tier1: 9000.0, tier2: 45000.0, tier3: 100000.0}
+  exempt_segments: [agent, merchant, biller]
 set_by_law: [limits]
 features:
-  sent_this_week: {entity: customer, agg: sum, direction: out, window: this_week}
+  sent_this_week: {entity: customer, agg: sum, direction: out, window: this_week, net: true}
 when: >-
   txn.direction == "out" && customer.kyc_level in params.limits
   && features.sent_this_week > params.limits[customer.kyc_level]
+  && !(customer.segment in params.exempt_segments)
 tests:
   - name: Reaching the limit is allowed, and a cent more is not
     customer: {kyc_level: tier1}
@@ -53,18 +61,24 @@ tests:
     customer: {kyc_level: tier2}
     records:
       - {amount: 9001}
+  - name: The limits are a person's
+    customer: {kyc_level: tier1, segment: agent}
+    records:
+      - {amount: 9001}
 ---
 id: limits.monthly
 description: Money sent in one calendar month passes the limit for the customer's KYC level
 score: 20
 params:
   limits: {tier1: 18000.0, tier2: 120000.0, tier3: 300000.0}
+  exempt_segments: [agent, merchant, biller]
 set_by_law: [limits]
 features:
-  sent_this_month: {entity: customer, agg: sum, direction: out, window: this_month}
+  sent_this_month: {entity: customer, agg: sum, direction: out, window: this_month, net: true}
 when: >-
   txn.direction == "out" && customer.kyc_level in params.limits
   && features.sent_this_month > params.limits[customer.kyc_level]
+  && !(customer.segment in params.exempt_segments)
 tests:
   - name: Reaching the limit is allowed, and a cent more is not
     customer: {kyc_level: tier1}
@@ -78,5 +92,9 @@ tests:
       - {at: 27d, amount: 6000, features: {sent_this_month: 6000}}
   - name: A higher level has a higher limit
     customer: {kyc_level: tier2}
+    records:
+      - {amount: 18001}
+  - name: The limits are a person's
+    customer: {kyc_level: tier1, segment: agent}
     records:
       - {amount: 18001}

@@ -1,16 +1,18 @@
 # Accounts that gather and move other people's money. Thresholds are examples to tune, not legal advice.
+# Money in of type cash_out, and money out of type cash_in, are an agent's side of a customer's cash.
 id: mules.fan_in
 description: An account receives money from many different senders within a day
 scope: account
 severity: high
 score: 35
-params: {min_senders: 10, min_total: 5000.0}
+params: {min_senders: 10, min_total: 5000.0, exempt_segments: [agent, merchant, biller]}
 features:
   senders_24h: {entity: account, agg: distinct_counterparties, direction: in, window: 24h}
-  received_24h: {entity: account, agg: sum, direction: in, window: 24h}
+  received_24h: {entity: account, agg: sum, direction: in, window: 24h, net: true}
 when: >-
   features.senders_24h >= params.min_senders && features.received_24h >= params.min_total
-  && txn.direction == "in"
+  && txn.direction == "in" && txn.type != "cash_out"
+  && !(customer.segment in params.exempt_segments)
 tests:
   - name: Ten senders in five hours
     records:
@@ -19,19 +21,27 @@ tests:
     records:
       - {direction: in, amount: 500, counterparty: "sender-{n}", repeat: 9, every: 30m}
       - {direction: in, amount: 500, counterparty: sender-1, features: {senders_24h: 9}}
+  - name: Ten customers withdraw at an agent that was never imported
+    records:
+      - {direction: in, type: cash_out, amount: 500, counterparty: "c-{n}", repeat: 10, every: 30m}
+  - name: Ten customers pay a merchant
+    customer: {segment: merchant}
+    records:
+      - {direction: in, amount: 500, counterparty: "buyer-{n}", repeat: 10, every: 30m}
 ---
 id: mules.fan_out
 description: An account pays many different recipients within a day
 scope: account
 severity: high
 score: 35
-params: {min_recipients: 10, min_total: 5000.0}
+params: {min_recipients: 10, min_total: 5000.0, exempt_segments: [agent, merchant, biller]}
 features:
   recipients_24h: {entity: account, agg: distinct_counterparties, direction: out, window: 24h}
-  sent_24h: {entity: account, agg: sum, direction: out, window: 24h}
+  sent_24h: {entity: account, agg: sum, direction: out, window: 24h, net: true}
 when: >-
   features.recipients_24h >= params.min_recipients && features.sent_24h >= params.min_total
-  && txn.direction == "out"
+  && txn.direction == "out" && txn.type != "cash_in"
+  && !(customer.segment in params.exempt_segments)
 tests:
   - name: Ten recipients in an hour
     records:
@@ -39,20 +49,28 @@ tests:
   - name: Ten recipients of small change
     records:
       - {amount: 499, counterparty: "recipient-{n}", repeat: 10, every: 5m}
+  - name: Ten customers deposit at an agent that was never imported
+    records:
+      - {type: cash_in, amount: 500, counterparty: "c-{n}", repeat: 10, every: 5m}
+  - name: A merchant pays its staff
+    customer: {segment: merchant}
+    records:
+      - {amount: 500, counterparty: "staff-{n}", repeat: 10, every: 5m}
 ---
 id: mules.collection_wallet
-description: Many of our accounts transfer to one outside wallet that is not on the known_businesses list
+description: Many of our accounts transfer to one wallet that is not known as a business
 scope: counterparty
 severity: high
 score: 35
-params: {min_accounts: 15, min_total: 20000.0}
+params: {min_accounts: 15, min_total: 20000.0, exempt_segments: [agent, merchant, biller]}
 features:
   payers_24h: {entity: counterparty, agg: distinct_counterparties, direction: out, window: 24h}
-  collected_24h: {entity: counterparty, agg: sum, direction: out, type: transfer, window: 24h}
+  collected_24h: {entity: counterparty, agg: sum, direction: out, type: transfer, window: 24h, net: true}
 when: >-
   features.payers_24h >= params.min_accounts && features.collected_24h >= params.min_total
   && txn.direction == "out" && txn.type == "transfer"
   && !(counterparty.identifier in lists.known_businesses)
+  && !(counterparty.segment in params.exempt_segments)
 tests:
   - name: Fifteen accounts pay one wallet
     defaults: {customer_external_id: "c-{n}", account_external_id: "a-{n}", counterparty: wallet, amount: 1500}
@@ -67,19 +85,29 @@ tests:
     defaults: {customer_external_id: "c-{n}", account_external_id: "a-{n}", counterparty: school, amount: 1500}
     records:
       - {repeat: 15, every: 20m}
+  - name: Fifteen accounts pay a biller
+    counterparty: {segment: biller}
+    defaults: {customer_external_id: "c-{n}", account_external_id: "a-{n}", counterparty: water, amount: 1500}
+    records:
+      - {repeat: 15, every: 20m}
 ---
 id: mules.pass_through
 description: Nearly all of a large sum leaves an account within two hours of arriving
 scope: account
 severity: high
 score: 45
-params: {min_received: 10000.0, min_share: 0.9}
+params: {min_received: 10000.0, min_share: 0.9, exempt_segments: [agent, merchant, biller]}
 features:
-  received_2h: {entity: account, agg: sum, direction: in, window: 2h}
-  sent_2h: {entity: account, agg: sum, direction: out, window: 2h}
+  received_2h: {entity: account, agg: sum, direction: in, window: 2h, net: true}
+  sent_2h: {entity: account, agg: sum, direction: out, window: 2h, net: true}
+  deposited_2h: {entity: account, agg: sum, direction: in, type: cash_in, window: 2h, net: true}
+# Cash that is paid in, and drawn out again with no agent or other party, has passed to nobody.
 when: >-
-  features.received_2h >= params.min_received && txn.direction == "out"
+  features.received_2h >= params.min_received && txn.direction == "out" && txn.type != "cash_in"
+  && (txn.type == "cash_out" && !txn.has_counterparty
+  ? features.received_2h - features.deposited_2h >= params.min_received : true)
   && features.sent_2h >= features.received_2h * double(params.min_share)
+  && !(customer.segment in params.exempt_segments)
 tests:
   - name: In, then out in two parts
     records:
@@ -94,17 +122,31 @@ tests:
     records:
       - {direction: in, amount: 12000}
       - {at: 3h, amount: 12000}
+  - name: A shopkeeper banks the takings and draws the wages
+    records:
+      - {direction: in, type: cash_in, amount: 12000}
+      - {at: 5m, type: cash_out, amount: 15000}
+  - name: Cash goes in at one agent and out at another
+    records:
+      - {direction: in, type: cash_in, amount: 12000, counterparty: agent-1}
+      - {at: 30m, type: cash_out, amount: 11900, counterparty: agent-2, hit: true}
+  - name: An agent passes float to another
+    customer: {segment: agent}
+    records:
+      - {direction: in, amount: 12000}
+      - {at: 20m, amount: 12000}
 ---
 id: mules.dormant_account
 description: A large payment on an account that has had none for 90 days
 scope: account
 score: 30
-params: {min_amount: 5000.0, min_age_days: 90.0}
+params: {min_amount: 5000.0, min_age_days: 90.0, exempt_segments: [agent, merchant, biller]}
 features:
   earlier_90d: {entity: account, agg: count, window: 90d, exclude_current: true}
 when: >-
   txn.amount >= params.min_amount && features.earlier_90d == 0
   && txn.has_account && account.age_days >= params.min_age_days
+  && !(customer.segment in params.exempt_segments)
 tests:
   - name: A large credit after four quiet months
     account: {age_days: 700}
@@ -120,17 +162,23 @@ tests:
     account: {age_days: 2}
     records:
       - {direction: in, amount: 8000}
+  - name: A school's fees start again
+    customer: {segment: biller}
+    account: {age_days: 700}
+    records:
+      - {direction: in, amount: 8000}
 ---
 id: mules.new_account
 description: An imported account takes in a large total in its first month
 scope: account
 score: 30
-params: {max_age_days: 30.0, min_received: 20000.0}
+params: {max_age_days: 30.0, min_received: 20000.0, exempt_segments: [agent, merchant, biller]}
 features:
-  received_30d: {entity: account, agg: sum, direction: in, window: 30d, rounding: up}
+  received_30d: {entity: account, agg: sum, direction: in, window: 30d, rounding: up, net: true}
 when: >-
   features.received_30d >= params.min_received && txn.direction == "in"
   && !account.is_placeholder && account.age_days <= params.max_age_days
+  && !(customer.segment in params.exempt_segments)
 tests:
   - name: 21,000 in the first week
     account: {age_days: 3}
@@ -141,5 +189,10 @@ tests:
     records:
       - {direction: in, amount: 7000, repeat: 3, every: 1d}
   - name: An account that was never imported has no known age
+    records:
+      - {direction: in, amount: 7000, repeat: 3, every: 1d}
+  - name: A new agent's first week
+    customer: {segment: agent}
+    account: {age_days: 3}
     records:
       - {direction: in, amount: 7000, repeat: 3, every: 1d}

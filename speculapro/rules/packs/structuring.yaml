@@ -1,16 +1,32 @@
 # Amounts shaped to stay out of a report. Thresholds are examples to tune, not legal advice.
+# What failed, or was reversed or blocked, is left out.
 id: structuring.split_cash_in
 description: Cash deposits, each under the reporting threshold, that together reach it within a day
 severity: high
 score: 40
-params: {threshold: 50000.0}
+params: {threshold: 50000.0, min_deposits: 2, exempt_segments: [agent, merchant, biller]}
 set_by_law: [threshold]
 features:
-  cash_in_24h: {entity: customer, agg: sum, direction: in, type: cash_in, window: 24h, rounding: up}
+  cash_in_24h: {entity: customer, agg: sum, direction: in, type: cash_in, window: 24h, rounding: up, net: true}
+  deposits_24h: {entity: customer, agg: count, direction: in, type: cash_in, window: 24h, rounding: up, net: true}
   largest_24h: {entity: customer, agg: max, direction: in, type: cash_in, window: 24h, rounding: up}
+  reported_24h:
+    entity: customer
+    agg: sum
+    direction: in
+    type: cash_in
+    window: 24h
+    rounding: up
+    net: true
+    where: txn.amount >= params.threshold
+# A deposit that is large enough to be reported is taken off the total, so it neither adds to the others nor
+# hides them. Where records have dates but no times, the rounded window also holds yesterday: hence the hours.
 when: >-
-  features.cash_in_24h >= params.threshold && features.largest_24h < params.threshold
-  && txn.type == "cash_in" && txn.direction == "in"
+  features.cash_in_24h >= params.threshold && txn.type == "cash_in" && txn.direction == "in"
+  && (features.largest_24h < params.threshold ? true
+  : features.cash_in_24h - features.reported_24h >= params.threshold && txn.amount < params.threshold)
+  && features.deposits_24h >= params.min_deposits && customer.hours_since_last_txn < 24.0
+  && !(customer.segment in params.exempt_segments)
 tests:
   - name: The third deposit reaches the threshold
     defaults: {direction: in, type: cash_in}
@@ -27,19 +43,50 @@ tests:
     records:
       - {amount: 50000}
       - {at: 1h, amount: 100}
+  - name: A reported deposit does not cover for those that follow
+    defaults: {direction: in, type: cash_in}
+    records:
+      - {amount: 60000}
+      - {at: 1h, amount: 25000, repeat: 2, every: 1h, hit: last}
+  - name: Two deposits a minute less than a day apart
+    defaults: {direction: in, type: cash_in}
+    records:
+      - {at: 30m, amount: 30000, repeat: 2, every: 23h59m, hit: last}
+  - name: Deposits on two days, in a file without times
+    defaults: {direction: in, type: cash_in}
+    records:
+      - {amount: 30000, repeat: 2, every: 1d}
+  - name: An agent buys float twice
+    customer: {segment: agent}
+    records:
+      - {direction: in, type: cash_in, amount: 30000, repeat: 2, every: 4h}
 ---
 id: structuring.split_cash_out
 description: Cash withdrawals, each under the reporting threshold, that together reach it within three days
 severity: high
 score: 40
-params: {threshold: 50000.0}
+params: {threshold: 50000.0, min_withdrawals: 3, min_in_a_day: 2, exempt_segments: [agent, merchant, biller]}
 set_by_law: [threshold]
 features:
-  cash_out_3d: {entity: customer, agg: sum, direction: out, type: cash_out, window: 3d, rounding: up}
-  largest_3d: {entity: customer, agg: max, direction: out, type: cash_out, window: 3d, rounding: up}
+  cash_out_3d: {entity: customer, agg: sum, direction: out, type: cash_out, window: 3d, net: true}
+  withdrawals_3d: {entity: customer, agg: count, direction: out, type: cash_out, window: 3d, net: true}
+  withdrawals_24h: {entity: customer, agg: count, direction: out, type: cash_out, window: 24h, net: true}
+  largest_3d: {entity: customer, agg: max, direction: out, type: cash_out, window: 3d}
+  reported_3d:
+    entity: customer
+    agg: sum
+    direction: out
+    type: cash_out
+    window: 3d
+    net: true
+    where: txn.amount >= params.threshold
+# A withdrawal that is large enough to be reported is taken off the total. Two on different days are no pattern.
 when: >-
-  features.cash_out_3d >= params.threshold && features.largest_3d < params.threshold
-  && txn.type == "cash_out" && txn.direction == "out"
+  features.cash_out_3d >= params.threshold && txn.type == "cash_out" && txn.direction == "out"
+  && (features.largest_3d < params.threshold ? true
+  : features.cash_out_3d - features.reported_3d >= params.threshold && txn.amount < params.threshold)
+  && (features.withdrawals_3d >= params.min_withdrawals || features.withdrawals_24h >= params.min_in_a_day)
+  && !(customer.segment in params.exempt_segments)
 tests:
   - name: A withdrawal on each of three days
     records:
@@ -47,22 +94,34 @@ tests:
   - name: The same withdrawals two days apart
     records:
       - {type: cash_out, amount: 17000, repeat: 3, every: 2d}
+  - name: Two withdrawals in a day
+    records:
+      - {type: cash_out, amount: 30000, repeat: 2, every: 4h, hit: last}
+  - name: Two withdrawals on different days
+    records:
+      - {type: cash_out, amount: 30000, repeat: 2, every: 1d}
+  - name: A merchant draws each day's takings
+    customer: {segment: merchant}
+    records:
+      - {type: cash_out, amount: 17000, repeat: 3, every: 1d}
 ---
 id: structuring.just_under
 description: Several payments in a week that each stop just short of the reporting threshold
 severity: high
 score: 35
-params: {threshold: 50000.0, floor: 45000.0, min_payments: 3}
+params: {threshold: 50000.0, floor: 45000.0, min_payments: 3, exempt_segments: [agent, merchant, biller]}
 set_by_law: [threshold]
 features:
   just_under_7d:
     entity: customer
     agg: count
     window: 7d
+    net: true
     where: txn.amount >= params.floor && txn.amount < params.threshold
 when: >-
   features.just_under_7d >= params.min_payments
   && txn.amount >= params.floor && txn.amount < params.threshold
+  && !(customer.segment in params.exempt_segments)
 tests:
   - name: Three payments of 49,500
     records:
@@ -72,23 +131,29 @@ tests:
       - {amount: 44999}
       - {at: 1d, amount: 50000}
       - {at: 2d, amount: 49500, repeat: 2, every: 1d, features: {just_under_7d: 2}}
+  - name: A biller's daily settlement
+    customer: {segment: biller}
+    records:
+      - {amount: 47000, repeat: 3, every: 1d}
 ---
 id: structuring.round_amounts
 description: Repeated large payments in round thousands within a week
 severity: low
 score: 15
-params: {multiple: 1000, min_amount: 5000.0, min_payments: 4}
+params: {multiple: 1000, min_amount: 5000.0, min_payments: 4, exempt_segments: [agent, merchant, biller]}
 features:
   round_7d:
     entity: customer
     agg: count
     window: 7d
+    net: true
     where: >-
       txn.amount >= params.min_amount
       && txn.amount == double(int(txn.amount)) && int(txn.amount) % int(params.multiple) == 0
 when: >-
   features.round_7d >= params.min_payments && txn.amount >= params.min_amount
   && txn.amount == double(int(txn.amount)) && int(txn.amount) % int(params.multiple) == 0
+  && !(customer.segment in params.exempt_segments)
 tests:
   - name: Four payments of 6,000
     records:
@@ -97,18 +162,29 @@ tests:
     records:
       - {amount: 6000, repeat: 3, every: 1d}
       - {at: 3d, amount: 6000.50, features: {round_7d: 3}}
+  - name: An agent buys float in round sums
+    customer: {segment: agent}
+    records:
+      - {direction: in, amount: 6000, repeat: 4, every: 1d}
 ---
 id: structuring.agent_deposit_splitting
 description: An agent enters one customer's deposit as several small ones, which earns more commission
 scope: counterparty
 score: 25
-params: {min_deposits: 4, max_amount: 2000.0}
+params: {min_deposits: 4, max_amount: 2000.0, exempt_segments: [agent, merchant, biller]}
 features:
-  deposits_1h: {entity: account_counterparty, agg: count, direction: in, type: cash_in, window: 1h}
-  largest_1h: {entity: account_counterparty, agg: max, direction: in, type: cash_in, window: 1h}
+  deposits_1h:
+    entity: account_counterparty
+    agg: count
+    direction: in
+    type: cash_in
+    window: 1h
+    net: true
+    where: txn.amount <= params.max_amount
 when: >-
-  features.deposits_1h >= params.min_deposits && features.largest_1h <= params.max_amount
+  features.deposits_1h >= params.min_deposits && txn.amount <= params.max_amount
   && txn.type == "cash_in" && txn.direction == "in"
+  && !(customer.segment in params.exempt_segments)
 tests:
   - name: Four deposits at one agent in a quarter of an hour
     records:
@@ -116,3 +192,7 @@ tests:
   - name: Four deposits at different agents
     records:
       - {direction: in, type: cash_in, amount: 500, counterparty: "agent-{n}", repeat: 4, every: 5m}
+  - name: A merchant empties its till at the agent next door
+    customer: {segment: merchant}
+    records:
+      - {direction: in, type: cash_in, amount: 500, counterparty: agent-7, repeat: 4, every: 15m}

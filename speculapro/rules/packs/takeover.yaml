@@ -19,6 +19,11 @@ tests:
       - {amount: 900}
       - {at: 1h, direction: event, type: sim_swap}
       - {at: 50h, amount: 900}
+  - name: An agent's SIM is swapped
+    customer: {segment: agent}
+    records:
+      - {direction: event, type: sim_swap}
+      - {at: 2h, type: cash_in, amount: 900, hit: true}
 ---
 id: takeover.failed_otps
 description: Money leaves after several wrong one-time passwords within 15 minutes
@@ -146,3 +151,49 @@ tests:
     records:
       - {country: GH, ip: 203.0.113.7}
       - {at: 5d, country: GH, ip: 198.51.100.9, amount: 2500}
+---
+id: takeover.drained_balance
+description: Money that was at rest leaves to someone new, until nothing is left
+severity: high
+score: 40
+params: {min_amount: 100.0, max_left: 0.0}
+features:
+  sent_24h: {entity: customer, agg: sum, direction: out, window: 24h, net: true}
+  received_48h: {entity: customer, agg: sum, direction: in, window: 48h, net: true}
+  largest_before: {entity: customer, agg: max, direction: out, window: 180d, exclude_current: true}
+# It reads the attribute `balance`, which is after the payment, and `balance_before` if there is one. Some
+# systems write 0 for a balance that they do not know: one that could not have paid was not drained.
+# Many people empty a wallet as a habit, or as soon as they are sent money: hence the two features.
+when: >-
+  has(txn.attributes.balance) && txn.direction == "out" && features.sent_24h >= params.min_amount
+  && double(txn.attributes.balance) <= params.max_left && double(txn.attributes.balance) >= 0.0
+  && (!has(txn.attributes.balance_before) || txn.original_amount <= double(txn.attributes.balance_before))
+  && features.sent_24h > features.largest_before && features.sent_24h > 2.0 * features.received_48h
+  && counterparty.hours_since_first_seen < 24.0
+tests:
+  - name: Savings go to a stranger
+    records:
+      - {amount: 40, counterparty: shop, attributes: {balance: 2600}}
+      - {at: 9d, amount: 2600, counterparty: stranger, attributes: {balance: 0}, hit: true}
+  - name: They go in two parts
+    records:
+      - {amount: 2550, counterparty: stranger, attributes: {balance: 50}}
+      - {at: 3m, amount: 50, counterparty: stranger, attributes: {balance: 0}, hit: true}
+  - name: They go to the usual agent
+    records:
+      - {type: cash_out, amount: 40, counterparty: agent-1}
+      - {at: 9d, type: cash_out, amount: 2600, counterparty: agent-1, attributes: {balance: 0}}
+  - name: Some is left
+    records:
+      - {amount: 2500, counterparty: stranger, attributes: {balance: 100}}
+  - name: Money from home is taken out at once
+    records:
+      - {direction: in, amount: 800, counterparty: sister}
+      - {at: 1h, type: cash_out, amount: 820, counterparty: agent-1, attributes: {balance: 0}}
+  - name: The wallet is emptied every month
+    records:
+      - {amount: 900, counterparty: agent-1}
+      - {at: 30d, amount: 850, counterparty: agent-2, attributes: {balance: 0}}
+  - name: The system did not know the balance
+    records:
+      - {amount: 900, counterparty: stranger, attributes: {balance_before: 0, balance: 0}}

@@ -64,13 +64,17 @@ tests:
     customer: {designations: [pep]}
     records:
       - {counterparty: trader}
+  - name: Being an agent is no cover
+    customer: {segment: agent, designations: [sanctioned]}
+    records:
+      - {hit: true}
 ---
 id: watchlists.high_risk_customer
 description: A politically exposed or high-risk customer moves a large total within a week
 score: 30
 params: {min_total: 20000.0, designation: pep, risk_ratings: [high]}
 features:
-  moved_7d: {entity: customer, agg: sum, window: 7d}
+  moved_7d: {entity: customer, agg: sum, window: 7d, net: true}
 when: >-
   features.moved_7d >= params.min_total
   && (params.designation in customer.designations || customer.risk_rating in params.risk_ratings)
