@@ -74,3 +74,26 @@ tests:
 def test_the_example_in_the_docs_passes_its_stories(backtest):
     page = (Path(__file__).parents[2] / "docs/reference/rules.md").read_text()
     assert failures(backtest, re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[0]) == [[], []]
+
+
+def test_a_story_can_be_about_wallets_and_their_segments(backtest):
+    text = """\
+id: r
+features: {n: {entity: account, agg: count, window: 1h}}
+when: >
+  counterparty.is_customer && counterparty.segment == "agent" && customer.external_id in lists.watched
+  && customer.birth_date < "2000-01-01" && customer.nationality == "TG" && customer.name == "Afi"
+tests:
+- name: a
+  wallets: true
+  country: GH
+  customer: {name: Afi, birth_date: 1990-03-04, nationality: tg}
+  counterparty: {segment: Agent}
+  lists: {watched: [0240000071]}
+  records:
+  - {customer_external_id: "0240000071", counterparty: "0240000072"}
+  - {customer_external_id: "0240000072"}
+  - {at: 1m, customer_external_id: "233240000071", counterparty: "0240000072", hit: true, features: {n: 2}}
+  - {customer_external_id: "0240000071", counterparty: {customer_external_id: till-1}, hit: true}
+"""
+    assert failures(backtest, text) == [[]]
