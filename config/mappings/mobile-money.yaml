@@ -5,7 +5,7 @@ ours: {matches: '^0(24|25|53|54|55|59)\d{7}$'}  # the rest are billers and other
 skip: {TRANS_ID: TOTAL}
 reversals: {TRANS_TYPE: REVERSAL}
 fields:
-  external_id: TRANS_ID
+  external_id: {column: TRANS_ID, type: digits}
   occurred_at: TRANS_DATE
   sender: {column: FROM_MSISDN, type: phone}
   receiver: {column: TO_MSISDN, type: phone}
@@ -16,9 +16,9 @@ fields:
     column: STATUS
     values: {SUCCESSFUL: completed, REVERSED: completed}  # the reversal has a row of its own
   amount: AMOUNT
-  reverses: ORIG_TRANS_ID
+  reverses: {column: ORIG_TRANS_ID, type: digits}
   channel: {value: momo}
-  device_fingerprint: IMEI
-  attributes.agent_id: AGENT_ID
+  device_fingerprint: {column: IMEI, type: digits}
+  attributes.agent_id: {column: AGENT_ID, type: digits}
   attributes.fee: {column: FEE, type: number}
   sender_attributes.balance: {column: FROM_BALANCE, type: number, optional: true}

@@ -36,7 +36,7 @@ class Amounts:
         if direction == "event":
             return direction, None, None
         currency = currency.upper() or self._base_currency
-        base = self._number(fields, "base_amount", self._base_currency)
+        base = self._number(fields, "base_amount", self._base_currency) if "base_amount" in fields else None
         if not self._is_signed and not self._has_two_columns:
             amount = self._number(fields, "amount", currency)
             if amount is not None and amount < 0:

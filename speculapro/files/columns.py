@@ -5,8 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 from speculapro.base.errors import Field, Invalid
-from speculapro.files.cells.text import as_reference
-from speculapro.files.mapping import AMOUNT_FIELDS, PARTY_FIELDS, RECORD_FIELDS, Mapping, Source
+from speculapro.files.cells.text import as_digits, as_reference, loosely
+from speculapro.files.mapping import (
+    AMOUNT_FIELDS,
+    PARTY_FIELDS,
+    RECORD_FIELDS,
+    REFERENCE_TYPES,
+    Mapping,
+    Source,
+)
 from speculapro.files.tables import Table, column_key
 from speculapro.files.tables.model import ATTRIBUTE
 from speculapro.records.phones import phone_number
@@ -107,30 +114,35 @@ class Columns:
 
 def _only_renames(source: Source) -> bool:
     return (
-        source.column is not None and not source.values and source.default is None and source.type != "phone"
+        source.column is not None
+        and not source.values
+        and source.default is None
+        and source.type not in REFERENCE_TYPES
     )
 
 
 def picker(name: str, source: Source, country: str) -> Callable[[Values], Any]:
     """From a row's values to the field's, or to None."""
     pick = _plain_picker(name, source)
-    if source.type != "phone":
+    if source.type not in REFERENCE_TYPES:
         return pick
-    if not country:
+    is_phone = source.type == "phone"
+    if is_phone and not country:
         raise Invalid(f"{name}: `type: phone` needs to know the country; give ", Field("country"))
 
-    def pick_phone(values: Values) -> str | None:
+    def pick_reference(values: Values) -> str | None:
         if (value := pick(values)) is None:
             return None
         text = as_reference(value, name)
-        return phone_number(text, country) or text
+        return (phone_number(text, country) or text) if is_phone else as_digits(text)
 
-    return pick_phone
+    return pick_reference
 
 
 def _plain_picker(name: str, source: Source) -> Callable[[Values], Any]:
     keys = [column_key(header) for header in source.headers]
     replacements = {old.strip().casefold(): new for old, new in source.values.items()}
+    replacements = {loosely(old): new for old, new in replacements.items()} | replacements
 
     def pick(values: Values) -> Any:
         if len(keys) == 1:
@@ -143,7 +155,8 @@ def _plain_picker(name: str, source: Source) -> Callable[[Values], Any]:
             return source.values[value]
         if replacements:
             unlisted = value if source.otherwise is None else source.otherwise
-            return replacements.get(as_reference(value, name).casefold(), unlisted)
+            text = as_reference(value, name)
+            return replacements.get(text.casefold(), replacements.get(loosely(text), unlisted))
         return value
 
     return pick if keys else lambda _: source.value

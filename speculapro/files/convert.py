@@ -11,13 +11,13 @@ from speculapro.files.cells.symbols import code_of
 from speculapro.files.cells.text import as_boolean, as_reference, as_text
 from speculapro.files.cells.times import TimeColumn
 from speculapro.files.columns import Values
-from speculapro.files.mapping import AMOUNT_FIELDS, PARTY_REFERENCES, RECORD_FIELDS, Mapping
+from speculapro.files.mapping import AMOUNT_FIELDS, RECORD_FIELDS, REFERENCE_TYPES, REFERENCES, Mapping
 from speculapro.files.sides import Sides
 from speculapro.files.tables.model import ATTRIBUTE
 from speculapro.records.model import Workspace
 from speculapro.records.wire import Unreadable, Wire, WireCounterparty, WireLocation, missing, quoted
 
-_REFERENCES = frozenset({"external_id", "reverses", "device_fingerprint", *PARTY_REFERENCES})
+_REFERENCES = frozenset(REFERENCES)
 _TEXTS = _REFERENCES | frozenset(
     {"tenant", "type", "channel", "status", "currency", "ip", "country", "counterparty_provider"}
     | {"counterparty_name", "sender_provider", "sender_name", "receiver_provider", "receiver_name"}
@@ -39,7 +39,11 @@ class Converter:
         self._times = TimeColumn(mapping.timezone or workspace.timezone, mapping.date_format)
         self._times.survey(fields.get("occurred_at") for fields in sample)
         self._types = {name: source.type for name, source in mapping.sources().items() if source.type}
-        self._numbers = {name: NumberColumn(mapping.decimal_mark or "", is_json) for name in self._types}
+        self._numbers = {
+            name: NumberColumn(mapping.decimal_mark or "", is_json)
+            for name, kind in self._types.items()
+            if kind in ("number", "integer")
+        }
         for name, numbers in self._numbers.items():
             numbers.survey(fields.get(name) for fields in sample)
 
@@ -107,7 +111,7 @@ class Converter:
         kind = self._types.get(name)
         if kind is None and self._is_json:
             return _as_on_the_topic(name, value) if isinstance(value, Decimal | list | dict) else value
-        if kind in (None, "text", "phone"):
+        if kind in (None, "text", *REFERENCE_TYPES):
             return as_text(value, name)
         if kind == "boolean":
             return as_boolean(value, name)

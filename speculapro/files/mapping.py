@@ -55,11 +55,12 @@ PARTY_FIELDS = (
     "counterparty_name",
     "counterparty_customer_external_id",
 )
-# These name a party, and so may be phone numbers.
 PARTY_REFERENCES = (
     *("customer_external_id", "account_external_id", "counterparty_identifier"),
     *("counterparty_customer_external_id", "sender", "sender_account", "receiver", "receiver_account"),
 )
+REFERENCES = ("external_id", "reverses", "device_fingerprint", *PARTY_REFERENCES)
+REFERENCE_TYPES = ("phone", "digits")
 _FIELDS = (*RECORD_FIELDS, *AMOUNT_FIELDS, *TRANSFER_FIELDS)
 _FILTERS = ("skip", "reversals", "fees")
 
@@ -77,7 +78,7 @@ class Source(msgspec.Struct, kw_only=True):
     otherwise: str | None = None
     default: str | None = None
     optional: bool = False  # a file may lack the column
-    type: Literal["text", "number", "integer", "boolean", "phone"] | None = None
+    type: Literal["text", "number", "integer", "boolean", "phone", "digits"] | None = None
 
     @property
     def headers(self) -> list[str]:
@@ -179,9 +180,9 @@ def _field_problem(name: str, source: Source, fields: Collection[str]) -> str:
         return f"unknown field {name!r}; {suggest(name, (*fields, ATTRIBUTE + 'NAME'))}"
     if (source.column is not None) + bool(source.columns) + (source.value is not None) > 1:
         return f"{name} takes only one of column, columns and value"
-    is_phone = source.type == "phone" and name in (*PARTY_REFERENCES, "external_id")
-    if source.type and not is_attribute and not is_phone:
-        return f"only attributes take a type, and references `phone`; remove it from {name}"
+    is_reference = source.type in REFERENCE_TYPES and name in REFERENCES
+    if source.type and not is_attribute and not is_reference:
+        return f"only attributes take a type, and references `phone` or `digits`; remove it from {name}"
     if source.otherwise is not None and not source.values:
         return f"{name} has `otherwise` without `values`; for an empty cell use `default`"
     if len({key.strip().casefold() for key in source.values}) < len(source.values):

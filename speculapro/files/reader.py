@@ -1,5 +1,6 @@
 """Reads a file into records, for `ingest` and `backtest` alike."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -34,6 +35,7 @@ _SHARED_ID_REMEDY = (
     "if one is the other's fee, say which rows are `fees` in a mapping; "
     "if not, make `external_id` of several `columns`"
 )
+_TOTAL = re.compile(r"\W*(grand |sub.?)?totals?\b", re.IGNORECASE)
 _encode_values = msgspec.json.Encoder(decimal_format="number").encode
 _decode_values = msgspec.json.Decoder(float_hook=Decimal).decode
 
@@ -116,7 +118,7 @@ def read_records(
         sample = list(islice(rows, SAMPLE_ROWS))
         picked = list(_picked(columns, sample))
         doubts = [
-            f"{table.name}: {each}" for each in remarks.doubts_about_parties(mapping, workspace, picked)
+            f"{table.name}: {each}" for each in remarks.doubts_about_references(mapping, workspace, picked)
         ]
         has_sides = "sender" in mapping.fields
         reader = _RowReader(
@@ -191,7 +193,7 @@ class _RowReader:
     def results(self, rows: Iterable[Row]) -> Iterator[Accepted | Reject]:
         for row in rows:
             if row.problem:
-                yield Reject(self.file, row.line, row.problem, row.values)
+                yield self._reject(row, row.problem)
                 continue
             try:
                 yield from self._read(row)
@@ -199,9 +201,16 @@ class _RowReader:
                 if self.skips_neither_ours and isinstance(error, NeitherOurs):
                     self.noticed.add(remarks.NEITHER_OURS, row.line)
                 else:
-                    yield Reject(self.file, row.line, str(error), values_of(row))
+                    yield self._reject(row, str(error))
             except Ambiguous as error:
                 raise Invalid(f"{self.file}:{row.line}: {error}; set {error.setting} in a mapping") from None
+
+    def _reject(self, row: Row, reason: str) -> Reject:
+        values = values_of(row)
+        first = next(iter(values.values()), None)
+        if type(first) is str and _TOTAL.match(first):
+            reason += "; if the row is a total, leave it out with `skip` in a mapping"
+        return Reject(self.file, row.line, reason, values)
 
     def _read(self, row: Row) -> list[Accepted]:
         """All of a row's records, or none."""

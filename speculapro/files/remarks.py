@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from speculapro.base.errors import Field, Message
+from speculapro.files.cells.text import as_digits
 from speculapro.files.columns import Values
 from speculapro.files.fillers import is_filler
-from speculapro.files.mapping import PARTY_REFERENCES, Mapping
+from speculapro.files.mapping import REFERENCES, Mapping
 from speculapro.files.row_filter import Pattern
 from speculapro.records.model import Workspace
 from speculapro.records.phones import phone_number
+from speculapro.records.wallets import is_wallet
 from speculapro.records.wire import quoted
 
 SKIPPED = "left out by `skip`"
@@ -48,15 +50,18 @@ class Remarks:
             yield f"{file}:{self._first_lines[remark]}: {rows} {remark}"
 
 
-def doubts_about_parties(mapping: Mapping, workspace: Workspace, sample: list[Values]) -> Iterator[str]:
+def doubts_about_references(mapping: Mapping, workspace: Workspace, sample: list[Values]) -> Iterator[str]:
     if "sender" in mapping.fields and mapping.ours is None:
         yield (
             "every sender and receiver is taken for a customer; if some are billers or other networks' "
             "wallets, set `ours` in the mapping, and otherwise `ours: both`"
         )
-    for name in (*PARTY_REFERENCES, "device_fingerprint"):
-        cells = {cell for fields in sample if type(cell := fields.get(name)) is str}
-        if filler := min(filter(is_filler, cells), default=""):
+    for name in REFERENCES:
+        cells = {cell for fields in sample if type(cell := fields.get(name)) is str and not cell.isdigit()}
+        if formatted := min((cell for cell in cells if _is_formatted(cell, workspace)), default=""):
+            remedy = f"if it is {as_digits(formatted)[:60]}, map `type: digits`"
+            yield f"{name}: {quoted(formatted)} is read as it stands; {remedy}"
+        if name not in ("external_id", "reverses") and (filler := min(filter(is_filler, cells), default="")):
             yield (
                 f"{name}: all rows with {quoted(filler)} share it; "
                 f'if it means none, map `values: {{{quoted(filler)}: ""}}`'
@@ -65,6 +70,10 @@ def doubts_about_parties(mapping: Mapping, workspace: Workspace, sample: list[Va
         cells = {str(fields.get(name)) for fields in sample for name in ("sender", "receiver")}
         if any(map(_LIKE_A_PHONE_NUMBER.fullmatch, cells)):
             yield "the workspace has no country, so `ours` cannot match a phone number in another spelling"
+
+
+def _is_formatted(cell: str, workspace: Workspace) -> bool:
+    return cell[:1].isdigit() and as_digits(cell) != cell and not is_wallet(workspace, cell)
 
 
 class Spellings:

@@ -8,7 +8,7 @@ import msgspec
 
 from speculapro.cel.errors import EvaluationError
 from speculapro.cel.meter import compile_pattern
-from speculapro.files.cells.text import as_text
+from speculapro.files.cells.text import as_text, loosely
 from speculapro.files.tables import Row, column_key
 from speculapro.files.tables.header import ABSENT
 from speculapro.files.tables.model import MisshapenRow
@@ -51,7 +51,10 @@ class RowFilter:
             # A total is often a short row. But so is one that is cut off, so its gaps prove nothing.
             whole = (choice for choice in self._choices if all(key in row.cells for key, _ in choice))
             return any(_holds(choice, row.cells) for choice in whole)
-        return not row.problem and any(_holds(choice, row.values) for choice in self._choices)
+        for choice in self._choices:
+            if _holds(choice, row.values):
+                return not row.problem
+        return False
 
 
 def _holds(choice: list[tuple[str, Callable[[str], bool]]], values: dict[str, Any]) -> bool:
@@ -66,7 +69,8 @@ def _holds(choice: list[tuple[str, Callable[[str], bool]]], values: dict[str, An
 
 def _test(wanted: Wanted) -> Callable[[str], bool]:
     if isinstance(wanted, Pattern):
-        return wanted.compiled()
+        matches = wanted.compiled()
+        return lambda text: matches(text) or (not text.isascii() and matches(" ".join(text.split())))
     texts = (text.strip() for text in ([wanted] if isinstance(wanted, str) else wanted))
-    folded = {"" if text in ABSENT else text.casefold() for text in texts}
-    return lambda text: text.casefold() in folded
+    folded = {"" if text in ABSENT else loosely(text) for text in texts}
+    return lambda text: loosely(text) in folded

@@ -19,6 +19,7 @@ from speculapro.services.kafka.producer import REPLAY_HEADER, Publisher, message
 from speculapro.services.postgres.connect import Connection, workspace_transaction
 from speculapro.services.postgres.migrate import database
 from speculapro.workspace import registry
+from speculapro.workspace.parties.lookup import imported_customers
 from speculapro.workspace.reference.rates import load_rates
 from speculapro.workspace.stored_records import Known, find_ids
 
@@ -40,7 +41,11 @@ async def read_files(
     async with database(settings.db_url) as conn:
         workspace = await registry.find(conn, name)
         rates = await load_rates(conn, workspace)
-    return workspace, intake.rows(workspace, rates, settings.hash_key, messages=True, **options)
+        customers = await imported_customers(conn, workspace) if intake.mapping.ours == "imported" else []
+    rows = intake.rows(
+        workspace, rates, settings.hash_key, messages=True, imported=lambda: customers, **options
+    )
+    return workspace, rows
 
 
 async def ingest(

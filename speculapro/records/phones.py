@@ -13,7 +13,7 @@ import phonenumbers
 
 _SHORTEST = 8  # digits, with the calling code
 _WRITTEN = re.compile(r"[\s(]*\+?[0-9\s().-]{5,40}")
-_SAVED_AS_FLOAT = re.compile(r"([0-9]+)\.0+")
+_SAVED_AS_NUMBER = re.compile(r"([0-9]+|[0-9]{1,3}(?:,[0-9]{3})+)(?:[.,]0+)?")
 _MASK = re.compile(r"[*\u2022\u2026\uff0a]|\d(?:[#?]+|\.{3,}|_{3,})\d")
 # By calling code. Here a mobile number's leading zero is no trunk prefix but its own; these digits follow it.
 _AFTER_OWN_ZERO = {"225": "157", "229": "1", "242": "456"}
@@ -35,8 +35,8 @@ def phone_number(text: str, country: str) -> str:
     """Such as +233240000089, or "" if the text is no phone number. One from abroad needs its + or 00."""
     if not text.isascii():
         text = "".join(map(_in_ascii, unicodedata.normalize("NFKC", text)))
-    if whole := _SAVED_AS_FLOAT.fullmatch(text):
-        text = whole[1]
+    if whole := _SAVED_AS_NUMBER.fullmatch(text):
+        text = whole[1].replace(",", "")
     if not _WRITTEN.fullmatch(text) or is_masked(text):
         return ""
     has_plus, home = "+" in text, _numbering(country)

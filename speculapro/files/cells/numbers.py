@@ -83,8 +83,8 @@ class NumberColumn:
     def _is_plain(self, text: str) -> bool:
         """Whether `Decimal` reads it as it is meant, and it tells nothing new of the column."""
         if self._convention.possible != _DOT:
-            return bool(_WHOLE.fullmatch(text))
-        return bool((_DECIMAL if self._takes_thousandths else _WITH_CENTS).fullmatch(text))
+            return _WHOLE.fullmatch(text) is not None
+        return (_DECIMAL if self._takes_thousandths else _WITH_CENTS).fullmatch(text) is not None
 
     def _settled(self, text: str, readings: dict[str, Decimal], field: str) -> Decimal:
         choices = self._convention.choices(readings, "." if self._likely_dot and "," not in text else "")

@@ -63,7 +63,7 @@ def _rows(
         values = {k: v for k, cell in zip(keys, cells, strict=False) if (v := cell.strip()) not in ABSENT}
         if not values and not "".join(cells[len(keys) :]).strip():
             continue
-        ended, is_header = _is_ended(text), repeats_header(values)
+        ended, is_header = text[-1:] in ("\n", "\r"), repeats_header(values)
         if numbered:
             values |= {
                 k: v
@@ -122,7 +122,8 @@ class _Splitter:
         self._width = width
 
     def __iter__(self) -> Iterator[Split]:
-        while numbered := self._next():
+        given_back, lines = self._given_back, self._lines
+        while numbered := given_back.popleft() if given_back else next(lines, None):  # `_next`, inlined
             line, text = numbered
             if '"' in text:
                 yield self._quoted(line, text)

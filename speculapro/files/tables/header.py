@@ -12,7 +12,7 @@ from speculapro.files.tables.model import REJECT_COLUMNS, column_key
 ABSENT = frozenset({"", "NULL", "null", "\\N", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "-", "\x1a"})
 
 _NUMBER = re.compile(r"[1-9][0-9]{0,3}")
-_DATE_OR_AMOUNT = re.compile(r"[\d_,:' ]*\d[_,/]\d.*|\d{5,}")  # as a key
+_DATE_OR_AMOUNT = re.compile(r"\W*\d")
 
 
 class Header(NamedTuple):
@@ -61,7 +61,7 @@ def numbered_columns(name: str, header: Header, expected: Collection[str]) -> di
         return {}
     numbers = (key for key in expected if _NUMBER.fullmatch(key) and key not in header.keys)
     numbered = {key: int(key) - 1 for key in sorted(numbers, key=int) if int(key) <= len(header.keys)}
-    if numbered and not header.matches and any(map(_DATE_OR_AMOUNT.fullmatch, header.keys)):
+    if numbered and not header.matches and any(map(_DATE_OR_AMOUNT.match, header.keys)):
         raise Invalid(
             f"{name}:{header.line}: this is a row and no header; set `header: false` in the mapping"
         )

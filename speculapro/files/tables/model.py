@@ -66,7 +66,7 @@ class Table:
         return REJECT_COLUMNS[-1] in self.columns
 
     def require(self, keys: Iterable[str], *remedy: Phrase) -> None:
-        keys = list(keys)
+        keys = list(dict.fromkeys(keys))
         if absent := [key for key in keys if key not in self.columns and key not in self.numbered]:
             found = ", ".join(repr(column[:40])[1:-1] for column in self.columns[:40] if column)
             raise Invalid(f"{self.name}: no column {', '.join(absent)}; it has {found}", *remedy)
