@@ -1,6 +1,8 @@
+import json
+
 import pytest
 
-from tests.browser.demo import new_name
+from tests.browser.demo import new_name, payment
 
 pytestmark = pytest.mark.browser
 
@@ -21,3 +23,36 @@ def test_one_file_of_parties_does_not_erase_anothers_designations(author):
     author.follow("Esi Quaye", "party-sources")
     for text in ("source: un", "source: register", "1984-02-29"):
         author.sees(text)
+
+
+def test_a_wallet_is_one_party_on_every_page(demo, visitor, tmp_path):
+    name, email = new_name("momo"), f"{new_name()}@bank.example"
+    demo.run("workspace", "create", name, "--currency", "GHS", "--country", "GH", "--wallets", workspace=None)
+    (tmp_path / "rule.yaml").write_text("{id: paid, scope: counterparty, when: counterparty.is_customer}")
+    (tmp_path / "wallets.csv").write_text(
+        "external_id,name,segment,designations\n0240000071,Esi Quaye,agent,pep"
+    )
+    payments = [payment("0240000071", "0200000009"), payment("024 000 0072", "233240000071")]
+    for words, given in (
+        (("users", "add", email, "--role", "analyst", "--password-stdin"), demo.password),
+        (("rules", "apply", tmp_path / "rule.yaml", "--deploy"), ""),
+        (("parties", "import", tmp_path / "wallets.csv", "--source", "kyc"), ""),
+        (("ingest", "-"), "\n".join(json.dumps(each | {"account_external_id": None}) for each in payments)),
+    ):
+        demo.run(*words, workspace=name, input=given)
+    analyst = visitor()
+    analyst.sign_in(email, demo.password)
+    analyst.open("/alerts?search=024+000+0071", name)
+    analyst.reload_until(analyst.row("Esi Quaye").count)
+    analyst.follow("Esi Quaye", "wallet-alert")
+    analyst.sees("source: kyc")
+    analyst.open("/party?kind=customer&ref=0240000071", name)
+    analyst.reload_until(analyst.role("heading", "Transactions").count)
+    analyst.open("/party?kind=counterparty&ref=0240000071", name, "wallet-counterparty")
+    analyst.sees("source: kyc")
+    analyst.open("/party?kind=account&ref=0240000071", name)
+    analyst.press("Open a case")
+    analyst.open("/party?kind=account&ref=%2B233240000071", name, "wallet-account")
+    analyst.follow("Go to the open case")
+    analyst.open("/policy", name, "wallet-policy")
+    analyst.sees("A phone number is one party")

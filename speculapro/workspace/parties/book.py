@@ -111,9 +111,9 @@ def broader_refs(workspace: Workspace, counterparty: Counterparty) -> list[str]:
 
 def most_specific(imported: Iterable[Details | None]) -> Details | None:
     """Of a counterparty's own row and its broader ones. No row hides what a named source says of it."""
-    first, *broader = [each for each in imported if each] or [None]
-    named = [each for details in broader if details for each in details.designations if each.source]
-    if first and named:
+    rows = filter(None, imported)
+    first = next(rows, None)
+    if first and (named := [each for broader in rows for each in broader.designations if each.source]):
         return msgspec.structs.replace(first, designations=list(dict.fromkeys(first.designations + named)))
     return first
 
@@ -127,6 +127,7 @@ class PartyBook:
         self._details: dict[str, dict[str, Details]] = {kind: {} for kind in PARTY_KINDS}
         self._first_seen: dict[str, dict[str, datetime]] = {kind: {} for kind in PARTY_KINDS}
         self._parties: dict[str, dict[str, Party]] = {kind: {} for kind in PARTY_KINDS}
+        self.has_met_imported = False
         self.update(details)
 
     def update(self, updates: Iterable[Update]) -> None:
@@ -149,6 +150,7 @@ class PartyBook:
             for ref, at in due.items():
                 first_seen[ref] = min(at, first_seen.get(ref, at))
                 parties[ref] = make_party(broader.get(ref) or details.get(ref), first_seen[ref], self._now)
+                self.has_met_imported |= not parties[ref].is_placeholder
             found[kind] = {ref: parties[ref] for ref in seen}
         links = links_of(self._workspace, records, found, bool(self._details["counterparty"]))
         others = {other for link in links for other in link.others}
@@ -160,14 +162,11 @@ class PartyBook:
         party = self._parties[kind].get(ref) or make_party(
             self._details[kind].get(ref), first_seen, self._now
         )
+        self.has_met_imported |= not party.is_placeholder
         return first_seen, party
 
     def imported_customers(self) -> Collection[str]:
         return self._details["customer"].keys()
-
-    @property
-    def has_met_imported(self) -> bool:
-        return any(not party.is_placeholder for met in self._parties.values() for party in met.values())
 
     def _broader_details(self, records: Sequence[Record], due: Iterable[str]) -> dict[str, Details | None]:
         counterparties = {r.counterparty.fingerprint: r.counterparty for r in records if r.counterparty}

@@ -112,7 +112,8 @@ class _PartyReader:
         self._numbers = {
             key: NumberColumn(mapping.decimal_mark or "", file.table.separator != ";") for key in numeric
         }
-        for key, column in (*self._dates.items(), *self._numbers.items()):
+        columns: dict[str, TimeColumn | NumberColumn] = {**self._dates, **self._numbers}
+        for key, column in columns.items():
             column.survey(row.values.get(key) for row in file.rows)
 
     def read(self, values: dict[str, Any]) -> Update:

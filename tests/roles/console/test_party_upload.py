@@ -1,6 +1,10 @@
 from base64 import b64encode
 
+import pytest
+
 from tests.support.stack import fresh_name
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_program_imports_with_a_mapping_and_a_source(office):
