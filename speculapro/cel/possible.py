@@ -88,7 +88,8 @@ def _operation(name: str, args: list[Possible]) -> Possible:
     if name not in _OPERATIONS and not overloads.candidates(name):
         return ANYTHING
     result = _apply(_OPERATIONS.get(name) or partial(overloads.dispatch, name), args)
-    if name in ("==", "in") and not result.can_be(True):
+    finds_nothing = result.values == [] if name == "[]" else name in ("==", "in") and not result.can_be(True)
+    if finds_nothing:
         for one, other in (args, args[::-1]):
             if one.never and not other.because and (sought := _texts(other.values or ())):
                 return Possible(result.values, (one.never(sought),))

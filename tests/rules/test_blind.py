@@ -112,7 +112,8 @@ def test_imported_parties_may_still_lack_a_detail():
     details = [Update("customer", "c", {"kyc_level": "tier 1", "designations": [Designation("pep")]})]
     assert lacking("'pep' in customer.designations", details=details) == []
     assert lacking("['sdn'].exists(d, d in customer.designations)", details=details) != []
-    assert lacking("customer.kyc_level in {'tier1': 5.0}", details=details) == [
+    when = "customer.kyc_level in params.limits && txn.amount > params.limits[customer.kyc_level]"
+    assert lacking(when, details=details, params={"limits": {"tier1": 5.0}}) == [
         "no party has the kyc_level tier1 (some have tier 1)"
     ]
 
