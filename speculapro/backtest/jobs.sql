@@ -1,7 +1,7 @@
 -- name: select
-SELECT id, CASE WHEN is_lost THEN 'failed' ELSE status END AS status, rule_id AS rule, version, since,
+SELECT id, CASE WHEN is_lost THEN 'failed' ELSE status END AS status, rule_id AS rule, version, since, until,
        started_by, started_at, CASE WHEN is_lost THEN alive_until ELSE finished_at END AS finished_at,
-       records_done, records_total, transactions, lines, cautions,
+       records_done, records_total, transactions, lines, cautions, summary,
        CASE WHEN is_lost THEN 'its process stopped, as when the console restarts; run it again' ELSE error END
            AS error
 FROM backtests, LATERAL (SELECT status = 'running' AND alive_until < now() AS is_lost) judged
@@ -11,8 +11,8 @@ WHERE workspace_id = %(workspace)s;
 SELECT pg_advisory_xact_lock(hashtextextended('backtests ' || %(workspace)s::uuid, 0));
 
 -- name: start
-INSERT INTO backtests (workspace_id, id, rule_id, version, since, started_by, alive_until)
-SELECT %(workspace)s, %(id)s, %(rule)s, %(version)s, %(since)s, %(started_by)s, now() + %(silence)s
+INSERT INTO backtests (workspace_id, id, rule_id, version, since, until, started_by, alive_until)
+SELECT %(workspace)s, %(id)s, %(rule)s, %(version)s, %(since)s, %(until)s, %(started_by)s, now() + %(silence)s
 WHERE %(most)s > (
     SELECT count(*) FROM backtests WHERE workspace_id = %(workspace)s AND status = 'running' AND alive_until >= now()
 );
@@ -25,7 +25,8 @@ WHERE workspace_id = %(workspace)s AND alive_until < now() AND id IN (
 
 -- name: count_records
 SELECT count(*) AS records FROM records
-WHERE workspace_id = %(workspace)s AND occurred_at >= coalesce(%(since)s::timestamptz, '-infinity');
+WHERE workspace_id = %(workspace)s AND occurred_at >= coalesce(%(since)s::timestamptz, '-infinity')
+    AND occurred_at < coalesce(%(until)s::timestamptz, 'infinity');
 
 -- name: beat
 -- Here and below, a job that has been shown as failed stays so.
@@ -35,8 +36,16 @@ WHERE workspace_id = %(workspace)s AND id = %(id)s AND status = 'running' AND al
 -- name: finish
 UPDATE backtests
 SET status = 'done', finished_at = now(), records_done = %(done)s, records_total = %(done)s,
-    transactions = %(transactions)s, lines = %(lines)s::json, cautions = %(cautions)s::json, report = %(report)s
+    transactions = %(transactions)s, lines = %(lines)s::json, cautions = %(cautions)s::json, report = %(report)s,
+    summary = %(summary)s::json
 WHERE workspace_id = %(workspace)s AND id = %(id)s AND status = 'running' AND alive_until >= now();
+
+-- name: keep_hits
+INSERT INTO backtest_hits (workspace_id, backtest_id, number, hit)
+SELECT %(workspace)s, %(id)s, number, hit FROM unnest(%(hits)s::bytea[]) WITH ORDINALITY AS found (hit, number);
+
+-- name: hits
+SELECT backtest_id AS id, number, hit FROM backtest_hits WHERE workspace_id = %(workspace)s;
 
 -- name: stop
 UPDATE backtests SET status = %(status)s, finished_at = now(), error = %(error)s

@@ -9,9 +9,11 @@ from typing import TypeVar, cast
 
 import msgspec
 
+from speculapro.backtest.activity import Activity
 from speculapro.backtest.distributions import Distributions
-from speculapro.backtest.findings import Findings, FoundHit, as_found
+from speculapro.backtest.findings import Findings, as_found
 from speculapro.backtest.labels import Labels
+from speculapro.backtest.results import FoundHit
 from speculapro.backtest.sweep import Sweep
 from speculapro.backtest.tallier import Tallier
 from speculapro.engine.evaluator import Evaluator, Outcome
@@ -21,6 +23,8 @@ from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
 from speculapro.records.model import Record
 from speculapro.records.party import Parties
+from speculapro.rules.definition import RunningRule
+from speculapro.rules.traits import Traits
 from speculapro.workspace.parties.book import PartyBook
 
 Result = TypeVar("Result")
@@ -54,38 +58,50 @@ def _at_once(step: Awaitable[Result]) -> Result:
 
 class Backtest:
     findings: Findings
+    activity: Activity
+    traits: Traits
     distributions: Distributions
-    span: tuple[datetime, datetime] | None  # of the transactions that rules ran on
+    earliest: datetime | None  # of all the records, history included
     records_fed = 0
     on_hit: Callable[[FoundHit], object] | None = None
+    on_batch: Callable[[Facts, Outcome], object] | None = None
 
     def __init__(
         self,
         setup: Setup,
         parties: PartyBook,
-        sweeps: Sequence[Sweep],
-        labels: Labels | None,
-        since: datetime | None,
-        for_report: bool,
+        *,
+        sweeps: Sequence[Sweep] = (),
+        copies: Sequence[RunningRule] = (),
+        labels: Labels | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        for_report: bool = False,
     ) -> None:
+        """The sweeps' rules and the `copies` run too, but add nothing to the setup's results."""
         self.setup = setup
         self.sweeps = sweeps
         self.labels = labels
         self.parties = parties
         self.since = since
+        self.until = until
         self._for_report = for_report
-        self._variants = {running.rule.id: running for sweep in sweeps for _, running in sweep.variants}
+        copies = [*copies, *(running for sweep in sweeps for _, running in sweep.variants)]
+        self._copies = {running.rule.id for running in copies}
         self._evaluator = Evaluator(
-            msgspec.structs.replace(setup, rules=[*setup.rules, *self._variants.values()], unloadable=[])
+            msgspec.structs.replace(setup, rules=[*setup.rules, *copies], unloadable=[])
         )
+        self.plan = self._evaluator.plan
 
     @contextmanager
     def started(self) -> Iterator[Feed]:
         """From empty tallies and no findings. No two records may have the same identity."""
-        plan = self._evaluator.plan
+        plan = self.plan
         self.findings = Findings(self._evaluator.setup.rules, self.setup.workspace.timezone, self.labels)
         self.distributions = Distributions(plan, self.setup.rules if self._for_report else [])
-        self.span, self.records_fed = None, 0
+        self.activity = Activity(self.findings.zone)
+        self.traits = Traits()
+        self.earliest, self.records_fed = None, 0
         self._finish: Finish | None = None
         with closing(Tallier(plan)) as tallier:
             yield partial(self._feed, _PrivateSources(self.parties, tallier))
@@ -99,12 +115,15 @@ class Backtest:
 
     def _add(self, facts: Facts, outcome: Outcome) -> None:
         records, readings = facts.records, facts.readings
-        self.findings.add(outcome)
+        self.findings.add(outcome, facts.parties)
+        self.traits.add_records(records)
+        self.traits.add_parties(facts.parties)
         self.distributions.add(records, readings)
-        if times := [record.occurred_at for record, read in zip(records, readings, strict=True) if read]:
-            self.findings.transactions += len(times)
-            times += self.span or ()
-            self.span = min(times), max(times)
+        self.activity.add([record for record, read in zip(records, readings, strict=True) if read])
+        earliest = min(record.occurred_at for record in records)
+        self.earliest = min(earliest, self.earliest or earliest)
+        if self.on_batch:
+            self.on_batch(facts, outcome)
         for hit in outcome.hits:
-            if self.on_hit and hit.rule not in self._variants:
-                self.on_hit(as_found(self.setup.workspace, hit))
+            if self.on_hit and hit.rule not in self._copies:
+                self.on_hit(as_found(self.setup.workspace, hit, facts.parties))

@@ -1,9 +1,10 @@
 """Runs a backtest on the records of files, or of a workspace. It forks, so no other thread may be running."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterable, Iterator
-from contextlib import AbstractContextManager, aclosing, closing
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, aclosing, closing, contextmanager
 from datetime import timedelta
+from functools import partial
 from itertools import chain, islice
 from typing import cast
 
@@ -21,17 +22,41 @@ BATCH_RECORDS = 5_000
 WARM_UP = timedelta(days=192)  # longer than any tally or profile is kept
 # Devices only need telling apart: their hashes are never shown, nor compared with live ones.
 _HASH_KEY = b"backtest"
+Replay = Callable[[Backtest], None]  # runs one on the same records as the others
 
 
 def read_files(request: Request, base: Base, intake: Intake) -> Iterator[Accepted]:
     rates = read_rates(request.rates) if request.rates else base.rates
     label = "" if request.labels else request.label or ""
     return intake.rows(
-        base.setup.workspace, rates, _HASH_KEY, label=label, any_tenant=not request.workspace_name
+        base.setup.workspace,
+        rates,
+        _HASH_KEY,
+        label=label,
+        imported=base.parties.imported_customers,
+        any_tenant=not request.workspace_name,
     )
 
 
-def run_on_files(request: Request, backtest: Backtest, intake: Intake, rows: Iterator[Accepted]) -> None:
+@contextmanager
+def replaying(request: Request, intake: Intake, rows: Iterator[Accepted]) -> Iterator[Replay]:
+    """A pipe can be read only once, so the rows are set aside for a budget's several backtests."""
+    if request.alert_budget is None:
+        yield partial(_run_once, request, intake, rows)
+        return
+    ordered = rows if request.keep_order else in_time_order(rows)
+    with closing(Spill()) as spill:
+        kept = [spill.keep(batch) for batch in iter(lambda: list(islice(ordered, BATCH_RECORDS)), [])]
+
+        def again() -> Iterator[Accepted]:
+            for position, batch in enumerate(list(each) for each in kept):
+                kept[position] = spill.keep(batch)
+                yield from batch
+
+        yield lambda backtest: _run(backtest, _marked(intake.second_pass(again(), "evaluating"), backtest))
+
+
+def _run_once(request: Request, intake: Intake, rows: Iterator[Accepted], backtest: Backtest) -> None:
     rows = _marked(rows, backtest)
     if not request.keep_order:
         # A hit that has been reported cannot be taken back if the file turns out to need sorting.
@@ -39,6 +64,10 @@ def run_on_files(request: Request, backtest: Backtest, intake: Intake, rows: Ite
         if ordered is None:
             return
         rows = intake.second_pass(ordered, "evaluating")
+    _run(backtest, rows)
+
+
+def _run(backtest: Backtest, rows: Iterator[Accepted]) -> None:
     with backtest.started() as feed:
         while records := [row.record for row in islice(rows, BATCH_RECORDS)]:
             feed(records)
@@ -46,9 +75,11 @@ def run_on_files(request: Request, backtest: Backtest, intake: Intake, rows: Ite
 
 
 def _marked(rows: Iterable[Accepted], backtest: Backtest) -> Iterator[Accepted]:
-    """Rows before `since` become history, and the labels of the others are noted."""
-    since, labels = backtest.since, backtest.labels
+    """Rows before `since` become history, those from `until` on are left out, and labels are noted."""
+    since, until, labels = backtest.since, backtest.until, backtest.labels
     for row in rows:
+        if until and row.record.occurred_at >= until:
+            continue
         if since and row.record.occurred_at < since:
             row.record.backfill = True
         if labels:
@@ -85,11 +116,13 @@ def run_on_stored(db_url: str, backtest: Backtest, showing: AbstractContextManag
 
 
 async def _feed_stored(db_url: str, backtest: Backtest, feed: Feed) -> None:
-    since = backtest.since
+    since, until = backtest.since, backtest.until
     async with database(db_url) as conn:
         stored = stored_records(conn, backtest.setup.workspace, since - WARM_UP if since else None)
         async with aclosing(cast(AsyncGenerator[list[Record], None], stored)):
-            async for records in stored:
+            async for page in stored:
+                if not (records := [each for each in page if not until or each.occurred_at < until]):
+                    continue
                 for record in records:
                     record.backfill = since is not None and record.occurred_at < since
                     if backtest.labels:

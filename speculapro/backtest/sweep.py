@@ -1,65 +1,85 @@
-"""Copies of a rule that differ in one parameter, to run beside it."""
+"""Copies of a rule that differ in some parameters, to run beside it."""
 
+import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import msgspec
 
-from speculapro.base.errors import Field, Invalid, UsageError
+from speculapro.backtest.params import Keys, leaves, with_values
+from speculapro.base.errors import Field, Invalid, UsageError, with_fields
 from speculapro.base.yaml_file import parse_documents, suggest
 from speculapro.rules.definition import Rule, RunningRule
 
 MAX_VALUES = 50
+MAX_COMBINATIONS = 100
 
 
 class Sweep(msgspec.Struct, frozen=True):
     rule: str
-    param: str  # with dots, if it is inside a map
+    params: list[str]  # with dots, if one is inside a map
+    current: list[Any]
+    variants: list[tuple[list[Any], RunningRule]]  # the values of each copy, whose ID is no valid rule's
+
+
+class _Axis(NamedTuple):
+    text: str
+    rule: Rule
+    keys: Keys
     current: Any
-    variants: list[tuple[Any, RunningRule]]  # each value with its copy, whose ID is no valid rule's
-
-    @property
-    def name(self) -> str:
-        return f"{self.rule}.{self.param}"
+    values: list[Any]
 
 
-def parse_sweeps(texts: Iterable[str], rules: Sequence[Rule]) -> list[Sweep]:
-    sweeps = []
+def parse_sweeps(texts: Iterable[str], rules: Sequence[Rule], together: bool = False) -> list[Sweep]:
+    """With `together`, those of one rule become one sweep, of every combination."""
+    groups: dict[object, list[_Axis]] = {}
     for number, text in enumerate(texts):
         try:
-            sweeps.append(_parse(text, number, rules))
+            axis = _parse(text, rules)
         except Invalid as error:
             raise UsageError(Field("sweep", text), f": {error}") from None
-    return sweeps
+        groups.setdefault(axis.rule.id if together else number, []).append(axis)
+    if together and all(len(axes) == 1 for axes in groups.values()):
+        raise UsageError(*with_fields("{together} combines parameters of one rule; give {sweep} for each"))
+    return [_sweep(axes, number) for number, axes in enumerate(groups.values())]
 
 
-def _parse(text: str, number: int, rules: Sequence[Rule]) -> Sweep:
+def _sweep(axes: list[_Axis], number: int) -> Sweep:
+    rule, keys, given = axes[0].rule, [axis.keys for axis in axes], Field("sweep", axes[-1].text)
+    if len(set(keys)) < len(keys):
+        raise UsageError(given, ": a parameter is named twice; give all its values at once")
+    if (count := math.prod(len(axis.values) for axis in axes)) > MAX_COMBINATIONS:
+        raise UsageError(given, f": that makes {count:,} combinations; the limit is {MAX_COMBINATIONS}")
+    variants = []
+    for position, values in enumerate(product(*(axis.values for axis in axes))):
+        try:
+            copy = rule.with_params(with_values(rule.params, dict(zip(keys, values, strict=True))))
+        except Invalid as error:
+            raise UsageError(given, f": {error}") from None
+        variants.append((list(values), as_copy(copy, f"{number} {position}")))
+    return Sweep(rule.id, [".".join(each) for each in keys], [axis.current for axis in axes], variants)
+
+
+def as_copy(rule: Rule, mark: str) -> RunningRule:
+    """It raises no alert, and its ID is no valid rule's."""
+    return RunningRule(msgspec.structs.replace(rule, id=f"{rule.id} {mark}"), version=0, shadow=True)
+
+
+def _parse(text: str, rules: Sequence[Rule]) -> _Axis:
     name, _, listed = (part.strip() for part in text.partition("="))
     if not listed:
         raise Invalid("give RULE.PARAM=A,B,C")
     known = {
         ".".join((rule.id, *keys)): (rule, keys, value)
         for rule in reversed(rules)
-        for keys, value in _parameters(rule.params, ())
+        for keys, value in leaves(rule.params).items()
     }
     if name not in known:
         remedy = suggest(name, sorted(known)) if known else "move the threshold into the rule's params"
         raise Invalid(f"there is no such rule and parameter; {remedy}")
     rule, keys, current = known[name]
-    variants = []
-    for position, value in enumerate(_values(listed, current)):
-        copy = rule.with_params(_replaced(rule.params, keys, value))
-        copy = msgspec.structs.replace(copy, id=f"{rule.id} {number} {position}")
-        variants.append((value, RunningRule(copy, version=0, shadow=True)))
-    return Sweep(rule.id, ".".join(keys), current, variants)
-
-
-def _parameters(params: dict[str, Any], keys: tuple[str, ...]) -> Iterable[tuple[tuple[str, ...], Any]]:
-    for key, value in params.items():
-        if isinstance(value, dict):
-            yield from _parameters(value, (*keys, key))
-        else:
-            yield (*keys, key), value
+    return _Axis(text, rule, keys, current, _values(listed, current))
 
 
 def _values(listed: str, current: Any) -> list[Any]:
@@ -74,8 +94,3 @@ def _values(listed: str, current: Any) -> list[Any]:
     if not 1 <= len(values) <= MAX_VALUES:
         raise Invalid(f"give from 1 to {MAX_VALUES} values")
     return values
-
-
-def _replaced(params: dict[str, Any], keys: tuple[str, ...], value: Any) -> dict[str, Any]:
-    first, rest = keys[0], keys[1:]
-    return params | {first: _replaced(params[first], rest, value) if rest else value}

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -27,9 +28,19 @@ class Runner:
     def hits(self, *arguments):
         return [json.loads(line) for line in self.run(*arguments, "--format", "jsonl").stdout.splitlines()]
 
-    def table(self, *arguments):
+    def lines(self, *arguments):
         """Each printed line, with single spaces."""
         return [" ".join(line.split()) for line in self.run(*arguments).stdout.splitlines() if line]
+
+    def table(self, *arguments):
+        """The headings and tables, without the three columns and the paragraph on workload."""
+        text = re.sub(r"\nPayments: .*?(\n\n|\Z)", "", self.run(*arguments).stdout, flags=re.DOTALL)
+        rows = [re.split(" {2,}", line) for line in text.splitlines() if line]
+        return [" ".join(cells[:-3] or cells) for cells in rows]
+
+    def summary(self, *arguments, **options):
+        self.run(*arguments, "--summary", "summary.json", **options)
+        return json.loads((self.directory / "summary.json").read_text())
 
 
 @pytest.fixture

@@ -85,6 +85,12 @@ def test_a_listed_hit_explains_itself_and_keeps_its_id(backtest):
         "suppression": None,
         "features": {"total": 110.0},
         "inputs": {"params.limit": 100.0},
+        "subject_name": "ama",
+        "party_name": "",
+        "customer": "ama",
+        "amount": "60.00",
+        "severity": "high",
+        "action": "alert",
     }
     assert len({hit["alert"] for hit in hits if hit["subject"] == "ama"}) == 1
     assert [hit["alert"] for hit in hits if hit["rule"] == "t.tagged"] == [None]
@@ -100,13 +106,13 @@ def test_labels_score_transactions_or_customers(backtest):
     assert by_transaction[0].endswith("3 transactions labelled as bad")
     assert by_transaction[2:4] == ["t.total 3 2 0 3 2 66.7% 66.7%", "t.large 2 2 0 2 1 50.0% 33.3%"]
     by_customer = backtest.table(*USUAL, "--label", "bad", "--score-by", "customer")
-    assert by_customer[-1] == "all that alert 5 2 0 2 1 50.0% 50.0%"
+    assert by_customer[5] == "all that alert 5 2 0 2 1 50.0% 50.0%"
 
 
 def test_labels_can_come_from_a_file_of_customers(backtest):
     backtest.write(l_csv="Client;Outcome\nama;cleared\nkofi;Reported\nyaw;reported\n")
     result = backtest.run(*USUAL, "--labels", "l.csv", "--label", "outcome", "--positive", "reported")
-    assert result.stdout.split()[-4:] == ["2", "1", "50.0%", "100.0%"]
+    assert result.stdout.splitlines()[6].split()[6:10] == ["2", "1", "50.0%", "100.0%"]
     assert "left out of recall" in result.stderr
 
 
@@ -157,10 +163,25 @@ def test_a_blind_rule_does_not_pass_for_a_quiet_one(backtest):
         "---\nid: c\nwhen: customer.risk_rating == 'high'"
     )
     result = backtest.run(*USUAL)
-    assert re.search(r"^a +0 +0 +6$", result.stdout, re.MULTILINE)
+    assert re.search(r"^a +0 +0 +6 ", result.stdout, re.MULTILINE)
     assert re.search("a failed on 6 transactions.*agent", result.stderr)
     assert "lists are empty: watched" in result.stderr
     assert re.search("No party.*imported.*: c", result.stderr)
+
+
+def test_a_rule_that_cannot_hit_is_named_with_what_it_lacks(backtest):
+    backtest.write(
+        r_yaml="id: a\nfeatures: {n: {entity: account, agg: count, window: 1d}}\nwhen: features.n > 0\n"
+        "---\nid: b\nwhen: txn.type == 'cashin'\n---\nid: quiet\nwhen: txn.amount > 1000.0"
+    )
+    found = backtest.summary(*USUAL, "--report", "out.html")
+    assert [len(line["lacks"]) for line in found["lines"]] == [1, 1, 0]
+    assert found["cautions"] == [
+        "Blind, because no transaction has an account: a.",
+        "Blind, because no transaction has the type cashin (some have cash_in): b.",
+    ]
+    page = (backtest.directory / "out.html").read_text()
+    assert found["cautions"][0] in page and "No hits and no errors: quiet." in page
 
 
 def test_bad_rows_are_reported_and_the_rest_is_tested(backtest):
@@ -192,6 +213,21 @@ def test_a_dry_run_needs_no_rules_and_reads_standard_input(backtest):
         ((*USUAL, "--sweep", "t.total.limit=1,high"), "like the present one, 100.0"),
         ((*USUAL, "--sweep", "t.total.limit=1,000,2,000"), "like the present one"),
         ((*USUAL, "--sweep", "t.total.limit"), "RULE.PARAM=A,B,C"),
+        ((*USUAL, "--sweep", "t.total.limit=1", "--together"), "give --sweep for each"),
+        ((*USUAL, *("--sweep", "t.total.limit=1") * 2, "--together"), "named twice"),
+        ((*USUAL, "--since", "2026-03-03", "--until", "2026-03-03"), "--until must be later than --since"),
+        ((*USUAL, "--until", "soon"), "--until 'soon' is not like"),
+        ((*USUAL, "--missed", "m.csv"), "--label COLUMN"),
+        ((*USUAL, "--summary", "r.yaml"), "would overwrite r.yaml"),
+        ((*USUAL, "--wallets"), "--country"),
+        (("-w", "acme", "--wallets"), "-w has its own --wallets"),
+        ((*USUAL, "--alert-budget", "0"), "a number over 0"),
+        ((*USUAL, "--alert-budget", "nan"), "a number over 0"),
+        ((*USUAL, "--alert-budget", "5", "--out", "."), "is in use"),
+        ((*USUAL, "--alert-budget", "5", "--split", "2026-04-01"), "from 2026-03-03 to 2026-03-04"),
+        ((*USUAL, "--alert-budget", "5", "--until", "2026-03-03"), "two days or more"),
+        ((*USUAL, "--split", "2026-03-03"), "--alert-budget"),
+        ((*USUAL, "--out", "tuned"), "--alert-budget N"),
         ((*USUAL, "--list", "watched=r.csv"), "no rule reads this list"),
         ((*USUAL, "--label", "fraud"), "no column fraud"),
         ((*USUAL, "--label", "type"), "r.csv:2: type: 'cash_in' is not true or false; name the values"),
@@ -217,9 +253,9 @@ def test_the_report_has_the_figures_and_explanations(backtest):
     for expected in (
         "2026-03-02: 1 opened, 0 hit again",
         "2026-03-04: 0 opened, 1 hit again",
-        "t.total 3 2 0 2 of 3 66.7% 66.7%",
-        "150.0 1 1 0 1 of 1 100.0% 33.3%",
-        ">= 100 in 3 transactions (50.0%)",
+        "t.total 3 2 667 3 10,146 0 2 of 3 66.7% 66.7%",
+        "150.0 1 1 333 1 3,382 0 1 of 1 100.0% 33.3%",
+        ">= 100 in 3 readings (50.0%)",
         "1. t.total 2 0 · 100% 2. t.large 2 0 100% · 3. t.tagged 1 1 ·",
         "customer ama · 3 hits · exposure 260.00 GHS",
         "features.total = 110 params.limit = 100",

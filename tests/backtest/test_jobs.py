@@ -4,13 +4,15 @@ import asyncio
 import subprocess
 import sys
 import tempfile
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
+import msgspec
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from speculapro.backtest import draft_stories, jobs
-from speculapro.base.errors import Conflict, NotFound, Unavailable
+from speculapro.base.errors import Conflict, NotFound, Unavailable, UsageError
 from speculapro.roles.persist import writer
 from speculapro.workspace.stored_records import Place, StoredRecord
 from tests.support.books import book, new_book, payment  # noqa: F401
@@ -20,6 +22,14 @@ RULE = """\
 id: r
 features: {n: {entity: customer, agg: count, window: 1d}}
 when: features.n >= 3 && !(customer.external_id in lists.trusted)
+"""
+LARGE = """\
+id: large
+params:
+  least: 200.0  # Chosen by the board
+  most: 2000.0
+set_by_law: [most]
+when: txn.amount >= params.least && txn.amount < params.most
 """
 STORIES = """\
 tests:
@@ -87,8 +97,8 @@ def console(book, tmp_path, monkeypatch):  # noqa: F811
     made.until(made.is_clear)
 
 
-def store(book, count):  # noqa: F811
-    records = [StoredRecord(payment(f"t-{n}", minutes=n), Place("topic", 0, n)) for n in range(count)]
+def store(book, count, make=lambda n: payment(f"t-{n}", minutes=n)):  # noqa: F811
+    records = [StoredRecord(make(n), Place("topic", 0, n)) for n in range(count)]
 
     async def write():
         await writer.add_months(book.system, records)
@@ -96,6 +106,10 @@ def store(book, count):  # noqa: F811
             await writer.write(book.system, book.workspace, records)
 
     book.run(write())
+
+
+def figures(lines):
+    return [(line.name, line.hits, line.alerts, line.errors) for line in lines]
 
 
 def test_a_drafts_stories_fail_at_their_line(console):
@@ -120,13 +134,64 @@ def test_a_job_leaves_its_summary_and_report(console, new_book, tmp_path):  # no
     draft = console.start(text=RULE.replace("id: r", "id: s"), since=datetime(2026, 3, 3, 14, 3, tzinfo=UTC))
     job = console.ended(running)
     assert (job.status, job.records_done, job.records_total, job.error) == ("done", 5, 5, None)
-    assert (job.lines, job.cautions) == ([jobs.ResultLine("r", 3, 1, 0)], ["These lists are empty: trusted."])
-    assert console.ended(draft).lines == [jobs.ResultLine("s", 2, 1, 0)]
+    assert (figures(job.lines), job.cautions) == ([("r", 3, 1, 0)], ["These lists are empty: trusted."])
+    assert figures(console.ended(draft).lines) == [("s", 2, 1, 0)]
     assert [row["id"] for row in console.book.rows("rules", "backtests", "--rule", "s")] == [draft]
     console.book.cli("rules", "backtests", running[:8], "--report", tmp_path / "report.html")
     assert "</html>" in (tmp_path / "report.html").read_text()
     with pytest.raises(NotFound, match="rules backtests"):
         console.book.run(jobs.backtest_report(new_book().by(), running[:8]))
+
+
+@pytest.mark.slow
+def test_a_job_takes_an_end_sweeps_labels_and_a_budget_as_the_command_does(console, tmp_path):
+    book = console.book  # noqa: F811
+    book.deploy(LARGE)
+    store(
+        book,
+        2_200,
+        lambda n: payment(f"t-{n}", (n % 10 + 1) * 100_00, minutes=min(n, 120) * 720, customer=f"c-{n % 10}"),
+    )
+    until, sweeps = datetime(2026, 4, 25, tzinfo=UTC), ["large.least=100,900", "large.most=950,2000"]
+    terms = {"until": until, "together": True, "alert_budget": 700.0}
+    job = console.ended(console.start(sweep=["\r\n".join(sweeps)], bad_customers=["c-0", "c-9"], **terms))
+    found = job.summary
+    assert (job.error, job.until, found.period.last) == (None, until, date(2026, 4, 24))
+    assert [case.customer for case in found.scoring.largest_missed] == ["c-0"]
+    assert [line.alerts for line in found.sweeps[0].lines] == [9, 10, 1, 2]
+    [proposed] = found.proposal.texts
+    assert "# Chosen by the board" in proposed.text and "least: 950.0" in proposed.text
+    hits = book.run(book.run(jobs.backtest_hits(console.by, str(job.id))).page(1000)).items
+    assert (len(hits), hits[0].subject, str(hits[0].amount)) == (found.total.hits, "c-1", "200.00")
+
+    labels, written = book.file("bad.csv", "customer,bad\nc-0,1\nc-9,1\n"), tmp_path / "summary.json"
+    book.cli(
+        *(
+            "backtest",
+            "--until",
+            until.isoformat(),
+            "--together",
+            "--alert-budget",
+            "700",
+            "--out",
+            tmp_path / "out",
+        ),
+        *(f"--sweep={each}" for each in sweeps),
+        *("--labels", labels, "--label", "bad", "--summary", written),
+    )
+    by_command = msgspec.json.decode(written.read_bytes(), type=type(found))
+    assert replace(by_command, cautions=[]) == replace(found, cautions=[])
+    assert (tmp_path / "out" / "large.yaml").read_text() == proposed.text
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [{"sweep": ["r.limit=1"]}, {"together": True}, {"alert_budget": -1.0}, {"sweep": ["r.n=1"] * 11}],
+)
+def test_mistaken_terms_start_no_job(console, terms):
+    with pytest.raises(UsageError):
+        console.start(**terms)
+    assert not console.children()
 
 
 def test_two_run_at_once_and_a_cancelled_or_killed_one_gives_up_its_place(console):

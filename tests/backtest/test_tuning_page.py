@@ -60,7 +60,8 @@ def blocks(language):
 
 
 def figures(lines):
-    return [" ".join(line.split()) for line in lines if line.endswith("%")]
+    """As far as recall."""
+    return [" ".join(line.rpartition("%")[0].split()) + "%" for line in lines if "%" in line]
 
 
 def test_the_pages_figures_equal_a_recount(amlsim):

@@ -16,6 +16,8 @@ import pytest
 from argon2 import PasswordHasher
 from psycopg.conninfo import make_conninfo
 
+from speculapro.backtest.results import ResultLine, Summary
+from speculapro.base.text import json_line
 from speculapro.casework import alerts, case_actions
 from speculapro.dev.supervised import Supervised
 from speculapro.servers.process import HOST, free_port
@@ -29,6 +31,7 @@ ROLES = ("auditor", "analyst", "officer", "rule_author", "admin")
 PASSWORD = "a long enough password"
 # A hash carries its own cost, so signing in with this one takes no time.
 _CHEAP_HASH = PasswordHasher(time_cost=1, memory_cost=8, parallelism=1).hash(PASSWORD)
+_NOTHING_FOUND = Summary(transactions=0, payments=0, lines=[], total=ResultLine("all that alert", 0, 0, 0))
 
 
 def start_console(directory, admin_url: str, login="speculapro_app", port=0, **env: str) -> Supervised:
@@ -206,12 +209,13 @@ class Office(Book):
         row = {"id": str(uuid4()), "status": status, "until": datetime.now(UTC) + timedelta(hours=1)}
         self.sql(
             """INSERT INTO backtests (workspace_id, id, status, started_by, alive_until, finished_at,
-                records_total, transactions, report)
+                records_total, transactions, report, summary)
             VALUES (%(workspace)s, %(id)s, %(status)s, 'operator', %(until)s, %(finished)s,
-                0, 0, %(report)s)""",
+                0, 0, %(report)s, %(summary)s::json)""",
             **row,
             finished=None if status == "running" else datetime.now(UTC),
             report=b"<p>A report</p>" if status == "done" else None,
+            summary=json_line(_NOTHING_FOUND) if status == "done" else None,
         )
         return row["id"]
 

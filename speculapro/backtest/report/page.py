@@ -1,26 +1,27 @@
 """Fills in the report's template."""
 
 import heapq
-from collections.abc import Sequence
+import math
+from functools import partial
 
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from speculapro.backtest import summary
+from speculapro.backtest import summary, wording
 from speculapro.backtest.findings import FoundAlert
 from speculapro.backtest.report import charts
+from speculapro.backtest.results import Summary
 from speculapro.backtest.run import Backtest
-from speculapro.records.hit import SEVERITIES, Hit
+from speculapro.records.hit import SEVERITIES
 from speculapro.records.money import to_major
 from speculapro.rules.schema import WrittenFeature
 
 TOP_SUBJECTS = 20
 
 
-def render(backtest: Backtest, source: str, cautions: Sequence[str]) -> str:
-    """`source` names the records, and `cautions` say what the reader should know about them."""
+def render(backtest: Backtest, found: Summary, source: str) -> str:
+    """`source` names the records."""
     findings, workspace, rules = backtest.findings, backtest.setup.workspace, backtest.setup.rules
-    first, last = (findings.day_of(moment) for moment in backtest.span) if backtest.span else (None, None)
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -30,9 +31,13 @@ def render(backtest: Backtest, source: str, cautions: Sequence[str]) -> str:
     )
     environment.filters.update(
         number=charts.number,
-        percent=summary.percent,
+        percent=wording.percent,
+        rounded=wording.rounded,
+        workload=wording.workload,
+        verdict=wording.verdict,
         bins=charts.bins,
-        value=_value,
+        exact=_exact,
+        value=partial(_value, decimals=max(2, workspace.exponent)),
         definition=_definition,
         subject_name=_subject_name,
         money=lambda minor: f"{to_major(minor, workspace.exponent):,f}",
@@ -40,16 +45,11 @@ def render(backtest: Backtest, source: str, cautions: Sequence[str]) -> str:
     )
     return environment.get_template("report.html.j2").render(
         source=source,
-        cautions=cautions,
+        found=found,
         workspace=workspace,
-        transactions=findings.transactions,
-        first=first,
-        last=last,
         labels=backtest.labels,
-        total=summary.total_line(backtest),
-        lines=sorted(summary.rule_lines(backtest), key=lambda line: -line.hits),
-        calendar=charts.calendar(findings, first, last) if first and last else None,
-        sweeps=[(sweep, summary.sweep_lines(backtest, sweep)) for sweep in backtest.sweeps],
+        lines=sorted(found.lines, key=lambda line: -line.hits),
+        calendar=found.period and charts.calendar(findings, found.period.first, found.period.last),
         overlaps=charts.overlaps(findings, rules),
         distributions=[
             (summary.name_of(running), running.rule, histograms)
@@ -65,15 +65,21 @@ def _urgency(alert: FoundAlert) -> tuple[int, int, int]:
     return SEVERITIES.index(alert.merged.severity), len(alert.hits), alert.merged.exposure_minor
 
 
-def _subject_name(hit: Hit) -> str:
+def _subject_name(alert: FoundAlert) -> str:
     """A counterparty's reference is a fingerprint, which tells a reader nothing."""
-    if hit.subject_type == "counterparty" and hit.records and (other := hit.records[0].counterparty):
-        return " ".join(filter(None, (other.identifier, other.provider, other.name)))
-    return hit.subject_name
+    hit = alert.first_hit
+    other = hit.records[0].counterparty if hit.subject_type == "counterparty" and hit.records else None
+    parts = (other.identifier, other.provider) if other else (hit.subject_name,)
+    return " ".join(filter(None, (*parts, alert.party_name)))
 
 
-def _value(value: object) -> str:
-    """As exact as a comparison with a threshold needs."""
+def _value(value: object, decimals: int) -> str:
+    if isinstance(value, float) and math.isfinite(value):
+        value = round(value, decimals) if abs(value) >= 1 else float(f"{value:.3g}")
+    return _exact(value)
+
+
+def _exact(value: object) -> str:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return f"{value:,.15g}"
     return msgspec.json.encode(value).decode()

@@ -8,7 +8,8 @@ import msgspec
 from jinja2 import pass_context
 from jinja2.runtime import Context
 
-from speculapro.backtest.summary import percent
+from speculapro.backtest import wording
+from speculapro.backtest.wording import percent
 from speculapro.base.errors import Action, Field, Message
 from speculapro.base.text import safe_text
 from speculapro.casework.queue import DISPOSITIONS
@@ -97,4 +98,10 @@ FILTERS: dict[str, Any] = {
     for each in (sentence, words, number, counted, percent, day, local, distance, measured, as_text)
 }
 FILTERS["visible"] = safe_text  # where what is hidden or reordered could mislead an approver or an auditor
-GLOBALS = {"charts": charts, "SEVERITIES": SEVERITIES[::-1], "DISPOSITIONS": DISPOSITIONS, "ROLES": ROLES}
+GLOBALS = {
+    "charts": charts,
+    "wording": wording,
+    "SEVERITIES": SEVERITIES[::-1],
+    "DISPOSITIONS": DISPOSITIONS,
+    "ROLES": ROLES,
+}

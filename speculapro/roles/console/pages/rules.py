@@ -3,6 +3,7 @@
 from aiohttp import web
 
 from speculapro.backtest import draft_stories, jobs
+from speculapro.backtest.results import FoundHit
 from speculapro.base.errors import Invalid
 from speculapro.roles.console.visit import Form, Page, Visit
 from speculapro.workspace.rules import controls, deployment, drafts, overview, sources
@@ -71,6 +72,10 @@ async def _show_backtests(visit: Visit) -> web.StreamResponse:
 
 
 async def _show_backtest(visit: Visit) -> web.StreamResponse:
+    if visit.wants_csv:
+        return await visit.csv(
+            "backtest-hits", await jobs.backtest_hits(visit.by, visit.part("id")), FoundHit
+        )
     return visit.render("backtest", job=await jobs.show_backtest(visit.by, visit.part("id")))
 
 

@@ -1,0 +1,1 @@
+"""Proposes parameters that hold rules to a budget of alerts."""
