@@ -24,6 +24,7 @@ NOT_A_REVERSAL = (
     "with `reverses` but not the status reversal, so nothing is undone; "
     "map `status`, or say which rows are `reversals`"
 )
+NAMES_NO_PAYMENT = "with the status reversal but no ID in `reverses`, so nothing is undone"
 MAX_SPELLINGS = 50_000  # a habit of spelling shows long before
 
 _LIKE_A_PHONE_NUMBER = re.compile(r"\+?[0-9 ]{9,18}")

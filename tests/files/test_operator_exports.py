@@ -194,10 +194,20 @@ def test_skip_does_not_hide_a_row_that_is_cut_off(read):
 
 def test_a_row_that_names_a_payment_but_is_no_reversal_gets_a_warning(read, heard):
     text = "reverses,status,amount\np1,reversal,1\np1,completed,1\nNONREF,,1\np2,,1\n"
-    assert [row.record.reverses for row in read(text, PAYMENTS, watcher=heard)] == ["p1", "p1", "", "p2"]
+    assert [row.record.reverses for row in read(text, PAYMENTS, watcher=heard)] == [
+        "p1",
+        "p1",
+        "NONREF",
+        "p2",
+    ]
     assert heard.only_note.startswith(
         "data:3: the first of 2 rows with `reverses` but not the status reversal"
     )
+
+
+def test_a_reversal_that_names_no_payment_gets_a_warning(read, heard):
+    assert len(read("reverses,status,amount\n,reversal,1\nNONREF,Reversal,2\n", PAYMENTS, watcher=heard)) == 2
+    assert heard.only_note.startswith("data:2: the first of 2 rows with the status reversal but no ID")
 
 
 @pytest.mark.parametrize("order", [1, -1])
