@@ -1,7 +1,9 @@
 import json
 
 import pytest
+from click.testing import CliRunner
 
+from speculapro.cli import backtest
 from tests.support.pipeline import command, create_workspace, invoke
 
 MAPPING = """
@@ -39,3 +41,12 @@ def test_ingest_sends_the_sides_of_imported_customers_and_counts_what_it_skips(s
     summary = json.loads(result.stdout)
     assert [summary[key] for key in ("sent", "skipped", "total_in", "total_out")] == [2, 1, "70.00", "5.00"]
     assert (result.exit_code, "in.csv:4: 1 row left out by `skip`" in result.stderr) == (0, True)
+
+
+def test_a_backtest_takes_the_imported_customers_from_its_party_files(folder):
+    files = [folder / "in.csv", "--mapping", folder / "m.yaml", "--parties", folder / "parties.csv"]
+    options = ["--currency", "GHS", "--dry-run", "--format", "jsonl"]
+    result = CliRunner().invoke(backtest.command, [*map(str, files), *options], catch_exceptions=False)
+    records = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [(each["customer"], each["direction"]) for each in records] == [("ama", "out"), ("ama", "in")]
+    assert "0 rejected, 1 skipped" in result.stderr
