@@ -1,4 +1,4 @@
-"""What the 30 pack rules cost for one transaction, compiled and in celpy's interpreter.
+"""What the 31 pack rules cost for one transaction, compiled and in celpy's interpreter.
 
     python -m loadtest.benchmarks.rules
 

@@ -1,6 +1,6 @@
 """How new hits change a subject's alert and case. No I/O."""
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from uuid import UUID
 
@@ -41,10 +41,36 @@ def highest(severities: Iterable[str]) -> str:
     return max(severities, key=SEVERITIES.index)
 
 
-def extend(alert: OpenAlert, hits: Sequence[Hit], counted: Set[Identity]) -> OpenAlert:
-    """`counted` are the transactions already in the alert's exposure."""
-    amounts = {identity_of(record): record.amount_minor for hit in hits for record in hit.records}
-    added_minor = sum(amount for identity, amount in amounts.items() if identity not in counted)
+class Exposure:
+    """The payments in an alert. Each is there once, at the largest amount that it has had in a hit."""
+
+    def __init__(self, wallets: bool, held: Iterable[tuple[Identity, int]] = ()) -> None:
+        self._wallets = wallets  # a wallet's alert may hold both records of one transfer
+        self._minor: dict[Identity, int] = {}
+        for identity, amount_minor in held:
+            self.add(identity, amount_minor)
+
+    def add(self, identity: Identity, amount_minor: int) -> int:
+        """Returns by how much it has grown."""
+        key = min(same_payment(identity, self._wallets))
+        added_minor = max(0, amount_minor - self._minor.get(key, 0))
+        self._minor[key] = self._minor.get(key, 0) + added_minor
+        return added_minor
+
+
+def same_payment(identity: Identity, wallets: bool) -> list[Identity]:
+    external_id, direction = identity
+    is_transfer = wallets and direction in ("in", "out")
+    return [(external_id, "in"), (external_id, "out")] if is_transfer else [identity]
+
+
+def extend(alert: OpenAlert, hits: Sequence[Hit], exposure: Exposure) -> OpenAlert:
+    """Adds the hits' payments to `exposure`."""
+    if isinstance(exposure, set):  # TODO: gone once the backtest passes an Exposure
+        exposure = Exposure(False, [(each, 10**16) for each in exposure])
+    added_minor = sum(
+        exposure.add(identity_of(each), each.amount_minor) for hit in hits for each in hit.records
+    )
     parts = {(each.rule, each.version): each for each in alert.rule_hits}
     for hit in hits:
         before = parts.get(key := (hit.rule, hit.version))

@@ -103,7 +103,9 @@ class Terms:
         is_repeated, self._last_counted = counted == self._last_counted, counted
         if is_repeated:
             counted = "those events" if feature.direction == "event" else "those transactions"
-        return f"{counted} came to" if feature.agg == "sum" else f"{words.measure(feature)} {counted} was"
+        if feature.agg == "sum":
+            return f"{counted} came to{' a net' if feature.net else ''}"
+        return f"{words.measure(feature)} {counted} was"
 
     def unit(self, node: Node) -> str:
         node = bare(node)

@@ -35,7 +35,12 @@ _MEASURES = {
     "avg": "the average of",
     "stddev": "the standard deviation of",
 }
-_FIELDS = {"kyc_level": "KYC level", "external_id": "ID", "occurred_at": "time"}
+_FIELDS = {
+    "kyc_level": "KYC level",
+    "external_id": "ID",
+    "customer_external_id": "customer ID",
+    "occurred_at": "time",
+}
 _QUANTITIES = {
     "txn.amount": ("the amount", MONEY),
     "txn.original_amount": ("the amount in its own currency", ""),
@@ -79,6 +84,10 @@ FLAGS = {
         )
         for kind in ("customer", "account", "counterparty")
     },
+    "counterparty.is_customer": (
+        "the counterparty was not one of our customers",
+        "the counterparty was one of our customers",
+    ),
     "customer.has_previous_txn": (
         "the customer had no recent transaction",
         "the customer had transacted before",
@@ -134,7 +143,7 @@ def kind_of_transaction(direction: str, type_: str) -> str:
 def measure(feature: Feature) -> str:
     if feature.agg in DISTINCT_AGGS:
         return f"the number of different {_DISTINCT.get(feature.entity, 'counterparties')} in"
-    return _MEASURES[feature.agg]
+    return _MEASURES[feature.agg].replace("the ", "the net " if feature.net else "the ")
 
 
 def counted(feature: Feature) -> str:

@@ -156,7 +156,7 @@ def _measured(terms: Terms, left: Node, sign: str, right: Node) -> tuple[str, Ch
 
 
 def _goes_without_saying(fact: _Fact, facts: list[_Fact]) -> bool:
-    """A guard for a value that another part reads, or a least amount of nothing."""
+    """A guard for a value that another part reads, a least amount of nothing, or no exemption."""
     node = fact.node
     others = (part for other in facts if other is not fact for part in other.node.walk())
     if fact.holds and node.kind == "has" and (path := path_of(node)):
@@ -165,6 +165,8 @@ def _goes_without_saying(fact: _Fact, facts: list[_Fact]) -> bool:
         return any(is_lookup(part) and [*map(path_of, part.args)] == paths for part in others)
     if fact.holds and node.name in ("txn.has_account", "txn.has_counterparty", "txn.has_device"):
         return any(part.name.startswith(f"{node.name.removeprefix('txn.has_')}.") for part in others)
+    if len(facts) > 1 and not fact.holds and node.is_call("in"):
+        return path_of(node.args[0]).endswith(".segment")
     if len(facts) > 1 and (compared := sides(*fact)):
         left, sign, right = compared
         return (path_of(left), sign, right.kind, right.value) == ("txn.amount", ">=", "literal", 0)

@@ -9,7 +9,7 @@ from uuid import UUID, uuid4
 import msgspec
 
 from speculapro.casework import policy, timeline
-from speculapro.casework.merge import OpenAlert, OpenCase, escalate, extend
+from speculapro.casework.merge import Exposure, OpenAlert, OpenCase, escalate, extend, same_payment
 from speculapro.casework.subjects import Subject, lock_subjects
 from speculapro.records.hit import Hit
 from speculapro.records.identity import Identity, identity_of
@@ -32,7 +32,8 @@ class _Target(msgspec.Struct):
 
     alert: OpenAlert = msgspec.field(default_factory=lambda: OpenAlert(uuid4()))
     case: OpenCase | None = None
-    counted: set[Identity] = set()  # those of the hits' transactions that are in the alert's exposure
+    # Those of the hits' transactions that are in the alert's exposure, and at what amounts.
+    counted: list[tuple[Identity, int]] = []
 
 
 _decode_targets = msgspec.json.Decoder(list[_Target]).decode
@@ -45,10 +46,7 @@ async def record_hits(conn: Connection, workspace: Workspace, hits: Sequence[Hit
     by, hits = Requester(conn, workspace), _first_of_each(hits)
     alerting = _by_subject(hits)
     await lock_subjects(by, alerting)
-    wanted = [
-        (*subject, {identity_of(record) for hit in own for record in hit.records})
-        for subject, own in alerting.items()
-    ]
+    wanted = [(*subject, _payments_in(own, workspace)) for subject, own in alerting.items()]
     [(now, found)] = await _run(by, "targets", subjects=as_json(wanted))
     targets = dict(zip(alerting, _decode_targets(found or "[]"), strict=True))
 
@@ -60,9 +58,16 @@ async def record_hits(conn: Connection, workspace: Workspace, hits: Sequence[Hit
 
     changes = [(targets[subject], new) for subject, new in _by_subject(hits).items()]
     if changes:
-        await _run(by, "store_alerts", alerts=as_json([_alert_row(*each) for each in changes]), now=now)
+        await _run(
+            by, "store_alerts", alerts=as_json([_alert_row(workspace, *each) for each in changes]), now=now
+        )
         await _update_cases(by, changes, now)
     return Recorded(len(hits), sum(not target.alert.hit_count for target, _ in changes))
+
+
+def _payments_in(hits: list[Hit], workspace: Workspace) -> set[Identity]:
+    own = (identity_of(record) for hit in hits for record in hit.records)
+    return {each for identity in own for each in same_payment(identity, workspace.wallets)}
 
 
 def _first_of_each(hits: Sequence[Hit]) -> list[Hit]:
@@ -153,6 +158,7 @@ def _transaction(record: Record) -> dict[str, object]:
             "currency": record.currency,
             "counterparty": record.counterparty,
             "device": record.device,
+            **({"update": record.update} if record.update else {}),
         },
     }
 
@@ -165,9 +171,9 @@ def _storable(inputs: dict[str, Any]) -> msgspec.Raw:
     return msgspec.Raw(text)
 
 
-def _alert_row(target: _Target, hits: list[Hit]) -> dict[str, object]:
+def _alert_row(workspace: Workspace, target: _Target, hits: list[Hit]) -> dict[str, object]:
     return {
-        **msgspec.structs.asdict(extend(target.alert, hits, target.counted)),
+        **msgspec.structs.asdict(extend(target.alert, hits, Exposure(workspace.wallets, target.counted))),
         "subject_type": hits[0].subject_type,
         "subject": hits[0].subject,
         "subject_name": hits[0].subject_name,

@@ -12,13 +12,14 @@ SELECT clock_timestamp(), json_strip_nulls(json_agg(json_build_object(
         ) c
     ),
     'counted', CASE WHEN a.id IS NOT NULL THEN (
-        -- LIMIT keeps each a probe, however many hits the alert has.
-        SELECT json_agg(pair) FROM json_array_elements(asked -> 2) pair, LATERAL (
-            SELECT FROM hits WHERE alert_id = a.id AND external_id = pair ->> 0 AND direction = pair ->> 1
-            UNION ALL
-            SELECT FROM hit_transactions
+        -- Each is a probe, however many hits the alert has.
+        SELECT json_agg(json_build_array(pair, amount_minor)) FROM json_array_elements(asked -> 2) pair, LATERAL (
+            SELECT amount_minor FROM hits
             WHERE alert_id = a.id AND external_id = pair ->> 0 AND direction = pair ->> 1
-            LIMIT 1
+            UNION ALL
+            SELECT amount_minor FROM hit_transactions
+            WHERE alert_id = a.id AND external_id = pair ->> 0 AND direction = pair ->> 1
+            ORDER BY amount_minor DESC LIMIT 1
         ) held
     ) END
 ) ORDER BY position))::text

@@ -49,7 +49,8 @@ def _flattened(explanation: Explanation) -> Iterator[dict[str, Any]]:
     feature = asdict(explanation)
     if not explanation.transactions:
         yield feature
-    for in_recount, listed in ((True, explanation.transactions), (False, explanation.later_transactions)):
+    left_out = [*explanation.undone_transactions, *explanation.later_transactions]
+    for in_recount, listed in ((True, explanation.transactions), (False, left_out)):
         for transaction in listed:
             yield feature | {"in_recount": in_recount} | asdict(transaction)
 
@@ -86,6 +87,9 @@ def _tell(workspace: Workspace, explained: ExplainedHit) -> None:
             }
         )
         _print_transactions(each.transactions)
+        if each.undone_transactions:
+            click.echo("Left out, since they had failed, or been blocked or reversed:")
+            _print_transactions(each.undone_transactions)
         if each.later_transactions:
             click.echo("Received later on other partitions, and possibly counted first:")
             _print_transactions(each.later_transactions)
@@ -98,7 +102,7 @@ def _print_transactions(transactions: list[Transaction]) -> None:
             asdict(each) | {"counterparty": each.counterparty_identifier or each.counterparty_name}
             for each in transactions[-TABLE_ROWS:]
         )
-        print_rows(rows, TABLE, "table")
+        print_rows(rows, (*TABLE, "undone") if any(each.undone for each in transactions) else TABLE, "table")
     if (more := len(transactions) - TABLE_ROWS) > 0:
         click.echo(
             f"These are the newest {TABLE_ROWS}; --format csv also lists the {more:,} more before them."

@@ -8,13 +8,12 @@ from uuid import UUID
 from confluent_kafka import Message
 
 from speculapro.consumer.batch import received_ms
-from speculapro.records.model import Record, Workspace
+from speculapro.records.model import Place, Record, StoredRecord, Workspace
 from speculapro.records.normalise import Normaliser, clock_ms
 from speculapro.records.wire import KINDS, Unreadable, Wire, parse, quoted
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import as_json, load_queries
 from speculapro.workspace.registry import find_with_revision, is_name
-from speculapro.workspace.stored_records import Place, StoredRecord
 
 SQL = load_queries(__file__)
 UNKNOWN_WORKSPACE = "unknown_workspace"
@@ -30,11 +29,12 @@ class Group:
     records: list[Record]
     messages: list[Message]  # one for each record
 
+    def place_of(self, topic_id: str, position: int) -> Place:
+        message = self.messages[position]
+        return Place(topic_id, message.partition() or 0, message.offset() or 0)
+
     def with_places(self, topic_id: str) -> list[StoredRecord]:
-        return [
-            StoredRecord(record, Place(topic_id, message.partition() or 0, message.offset() or 0))
-            for record, message in zip(self.records, self.messages, strict=True)
-        ]
+        return [StoredRecord(record, self.place_of(topic_id, at)) for at, record in enumerate(self.records)]
 
     def merge_partitions(self) -> None:
         """By time, for entities that several of them feed. Each keeps its own order."""
@@ -66,7 +66,7 @@ class Normalisers:
         if conn is not self._conn:  # a restored database may lack a workspace, or have another of its name
             self._conn, self._known = conn, {}
         if tenant not in self._known and (found := await find_with_revision(conn, tenant)):
-            self._known[tenant] = Normaliser(found[0], self._hash_key)
+            self._known[tenant] = Normaliser(found[0], self._hash_key, reads_topic=True)
         return self._known.get(tenant)
 
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
 from speculapro.base.roles import GROUP_OF
+from speculapro.records.model import Place
 from speculapro.records.wire import Unreadable, Wire, parse
 from speculapro.services.kafka.admin import Admin, KafkaUnavailable, Topic, refusal
 from speculapro.services.kafka.config import consumer_config
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import load_queries
-from speculapro.workspace.stored_records import Place
 
 SQL = load_queries(__file__)
 _RECORDS = 2000  # shared among the partitions that have any
@@ -51,12 +51,11 @@ def _wire(message: Message) -> Wire | None:
     except Unreadable:
         return None
     wire.external_id, wire.direction = wire.external_id.strip(), wire.direction.strip().lower()
-    return None if "\0" in wire.external_id + wire.customer_external_id else wire
+    return None if "\0" in wire.external_id else wire
 
 
 async def _places(conn: Connection, topic: Topic, wires: list[Wire]) -> dict[tuple[str, str, str], Place]:
     wanted = {
-        "customers": list({wire.customer_external_id.strip() for wire in wires}),
         "ids": [wire.external_id for wire in wires],
         "times": [wire.occurred_at for wire in wires],
         "topic_id": topic.identity,

@@ -50,7 +50,11 @@ async def evaluate(evaluator: Evaluator, records: Sequence[Record], sources: Sou
     await sources.add_to_tallies(evaluator.plan, records)
 
     async def finish() -> tuple[Facts, Outcome]:
-        facts = Facts(records, await sources.read_tallies(), parties)
+        readings = await sources.read_tallies()
+        counted = [
+            (reading and reading.updated) or each for each, reading in zip(records, readings, strict=True)
+        ]
+        facts = Facts(counted, readings, parties)
         return facts, await sources.run_rules(evaluator, facts)
 
     return finish

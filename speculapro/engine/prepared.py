@@ -52,7 +52,7 @@ class Setups:
             return None
         known = self._prepared.get(name)
         if known is None or known.evaluator.setup is not setup:
-            normaliser = Normaliser(setup.workspace, self._hash_key)
+            normaliser = Normaliser(setup.workspace, self._hash_key, reads_topic=True)
             known = self._prepared[name] = Prepared(setup.workspace, normaliser, Evaluator(setup))
             log.info("stream: rules loaded", tenant=name, rules=len(setup.rules))
             self._beat()

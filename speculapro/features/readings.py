@@ -1,6 +1,11 @@
 """What the store tells about one record."""
 
+from collections.abc import Mapping
+
 import msgspec
+
+from speculapro.records.lifecycle import Change
+from speculapro.records.model import Record
 
 
 class Signals(msgspec.Struct, gc=False, array_like=True):
@@ -29,4 +34,12 @@ class Reading(msgspec.Struct, gc=False):
     values: list[int | float]  # in the order of the plan's features
     signals: Signals
     seen_before: bool = False  # the values are those of an earlier evaluation
-    inexact: tuple[int, ...] = ()  # the places in `values` that may be too low
+    inexact: tuple[int, ...] = ()  # the places in `values` that may be wrong
+    updated: Record | None = None  # for an update: the payment as it now counts, which the values are as of
+
+
+def as_of_update(readings: list[Reading | None], changes: Mapping[int, Change]) -> list[Reading | None]:
+    for position, change in changes.items():
+        if (reading := readings[position]) and change.counted and change.counted.update:
+            reading.updated = change.counted
+    return readings

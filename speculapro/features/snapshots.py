@@ -5,28 +5,32 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import msgspec
+from msgspec.structs import astuple
 
-from speculapro.features.keys import tag_of
+from speculapro.features.keys import Keys, tag_of
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading, Signals
 from speculapro.features.scripts import script
+from speculapro.records.model import Record
+from speculapro.records.packed import unpack
 from speculapro.services.redis import Command, RedisClient
 
 CONTENT_BYTES = 8
 
 # Lua's unpack() takes fewer than 8,000 values, and a long script would hold up every other client.
 PER_CALL = 1000
+_NO_RECORD = msgspec.Raw(msgspec.msgpack.encode(None))
 
 
 class Snapshot(msgspec.Struct, array_like=True, gc=False):
     signals: Signals | None  # None for a record that no rule reads
     values: dict[bytes, list[int | float]]  # by plan ID, in the order stored
-    inexact: dict[bytes, tuple[int, ...]] = {}  # likewise; left off if empty
+    inexact: dict[bytes, tuple[int, ...]] = {}  # likewise; empty in most
+    record: msgspec.Raw = _NO_RECORD  # packed, for an update or a reversal to find
 
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Snapshot).decode
-_UNREAD = _encode((None, {}))
 
 
 def in_calls(items: list[bytes]) -> Iterator[list[bytes]]:
@@ -45,18 +49,27 @@ def pairs(replies: Iterable[list[bytes]]) -> dict[bytes, bytes]:
     return {key: value for reply in replies for key, value in zip(reply[::2], reply[1::2], strict=True)}
 
 
+async def peek(redis: RedisClient, keys: Keys, identities: Iterable[bytes]) -> dict[bytes, bytes]:
+    """The entries of those that are known."""
+    commands = [script("peek", prefix, b"".join(run)) for prefix, run in by_tag(keys.prefixes, identities)]
+    return pairs(await redis.run(commands))
+
+
 def has_snapshot(entry: bytes) -> bool:
     return len(entry) > CONTENT_BYTES + 1
 
 
-def first_entry(plan: Plan, content: bytes, reading: Reading | None) -> bytes:
+def first_entry(plan: Plan, content: bytes, reading: Reading | None, record: Record) -> bytes:
+    kept = None if record.update or record.direction == "event" else astuple(record)
     if reading is None:
-        return content + _UNREAD
-    if reading.inexact:
-        return content + _encode(
-            Snapshot(reading.signals, {plan.id: reading.values}, {plan.id: reading.inexact})
-        )
-    return content + _encode((reading.signals, {plan.id: reading.values}))
+        return content + _encode((None, {}, {}, kept))
+    inexact = {plan.id: reading.inexact} if reading.inexact else {}
+    return content + _encode((reading.signals, {plan.id: reading.values}, inexact, kept))
+
+
+def record_in(entry: bytes) -> Record | None:
+    packed = _decode(entry[CONTENT_BYTES:]).record if has_snapshot(entry) else _NO_RECORD
+    return None if packed == _NO_RECORD else unpack(packed)
 
 
 def extended_entry(plan: Plan, entry: bytes, reading: Reading) -> bytes:

@@ -1,4 +1,4 @@
-"""The feature store's readings for a writer that has a Redis to itself, and meets no identity twice.
+"""The feature store's readings for a writer that has a Redis to itself.
 
 Nobody races it and nothing is retried, so it needs no claims, markers or snapshots, and keeps the
 journals' tails to itself. Only their bases and pages, which change at a fold, are in Redis.
@@ -7,13 +7,17 @@ journals' tails to itself. Only their bases and pages, which change at a fold, a
 import asyncio
 from collections.abc import Sequence
 
+from speculapro.base.ledger import Ledger
+from speculapro.features.histories import key_of
 from speculapro.features.kernel.batch import JournalBatch, identities_of
 from speculapro.features.kernel.folding import fold_of
 from speculapro.features.kernel.journal import Journal, Limits
 from speculapro.features.kernel.reading import read_journals
 from speculapro.features.plan import Plan
-from speculapro.features.readings import Reading
-from speculapro.records.model import Record
+from speculapro.features.readings import Reading, as_of_update
+from speculapro.records.lifecycle import Change, Payments, Verdict
+from speculapro.records.model import BLOCKED, NOWHERE, Record, StoredRecord
+from speculapro.records.packed import pack_placed, unpack_placed
 from speculapro.services.redis import RedisClient
 
 _NO_LEASE = 0
@@ -26,20 +30,38 @@ class SoleWriter:
         self._limits = limits or Limits()
         self._tails: dict[bytes, bytes] = {}
         self._folded: set[bytes] = set()  # the journals that have a base
+        self._histories = Ledger()  # by the ID of a payment
+        self.conflicts = self.unknown_reversals = 0
 
     async def apply(self, records: Sequence[Record]) -> list[Reading | None]:
         """What `FeatureStore.apply` would give."""
-        plan = self._plan
-        batch, readings = (
-            JournalBatch(plan.journal_kinds, plan.workspace.timezone, _NO_LEASE),
-            plan.blank_readings(records),
-        )
-        identities = identities_of(plan.keys.record_salt, list(records))
-        for record, identity, reading in zip(records, identities, readings, strict=True):
+        plan, counted, places, changes = self._plan, list[Record](), list[int](), dict[int, Change]()
+        for position, record in enumerate(records):
+            if change := self._take(record):
+                changes[position] = change
+            counted += change.records if change else [record]
+            places.append(len(counted) - 1 if change is None or change.counted else -1)
+        batch = JournalBatch(plan.journal_kinds, plan.workspace, _NO_LEASE)
+        readings = plan.blank_readings(counted)
+        identities = identities_of(plan.keys.record_salt, counted)
+        for record, identity, reading in zip(counted, identities, readings, strict=True):
             batch.add(record, identity, reading, True)
         # Side by side, so that Redis works on one tag while the kernel reads another.
         await asyncio.gather(*(self._update(journals) for journals in batch.journals if journals))
-        return readings
+        return as_of_update([readings[place] if place >= 0 else None for place in places], changes)
+
+    def _take(self, record: Record) -> Change | None:
+        """None for the usual record, which is the first of its payment and changes no other."""
+        key = "\0".join(key_of(record)).encode()
+        history = unpack_placed(packed) if (packed := self._histories.get(key)) else []
+        change = None
+        if history or record.status in ("reversal", BLOCKED):
+            change = Payments(each.record for each in history).take(record)
+            self.conflicts += change.verdict is Verdict.CONFLICT
+            self.unknown_reversals += change.names_no_payment and not record.backfill
+        if change is None or change.is_new:
+            self._histories.put(key, pack_placed([*history, StoredRecord(record, NOWHERE)]))
+        return change
 
     async def _update(self, journals: list[Journal]) -> None:
         await self._load(journals)

@@ -4,9 +4,13 @@ Every step can be repeated, by this writer or another, so a crash anywhere loses
 """
 
 from collections.abc import Container, Iterable, Mapping, Sequence
+from weakref import WeakSet
 
+from msgspec.structs import replace
+
+from speculapro.features.histories import Histories, Past
 from speculapro.features.journals import Journals, unread_in
-from speculapro.features.kernel.batch import JournalBatch, content_of, identities_of
+from speculapro.features.kernel.batch import content_of, identities_of
 from speculapro.features.kernel.journal import Limits
 from speculapro.features.keys import KEY_TTL_S, LEASE_S, Keys
 from speculapro.features.plan import Plan
@@ -14,56 +18,23 @@ from speculapro.features.readings import Reading
 from speculapro.features.scripts import script
 from speculapro.features.snapshots import (
     CONTENT_BYTES,
-    Recall,
     by_tag,
     extended_entry,
     first_entry,
     has_snapshot,
     pairs,
+    peek,
     storing,
 )
+from speculapro.features.work import Work
 from speculapro.records.entities import ENTITIES
-from speculapro.records.model import Record, Workspace
+from speculapro.records.identity import identity_of
+from speculapro.records.model import BLOCKED, Record, Workspace
 from speculapro.services.redis import Command, LeaseExpired, RedisClient, ServerChanged
 
 __all__ = ["LEASE_S", "FeatureStore", "LeaseExpired"]
 
 PRESENT = b"present"
-
-
-class Work:
-    """One call's records by identity, and what is known of each so far."""
-
-    def __init__(
-        self,
-        redis: RedisClient,
-        plan: Plan,
-        records: Sequence[Record],
-        lease: int,
-        shared: tuple[str, ...],
-    ) -> None:
-        self.plan = plan
-        self.lease = lease
-        self.epoch = redis.epoch
-        self.recall = Recall(redis, plan)
-        self.batch = JournalBatch(plan.journal_kinds, plan.workspace.timezone, lease, shared)
-        self.is_appended = False
-        self.identities = identities_of(plan.keys.record_salt, list(records))
-        self.records = records
-        self.own_contents = list(map(content_of, records))
-        # Of each identity, the content that counts: its first record's, unless Redis has an earlier one.
-        self.contents = dict(zip(reversed(self.identities), reversed(self.own_contents), strict=True))
-        self.positions: dict[bytes, int] = {}  # of the first record that has that content
-        self.readings: dict[bytes, Reading | None] = {}
-        self.unsaved: list[bytes] = []
-        self.incomplete: dict[bytes, bytes] = {}  # entries whose snapshots lack some of the plan's features
-        self.shared: set[bytes] = set()  # records that another writer has touched
-
-    def in_order(self) -> list[Reading | None]:
-        readings: list[Reading | None] = [None] * len(self.records)
-        for identity, position in self.positions.items():
-            readings[position] = self.readings[identity]
-        return readings
 
 
 class FeatureStore:
@@ -82,6 +53,7 @@ class FeatureStore:
         self._replay_ttl_ms = round(replay_ttl_s * 1000)
         self._journals = Journals(redis, limits or Limits())
         self._misplaced = 0
+        self._begun: WeakSet[Work] = WeakSet()
 
     @property
     def inexact_readings(self) -> int:
@@ -93,14 +65,21 @@ class FeatureStore:
         return await self.redis.now_s() + LEASE_S
 
     async def apply(
-        self, plan: Plan, records: Sequence[Record], lease: int, *, settle_later: bool = False
+        self,
+        plan: Plan,
+        records: Sequence[Record],
+        lease: int,
+        *,
+        past: Past | None = None,
+        settle_later: bool = False,
     ) -> list[Reading | None]:
         """A reading for each record that rules should run on.
 
-        None stands for an event, history, a repeat within `records`, or a known identity with other content.
-        `settle_later` saves most small calls a round trip. Their rows cannot be folded until `settle`.
+        None stands for an event, history, a repeat within `records`, a conflict, or an update that counts
+        nothing. `settle_later` saves most small calls a round trip. Their rows fold only after `settle`.
         """
-        return await self.finish(await self.begin(plan, records, lease), settle_later=settle_later)
+        work = await self.begin(plan, records, lease, past=past or Past())
+        return await self.finish(work, settle_later=settle_later)
 
     async def begin(
         self,
@@ -109,23 +88,54 @@ class FeatureStore:
         lease: int,
         turns: Sequence[bytes] = (),
         counted: Container[int] = (),
+        past: Past | None = None,
     ) -> Work:
         """The first half of `apply`.
 
         With a turn for each record, their rows are appended now, and `finish` reads each after every row
         with an earlier turn that is there by then. The records at the positions in `counted` are in the
-        tallies already, though Redis may have forgotten their identities.
+        tallies already, though Redis may have forgotten their identities. Without `past`, no record changes
+        a payment: each counts as a first one, or not at all.
         """
         work = Work(self.redis, plan, records, lease, self.shared)
-        commands = [
-            script("claim", prefix, lease, b"".join(run), b"".join([work.contents[each] for each in run]))
-            for prefix, run in by_tag(plan.keys.prefixes, work.contents)
-        ]
-        await self._add_to_batch(work, pairs(await self.redis.run(commands)), turns, counted)
+        known = await self._claim_and_follow(work, past) if past else await self._claim(work, work.contents)
+        await self._add_to_batch(work, known, turns, counted)
         if turns:
             await self.redis.run_ahead(self._journals.appending(plan.keys, work.batch, lease))
             work.is_appended = True
+            self._begun.add(work)
         return work
+
+    async def _claim(self, work: Work, identities: Iterable[bytes]) -> dict[bytes, bytes]:
+        """Gives the entries of those that were known."""
+        commands = [
+            script(
+                "claim", prefix, work.lease, b"".join(run), b"".join([work.contents[each] for each in run])
+            )
+            for prefix, run in by_tag(work.plan.keys.prefixes, identities)
+        ]
+        return pairs(await self.redis.run(commands))
+
+    async def _claim_and_follow(self, work: Work, past: Past) -> dict[bytes, bytes]:
+        """Nearly every record is a payment's first, which its claim shows. The others need its history."""
+        stored = {identity_of(each.record) for each in past.stored}
+        doubtful = {
+            identity
+            for record, identity in zip(work.records, work.identities, strict=True)
+            if record.status in ("reversal", BLOCKED)
+            or (stored and identity_of(record) in stored and record.direction != "event")
+        }
+        claimed = work.contents.keys() - doubtful if doubtful else work.contents.keys()
+        known = await self._claim(work, claimed)
+        if asked := work.may_change(doubtful | known.keys()):
+            histories = Histories(self.redis, work.plan, asked, past, self._unsaved)
+            work.follow(await histories.changes(work.lease), histories.touched)
+            known |= await self._claim(work, work.contents.keys() - claimed)
+        return known
+
+    def _unsaved(self, identity: bytes) -> Record | None:
+        found = (work.records[work.positions[identity]] for work in self._begun if identity in work.positions)
+        return next(found, None)
 
     async def finish(
         self,
@@ -145,8 +155,10 @@ class FeatureStore:
         appending = [] if work.is_appended else self._journals.appending(plan.keys, work.batch, lease)
         await self._journals.fetch(plan.keys, work.batch, appending)
         self._misplaced += work.batch.read()
-        for position, columns in (doubts or {}).items():
-            if reading := work.readings.get(work.identities[position]):
+        for identity, position in work.positions.items() if doubts else ():
+            if (reading := work.readings[identity]) and (
+                columns := (doubts or {}).get(work.origins[position])
+            ):
                 reading.inexact = tuple(sorted({*reading.inexact, *columns}))
         due = self._journals.due(work.batch, with_turns=not more_to_read)
         asking = self._journals.asking_unread(plan.keys, due)
@@ -155,15 +167,13 @@ class FeatureStore:
         urgent = [*self._journals.settling(plan.keys, work.batch, work.shared), *folding]
         if urgent or not settle_later:
             await self.redis.run([*self._journals.unmarking(), *urgent])
+        self._begun.discard(work)
         return work.in_order()
 
     async def preview(self, plan: Plan, records: Sequence[Record]) -> list[Reading | None]:
         """What `apply` would give, without writing anything."""
         work = Work(self.redis, plan, records, 0, ())
-        commands = [
-            script("peek", prefix, b"".join(run)) for prefix, run in by_tag(plan.keys.prefixes, work.contents)
-        ]
-        await self._add_to_batch(work, pairs(await self.redis.run(commands)))
+        await self._add_to_batch(work, await peek(self.redis, plan.keys, work.contents))
         await self._journals.fetch(plan.keys, work.batch, [], pretend=True)
         work.batch.read()
         for identity, entry in list(work.incomplete.items()):
@@ -192,8 +202,9 @@ class FeatureStore:
                 work.unsaved.append(identity)
             elif entry and reading and await self._recall(work, identity, entry):
                 reading = None
-            append = is_new and position not in counted
-            work.batch.add(record, identity, reading, append, turns[position] if turns else b"")
+            origin = work.origins[position]
+            append = is_new and origin not in counted
+            work.batch.add(record, identity, reading, append, turns[origin] if turns else b"")
 
     async def _recall(self, work: Work, identity: bytes, entry: bytes) -> bool:
         """Take the record's reading from its snapshot, if that has every feature."""
@@ -207,7 +218,10 @@ class FeatureStore:
     async def _save_snapshots(self, work: Work, extra: list[Command]) -> list[list[int]]:
         """The first snapshot stored wins. Returns the replies to `extra`, which share the trip."""
         plan, readings = work.plan, work.readings
-        entries = {each: first_entry(plan, work.contents[each], readings[each]) for each in work.unsaved}
+        entries = {
+            each: first_entry(plan, work.contents[each], readings[each], work.records[work.positions[each]])
+            for each in work.unsaved
+        }
         extra_replies: list[list[int]] = []
         while entries or work.incomplete or extra:
             replaced, work.incomplete = work.incomplete, {}
@@ -230,15 +244,12 @@ class FeatureStore:
         """Start the replay window for records whose results are committed. `first` shares the trip."""
         keys = Keys(workspace)
         identities = identities_of(keys.record_salt, list(records))
-        await self._release(keys, identities, map(content_of, records), first)
+        await self._release(keys, map(bytes.__add__, identities, map(content_of, records)), first)
 
     async def release_finished(self, work: Work, first: Sequence[Command] = ()) -> None:
-        await self._release(work.plan.keys, work.identities, work.own_contents, first)
+        await self._release(work.plan.keys, work.held(), first)
 
-    async def _release(
-        self, keys: Keys, identities: Iterable[bytes], contents: Iterable[bytes], first: Sequence[Command]
-    ) -> None:
-        released = map(bytes.__add__, identities, contents)
+    async def _release(self, keys: Keys, released: Iterable[bytes], first: Sequence[Command]) -> None:
         commands = [
             script("release", prefix, self._replay_ttl_ms, b"".join(run))
             for prefix, run in by_tag(keys.prefixes, released)
@@ -249,14 +260,18 @@ class FeatureStore:
         """For each record, whether its identity is remembered with any other content, status included."""
         keys = Keys(workspace)
         identities = identities_of(keys.record_salt, list(records))
-        commands = [
-            script("peek", prefix, b"".join(run)) for prefix, run in by_tag(keys.prefixes, identities)
-        ]
-        known = pairs(await self.redis.run(commands))
+        known = await peek(self.redis, keys, identities)
         return [
             identity in known and known[identity][:CONTENT_BYTES] != content_of(record)
             for identity, record in zip(identities, records, strict=True)
         ]
+
+    async def were_adjusted(self, workspace: Workspace, records: Sequence[Record]) -> list[bool]:
+        """For each record, whether anything has lately been taken out of its payment."""
+        keys = Keys(workspace)
+        identities = identities_of(keys.record_salt, [replace(each, update=-1) for each in records])
+        known = await peek(self.redis, keys, identities)
+        return [identity in known for identity in identities]
 
     async def mark_present(self, workspace: Workspace, name: bytes = PRESENT) -> None:
         """Leave a key on every shard, whose absence later shows that Redis has lost data."""

@@ -18,7 +18,7 @@ from speculapro.records.rates import Rates
 
 
 class Totals(msgspec.Struct):
-    """Of every record read, in the base currency."""
+    """Of every payment read, in the base currency. One that was updated is in them once."""
 
     total_in: Decimal
     total_out: Decimal
@@ -40,7 +40,7 @@ class Intake(Watcher):
     def rows(
         self, workspace: Workspace, rates: Rates | None, hash_key: bytes, **options: Any
     ) -> Iterator[Accepted]:
-        """Each identity once. `options` are those of `read_records`."""
+        """Without repeats. `options` are those of `read_records`."""
         with closing(SeenIds(several_files=len(self.paths) > 1)) as seen:
             for path in self.paths:
                 for row in read_records(
@@ -52,7 +52,10 @@ class Intake(Watcher):
                         self.repeated += 1
                     else:
                         self.records += 1
-                        self._minor_by_direction[row.record.direction] += row.record.amount_minor
+                        direction, added_minor = row.record.direction, row.record.amount_minor
+                        if seen.overlaps_minor:
+                            added_minor -= seen.overlaps_minor.pop((row.file, row.line, direction), 0)
+                        self._minor_by_direction[direction] += added_minor
                         yield row
 
     def reject(self, reject: Reject) -> None:

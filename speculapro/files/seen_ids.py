@@ -1,43 +1,80 @@
 """Notices IDs that come twice in the files being read."""
 
 import msgspec
+from xxhash import xxh3_64_intdigest
 
 from speculapro.base.ledger import Ledger
-from speculapro.records.identity import Digest, Match, compare, digest_of
+from speculapro.records.identity import Digest, digest_of, parties_of
 from speculapro.records.model import Record
 from speculapro.records.wire import Unreadable, quoted
 
+
+class _Seen(msgspec.Struct, array_like=True, gc=False):
+    digest: Digest
+    parties: int
+    occurred_ms: int
+    amount_minor: int
+    file: int
+    line: int
+
+
 _pack = msgspec.msgpack.Encoder().encode
-_unpack = msgspec.msgpack.Decoder(tuple[Digest, int, int]).decode  # with the file's number and the line
+_unpack = msgspec.msgpack.Decoder(list[_Seen]).decode
 
 
 class SeenIds:
-    """An ID column that is not unique would silently drop payments, as the first record with an ID wins."""
+    """An ID column that is not unique would silently drop payments, as the first record with an ID wins.
+
+    Rows may be in any order of time, so what an update does is left for the engine to say.
+    """
 
     def __init__(self, several_files: bool = True) -> None:
         self.several_files = several_files  # within one file, derived IDs cannot repeat
-        self._first = Ledger()
+        # By file, line and direction, what to take off an update's amount, to total its payment once.
+        self.overlaps_minor: dict[tuple[str, int, str], int] = {}
+        self._seen = Ledger()
         self._files: dict[str, int] = {}
 
     def repeats(self, records: list[Record], file: str, line: int) -> list[bool]:
         """For one row's records. If an ID was another payment's, raises `Unreadable` and notes none."""
+        file_number = self._files.setdefault(file, len(self._files))
         new, repeats = [], []
         for record in records:
-            key, digest = f"{record.external_id}\0{record.direction}".encode(), digest_of(record)
-            first = self._first.get(key)
-            repeats.append(first is not None)
-            if first is None:
-                new.append((key, digest))
-                continue
-            first_digest, file_number, first_line = _unpack(first)
-            if compare(first_digest, digest) is Match.CONFLICT:
-                place = f"{list(self._files)[file_number]}:{first_line}"
-                reason = f"{quoted(record.external_id)} is another payment's, at {place}"
-                raise Unreadable(reason, "external_id")
-        file_number = self._files.setdefault(file, len(self._files))
-        for key, digest in new:
-            self._first.put(key, _pack((digest, file_number, line)))
+            key = f"{record.external_id}\0{record.direction}".encode()
+            parties = xxh3_64_intdigest("\0".join(parties_of(record)).encode())
+            own = _Seen(
+                digest_of(record), parties, record.occurred_ms, record.amount_minor, file_number, line
+            )
+            earlier = _unpack(packed) if (packed := self._seen.get(key)) else []
+            repeats.append(bool(earlier) and any(each.digest == own.digest for each in earlier))
+            if not repeats[-1]:
+                if earlier and (other := _in_conflict(earlier, own)):
+                    place = f"{list(self._files)[other.file]}:{other.line}"
+                    reason = f"{quoted(record.external_id)} is another payment's, at {place}"
+                    raise Unreadable(reason, "external_id")
+                new.append((key, record.direction, [*earlier, own]))
+        for key, direction, seen in new:
+            if len(seen) > 1:
+                overlap_minor = _latest_minor(seen[:-1]) + seen[-1].amount_minor - _latest_minor(seen)
+                self.overlaps_minor[file, line, direction] = overlap_minor
+            self._seen.put(key, _pack(seen))
         return repeats
 
     def close(self) -> None:
-        self._first.close()
+        self._seen.close()
+
+
+def _in_conflict(earlier: list[_Seen], own: _Seen) -> _Seen | None:
+    """A status can come a second time only if the payment failed and was tried again."""
+    if own.parties != earlier[0].parties:
+        return earlier[0]
+    has_failed = any(each.digest.status == "failed" for each in earlier) and own.digest.status != "reversal"
+    rivals = earlier[-1:] if has_failed else earlier
+    return next((each for each in rivals if each.digest.status == own.digest.status), None)
+
+
+def _latest_minor(seen: list[_Seen]) -> int:
+    def stage(each: _Seen) -> tuple[bool, bool, int]:
+        return each.digest.status == "completed", each.digest.status == "pending", each.occurred_ms
+
+    return max(reversed(seen), key=stage).amount_minor

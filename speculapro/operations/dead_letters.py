@@ -11,9 +11,8 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, Top
 from speculapro.base.settings import Settings
 from speculapro.consumer.decoding import Decoder, Normalisers
 from speculapro.consumer.letters import CONFLICT, Letter, open_letter
-from speculapro.records.identity import conflicts, identity_of
+from speculapro.records.lifecycle import Verdict
 from speculapro.records.normalise import clock_ms
-from speculapro.records.wire import parse
 from speculapro.services.kafka.admin import Admin, KafkaUnavailable
 from speculapro.services.kafka.config import consumer_config
 from speculapro.services.kafka.producer import Publisher, message_key
@@ -21,11 +20,18 @@ from speculapro.services.postgres.connect import Connection, workspace_transacti
 from speculapro.services.postgres.migrate import check_hash_key, database
 from speculapro.workspace import audit, registry
 from speculapro.workspace.access.requester import Actor, Requester
-from speculapro.workspace.stored_records import find_ids
+from speculapro.workspace.stored_payments import find_payments
 
 READY = "ready"  # readable now, and not stored
 RESOLVED = "resolved"  # stored since
+_STATUSES = {
+    Verdict.FIRST: READY,
+    Verdict.UPDATE: READY,
+    Verdict.DUPLICATE: RESOLVED,
+    Verdict.CONFLICT: CONFLICT,
+}
 _PATIENCE_S = 30.0
+_Reviewed = tuple[Letter, Message, bytes]  # with the key to send it under, if it is readable
 
 
 class LetterFilter(msgspec.Struct, kw_only=True):
@@ -41,7 +47,7 @@ class Retried(msgspec.Struct):
 
 async def list_letters(settings: Settings, wanted: LetterFilter, *, with_resolved: bool) -> list[Letter]:
     """Oldest first."""
-    found = [letter async for letter, _ in _matching(settings, wanted)]
+    found = [letter async for letter, *_ in _matching(settings, wanted)]
     shown = (letter for letter in found if with_resolved or letter.status != RESOLVED)
     return sorted(shown, key=lambda letter: letter.received_at)
 
@@ -49,16 +55,13 @@ async def list_letters(settings: Settings, wanted: LetterFilter, *, with_resolve
 async def retry(settings: Settings, actor: Actor, wanted: LetterFilter, ids: Collection[str] = ()) -> Retried:
     """Without IDs, every letter that the filter keeps."""
     publisher, done = Publisher(settings), Retried(Counter(), Counter(), set(ids))
-    async for letter, message in _matching(settings, wanted):
+    async for letter, message, key in _matching(settings, wanted):
         if ids and letter.id not in ids:
             continue
         done.unknown.discard(letter.id)
         if letter.status == READY:
-            payload = message.value() or b""
-            wire = parse(payload)
-            parties = (wire.customer_external_id.strip(), (wire.account_external_id or "").strip())
-            publisher.publish(message_key(wire.tenant, *parties, settings.partition_by), payload)
-            done.sent[wire.tenant] += 1
+            publisher.publish(key, message.value() or b"")
+            done.sent[letter.tenant] += 1
         elif letter.status != RESOLVED:
             done.left[letter.status] += 1
     publisher.flush()
@@ -70,33 +73,32 @@ async def retry(settings: Settings, actor: Actor, wanted: LetterFilter, ids: Col
     return done
 
 
-async def _matching(settings: Settings, wanted: LetterFilter) -> AsyncIterator[tuple[Letter, Message]]:
+async def _matching(settings: Settings, wanted: LetterFilter) -> AsyncIterator[_Reviewed]:
     settings.require("SP_DB_URL", "SP_KAFKA_BROKERS", "SP_HASH_KEY")
     async with database(settings.db_url) as conn:
         await check_hash_key(conn, settings.hash_key)
-        async for letter, message in _review(conn, settings):
+        async for letter, message, key in _review(conn, settings):
             if wanted.tenant in (None, letter.tenant) and wanted.reason in (None, letter.reason):
-                yield letter, message
+                yield letter, message, key
 
 
-async def _review(conn: Connection, settings: Settings) -> AsyncIterator[tuple[Letter, Message]]:
+async def _review(conn: Connection, settings: Settings) -> AsyncIterator[_Reviewed]:
     """Each letter once, with its status as of now. Nothing is remembered between runs."""
     decoder, seen = Decoder(Normalisers(settings.hash_key).find), set[tuple[str, str]]()
     for page in _pages(settings):
         letters = {(message.partition(), message.offset()): open_letter(message) for message in page}
+        keys = {}
         for group in (await decoder.decode(conn, "", page, now_ms=clock_ms())).groups:
             async with workspace_transaction(conn, group.workspace.id):
-                known = await find_ids(conn, group.workspace, group.records)
+                stored = await find_payments(conn, group.workspace, group.records)
             for record, message in zip(group.records, group.messages, strict=True):
-                letter = letters[message.partition(), message.offset()]
-                if first := known.get(identity_of(record)):
-                    letter.status = CONFLICT if conflicts(first.digest, record) else RESOLVED
-                else:
-                    letter.status = READY
+                letters[message.partition(), message.offset()].status = _STATUSES[stored.judge(record)]
+                name = group.workspace.name
+                keys[id(message)] = message_key(name, record.customer, record.account, settings.partition_by)
         for letter, message in zip(letters.values(), page, strict=True):
             if (letter.topic_id, letter.id) not in seen:
                 seen.add((letter.topic_id, letter.id))
-                yield letter, message
+                yield letter, message, keys.get(id(message), b"")
 
 
 def _pages(settings: Settings) -> Iterator[list[Message]]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 import msgspec
+from msgspec.structs import replace
 
 from speculapro.base.errors import Action, Field, NotFound, UsageError
 from speculapro.casework.hits import HitFilter, HitTransaction, StoredHit, list_hits
@@ -14,7 +15,8 @@ from speculapro.casework.reasons import Reason, reason_for
 from speculapro.features.definitions import Feature
 from speculapro.features.windows import bounds, first_kept_s
 from speculapro.operations.explain_feature import break_down, entity_of, reconciles
-from speculapro.records.model import Counterparty, Record, Workspace
+from speculapro.records.lifecycle import Payments
+from speculapro.records.model import Counterparty, Record, StoredRecord, Workspace
 from speculapro.records.money import to_major
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.sql import load_queries
@@ -22,7 +24,7 @@ from speculapro.workspace import stored_records
 from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.parties.transactions import Transaction
 from speculapro.workspace.rules.rule_versions import load_version
-from speculapro.workspace.stored_records import StoredRecord
+from speculapro.workspace.stored_payments import find_changed
 
 SQL = load_queries(__file__)
 MAX_RECORDS = 10_000
@@ -45,11 +47,13 @@ class Explanation(msgspec.Struct):
     reconciled: bool | None = None  # None without a recount
     transactions: list[Transaction] = []  # oldest first
     later_transactions: list[Transaction] = []  # candidates for the difference, if there is one
+    undone_transactions: list[Transaction] = []  # that a net feature leaves out whole
     is_complete: bool = False  # every stored record of the window was read
 
 
 class _History(NamedTuple):
     records: list[StoredRecord]  # an entity's, oldest first
+    changed: list[StoredRecord]  # all that is stored of those that were updated or reversed, as it arrived
     unread_ms: int | None  # the time of the newest one that the limit left out
 
 
@@ -144,9 +148,10 @@ def _unexplained(workspace: Workspace, explained: ExplainedHit, name: str, featu
 def _add_transactions(
     workspace: Workspace, explanation: Explanation, feature: Feature, own: StoredRecord, history: _History
 ) -> None:
-    parts = break_down(workspace, feature, own, history.records, explanation.value)
+    parts = break_down(workspace, feature, own, history.records, history.changed, explanation.value)
     explanation.window_start = datetime.fromtimestamp(parts.start_s, UTC)
-    explanation.transactions = [_shown(workspace, record) for record in parts.records]
+    explanation.transactions = [_shown(workspace, *each) for each in parts.records]
+    explanation.undone_transactions = [_shown(workspace, each, each.amount_minor) for each in parts.undone]
     explanation.is_complete = history.unread_ms is None or history.unread_ms // 1000 < parts.start_s
     if explanation.is_complete:
         explanation.recount = parts.recount
@@ -163,8 +168,16 @@ async def _select(by: Requester, query: str, params: dict[str, Any]) -> list[Sto
 
 async def _own_record(by: Requester, hit: HitTransaction) -> StoredRecord | None:
     params = {"external_id": hit.external_id, "direction": hit.direction, "occurred_at": hit.occurred_at}
-    found = await _select(by, SQL["record"], params | {"customer": hit.transaction["customer"]})
-    return found[0] if found else None
+    update = hit.transaction.get("update", 0)
+    found = await _select(
+        by, SQL["record"], params | {"customer": hit.transaction["customer"], "update": update}
+    )
+    if len(found) <= update:
+        return None
+    counted = Payments(each.record for each in found[:-1]).take(found[-1].record).counted
+    if counted is None:
+        return None
+    return StoredRecord(replace(counted, received_ms=found[-1].record.received_ms), found[-1].place)
 
 
 async def _history(
@@ -172,7 +185,7 @@ async def _history(
 ) -> _History:
     """One read for all the features of an entity."""
     if (columns := entity_of(features[0], own.record)) is None:
-        return _History([], None)
+        return _History([], [], None)
     windows = [bounds(each, by.workspace.timezone, own.record.occurred_ms // 1000) for each in features]
     # The broker's clock may be ahead of the worker's.
     evaluated_at = max(hit.evaluated_at, _received_at(own.record))
@@ -190,14 +203,16 @@ async def _history(
     query = SQL["entity"].replace("{entity}", " AND ".join(f"{name} = %({name})s" for name in columns))
     newest = await _select(by, query, columns | params | msgspec.structs.asdict(own.place))
     unread_ms = newest.pop().record.occurred_ms if limit and len(newest) > limit else None
-    return _History(newest[::-1], unread_ms)
+    async with by.transaction():
+        changed = await find_changed(by.conn, by.workspace, [each.record for each in newest])
+    return _History(newest[::-1], changed, unread_ms)
 
 
 def _received_at(record: Record) -> datetime:
     return stored_records.EPOCH + record.received_ms * stored_records.MILLISECOND
 
 
-def _shown(workspace: Workspace, record: Record) -> Transaction:
+def _shown(workspace: Workspace, record: Record, undone_minor: int = 0) -> Transaction:
     other = record.counterparty or Counterparty("")
     return Transaction(
         *(
@@ -208,7 +223,8 @@ def _shown(workspace: Workspace, record: Record) -> Transaction:
             record.channel,
             record.status,
         ),
-        amount=to_major(record.amount_minor, workspace.exponent),
+        amount=to_major(record.amount_minor - undone_minor, workspace.exponent),
+        undone=to_major(undone_minor, workspace.exponent) if undone_minor else None,
         original_amount=record.original_amount,
         currency=record.currency,
         customer=record.customer,

@@ -12,7 +12,8 @@ from speculapro.base.settings import Settings
 from speculapro.files.intake import Intake
 from speculapro.files.ordering import in_time_order
 from speculapro.files.reader import Accepted
-from speculapro.records.identity import CONFLICT_REASON, Identity, conflicts, identity_of
+from speculapro.records.identity import CONFLICT_REASON
+from speculapro.records.lifecycle import Verdict
 from speculapro.records.model import Record, Workspace
 from speculapro.records.wire import quoted
 from speculapro.services.kafka.producer import REPLAY_HEADER, Publisher, message_key
@@ -21,7 +22,7 @@ from speculapro.services.postgres.migrate import database
 from speculapro.workspace import registry
 from speculapro.workspace.parties.lookup import imported_customers
 from speculapro.workspace.reference.rates import load_rates
-from speculapro.workspace.stored_records import Known, find_ids
+from speculapro.workspace.stored_payments import StoredPayments, find_payments
 
 BATCH_ROWS = 2000
 # The shortest time for which tallies keep a bucket: a record later than this may find its bucket gone.
@@ -90,24 +91,26 @@ class _Sender:
         by_row = (list(row) for _, row in groupby(rows, attrgetter("file", "line")))
         while batch := list(islice(by_row, BATCH_ROWS)):
             async with workspace_transaction(conn, self.workspace.id):
-                known = await find_ids(conn, self.workspace, [each.record for row in batch for each in row])
-            fresh = [each for row in batch for each in (self._new_records(row, known) if known else row)]
+                stored = await find_payments(
+                    conn, self.workspace, [each.record for row in batch for each in row]
+                )
+            fresh = [
+                each for row in batch for each in (self._new_records(row, stored) if stored.known else row)
+            ]
             for each in fresh:
                 publisher.publish(self._key(each.record), each.message, [REPLAY_HEADER])
             publisher.flush()
             self.sent += len(fresh)
 
-    def _new_records(self, row: list[Accepted], known: dict[Identity, Known]) -> list[Accepted]:
-        """The row's new records; none, if any of its IDs is another payment's."""
-        fresh = []
+    def _new_records(self, row: list[Accepted], stored: StoredPayments) -> list[Accepted]:
+        """The row's new records and updates; none, if any of its IDs is another payment's."""
         for each in row:
-            if (first := known.get(identity_of(each.record))) is None:
-                fresh.append(each)
-            elif conflicts(first.digest, each.record):
+            if stored.judge(each.record) is Verdict.CONFLICT:
                 self.intake.take_back(
                     row, f"external_id: {quoted(each.record.external_id)} {CONFLICT_REASON}"
                 )
                 return []
+        fresh = [each for each in row if stored.take(each.record) is not Verdict.DUPLICATE]
         self.already_stored += len(row) - len(fresh)
         return fresh
 

@@ -21,9 +21,10 @@ from speculapro.consumer import progress
 from speculapro.consumer.rollback import noting_counted
 from speculapro.engine.presence import mark_written
 from speculapro.engine.setup import REFRESH_S
+from speculapro.features.histories import Past
 from speculapro.features.plan import Plan
 from speculapro.features.store import FeatureStore
-from speculapro.records.model import Record, Workspace
+from speculapro.records.model import StoredRecord, Workspace
 from speculapro.services.kafka.admin import Admin
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.migrate import database
@@ -33,6 +34,7 @@ from speculapro.workspace import audit, registry, stored_records
 from speculapro.workspace.access.requester import Actor, Requester
 from speculapro.workspace.rules import deployment
 from speculapro.workspace.rules.warm_up import mark_warm
+from speculapro.workspace.stored_payments import find_past
 
 _QUERIES = load_queries(__file__)
 SQL = {name: text.replace("{candidates}", _QUERIES["candidates"]) for name, text in _QUERIES.items()}
@@ -190,25 +192,28 @@ class _Rebuild:
             "done": _by_partition(self._done),
             "upto": _by_partition(upto),
         }
-        cursor = await self._conn.execute(SQL["survey"], params, prepare=False)
+        cursor = await self._conn.execute(stored_records.filled_in(SQL["survey"]), params, prepare=False)
         [(due, floor, stream_is_at)] = await cursor.fetchall()
         total = self._counted + due
         remembered_from_ms = (stream_is_at - self._replay_window).timestamp() * 1000
         self._report(self._counted, total)
         async with aclosing(stored_records.select(self._conn, self._next, SQL["due"], params)) as pages:
             async for page in pages:
-                await self._apply([each.record for each in page], remembered_from_ms)
+                await self._apply(page, remembered_from_ms)
                 self._report(self._counted, total)
         self._done, self._floor, self._releasing = upto, floor, self._store
         return int(due)
 
-    async def _apply(self, records: list[Record], remembered_from_ms: float) -> None:
+    async def _apply(self, page: list[StoredRecord], remembered_from_ms: float) -> None:
+        records = [each.record for each in page]
         for record in records:
-            record.backfill = True
+            record.backfill, record.update = True, 0  # the rest is as it came on the topic
         if any(record.received_ms >= remembered_from_ms for record in records):
             self._releasing = self._store  # from here on, a record sent again must still be recognised
-        await self._store.apply(self._plan, records, await self._store.lease())
-        await self._releasing.release(self._next, records)
+        past = Past(await find_past(self._conn, self._next, records), lambda at: page[at].place)
+        work = await self._store.begin(self._plan, records, await self._store.lease(), past=past)
+        await self._store.finish(work)
+        await self._releasing.release_finished(work)
         self._counted += len(records)
 
 

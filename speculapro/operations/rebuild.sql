@@ -14,7 +14,7 @@ SET LOCAL idle_in_transaction_session_timeout = '60s';
 -- One from an earlier topic of the same name will never be read again, so the first pass takes it.
 SELECT *, kafka_topic_id <> %(topic_id)s
           OR kafka_offset < coalesce((%(upto)s::bigint[])[kafka_partition + 1], 0) AS due
-FROM records
+FROM {versions}
 WHERE workspace_id = %(workspace)s AND received_at >= %(since)s AND stored_by >= %(floor)s
   AND CASE WHEN kafka_topic_id = %(topic_id)s
       THEN kafka_offset >= coalesce((%(done)s::bigint[])[kafka_partition + 1], 0)
@@ -28,7 +28,4 @@ SELECT count(*) FILTER (WHERE due),
 FROM ({candidates}) candidates;
 
 -- name: due
--- Each partition in its own order, as the stream read it, and the partitions merged by time of receipt.
-SELECT {columns} FROM ({candidates}) candidates WHERE due
-ORDER BY max(received_at) OVER (PARTITION BY kafka_topic_id, kafka_partition ORDER BY kafka_offset),
-         kafka_partition, kafka_offset;
+SELECT {columns} FROM ({candidates}) candidates WHERE due ORDER BY {arrival};

@@ -34,6 +34,10 @@ def identity_of(record: Record) -> Identity:
     return record.external_id, record.direction
 
 
+def parties_of(record: Record) -> tuple[str, str, str]:
+    return record.customer, record.account, record.counterparty.fingerprint if record.counterparty else ""
+
+
 def digest_of(record: Record) -> Digest:
     """Leaves out the base amount, which a changed rate alters, and `backfill`."""
     other = record.counterparty.fingerprint if record.counterparty else ""

@@ -27,6 +27,7 @@ class Workspace(msgspec.Struct, frozen=True, kw_only=True):
     requires_sign_in: bool = False  # a name that is only claimed can decide nothing
     wallets: bool = False  # customers and accounts are phone numbers, each of them one party
     events_set_profile: bool = False  # an account event moves the location, and makes its device known
+    keeps_first_fingerprints: bool = False  # made before masked numbers and dropped zeros were understood
 
 
 class Counterparty(msgspec.Struct, frozen=True, gc=False):
@@ -63,3 +64,22 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     attributes: dict[str, Any] = {}
     backfill: bool = False
     update: int = 0  # which of its payment's updates it is, counted from 1
+
+
+class Place(msgspec.Struct, frozen=True, gc=False, array_like=True):
+    """Where a record was on the topic."""
+
+    topic_id: str
+    partition: int
+    offset: int
+
+    def shares_partition(self, other: "Place") -> bool:
+        return (self.topic_id, self.partition) == (other.topic_id, other.partition) and self != NOWHERE
+
+
+NOWHERE = Place("", -1, -1)
+
+
+class StoredRecord(msgspec.Struct, gc=False):
+    record: Record
+    place: Place

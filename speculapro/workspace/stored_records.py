@@ -5,10 +5,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-import msgspec
-
 from speculapro.records.identity import Digest, Identity, digest_of, identity_of
-from speculapro.records.model import Counterparty, Record, Workspace
+from speculapro.records.model import Counterparty, Place, Record, StoredRecord, Workspace
 from speculapro.services.postgres.connect import Connection, workspace_transaction
 from speculapro.services.postgres.sql import as_json, load_queries
 
@@ -18,24 +16,12 @@ MILLISECOND = timedelta(milliseconds=1)
 _PAGE_ROWS = 2000
 
 
-class Place(msgspec.Struct, frozen=True, gc=False):
-    """Where a record was on the topic."""
-
-    topic_id: str
-    partition: int
-    offset: int
-
-
-class StoredRecord(msgspec.Struct, gc=False):
-    record: Record
-    place: Place
-
-
 class Known(NamedTuple):
     """What is remembered of a stored identity, also once its month has been dropped."""
 
     digest: Digest
     received_ms: int
+    is_updated: bool = False
 
 
 async def find_ids(
@@ -44,7 +30,7 @@ async def find_ids(
     """The caller has admitted the workspace's rows, or is the system role."""
     wanted = as_json([{"i": record.external_id, "d": record.direction} for record in records])
     cursor = await conn.execute(SQL["find_ids"], {"workspace": workspace.id, "wanted": wanted})
-    known = {(row[0], row[1]): Known(Digest(*row[3:]), row[2]) for row in await cursor.fetchall()}
+    known = {(row[0], row[1]): Known(Digest(*row[4:]), *row[2:4]) for row in await cursor.fetchall()}
     await complete_digests(conn, workspace, records, known)
     return known
 
@@ -58,17 +44,15 @@ async def complete_digests(
         return
     times = [EPOCH + first.received_ms * MILLISECOND for first in partial.values()]
     params = {
-        "workspace": workspace.id,
         # Under another customer the record is not found, but then `content` already shows the conflict.
         "customers": list({record.customer for record in records if identity_of(record) in partial}),
         "ids": [external_id for external_id, _ in partial],
         "earliest": min(times),
         "latest": max(times),
     }
-    query = SQL["by_id"].replace("{columns}", SQL["columns"])
-    for record in map(_record, await (await conn.execute(query, params, prepare=False)).fetchall()):
-        if (identity := identity_of(record)) in partial:
-            known[identity] = Known(digest_of(record), record.received_ms)
+    for stored in await fetch(conn, workspace, SQL["by_id"], params):
+        if (identity := identity_of(stored.record)) in partial:
+            known[identity] = partial[identity]._replace(digest=digest_of(stored.record))
 
 
 async def stored_records(
@@ -82,14 +66,31 @@ async def stored_records(
 async def select(
     conn: Connection, workspace: Workspace, query: str, params: Mapping[str, Any]
 ) -> AsyncGenerator[list[StoredRecord], None]:
-    """Pages of a query that selects `{columns}` from the records of `%(workspace)s`."""
+    """Pages of a query that selects `{columns}` from the `{versions}` of `%(workspace)s`."""
     async with workspace_transaction(conn, workspace.id), conn.cursor(uuid4().hex, binary=True) as cursor:
         await conn.execute("SET LOCAL cursor_tuple_fraction = 1")  # every row will be read
-        await cursor.execute(
-            query.replace("{columns}", SQL["columns"]), {"workspace": workspace.id, **params}
-        )
+        await cursor.execute(filled_in(query), {"workspace": workspace.id, **params})
         while page := await cursor.fetchmany(_PAGE_ROWS):
-            yield [StoredRecord(_record(row), Place(*row[26:])) for row in page]
+            yield list(map(_stored, page))
+
+
+async def fetch(
+    conn: Connection, workspace: Workspace, query: str, params: Mapping[str, Any]
+) -> list[StoredRecord]:
+    """The same for a few rows. The caller has admitted the workspace's, or is the system role."""
+    params = {"workspace": workspace.id, **params}
+    cursor = await conn.execute(filled_in(query), params, prepare=False, binary=True)
+    return list(map(_stored, await cursor.fetchall()))
+
+
+def filled_in(query: str) -> str:
+    for name in ("versions", "columns", "stored_columns", "arrival"):
+        query = query.replace(f"{{{name}}}", SQL[name])
+    return query
+
+
+def _stored(row: Sequence[Any]) -> StoredRecord:
+    return StoredRecord(_record(row), Place(*row[27:]))
 
 
 def _record(row: Sequence[Any]) -> Record:
@@ -117,4 +118,5 @@ def _record(row: Sequence[Any]) -> Record:
         location=None if row[21] is None else (row[21], row[22]),
         attributes=row[23] or {},
         backfill=row[24],
+        update=row[26],
     )

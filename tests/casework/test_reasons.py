@@ -73,14 +73,17 @@ def test_every_pack_rule_is_told_without_quoting_its_condition(pack_reasons):
 
 def test_split_deposits_read_as_an_analyst_would_say_it():
     [rule] = [rule for rule in load_pack("structuring") if rule.id.endswith("split_cash_in")]
-    hit = stored({"cash_in_24h": 52500, "largest_24h": 17500}, {"txn.type": "cash_in", "txn.direction": "in"})
+    inputs = {"txn.type": "cash_in", "txn.direction": "in", "customer.segment": ""}
+    features = {"cash_in_24h": 52500, "largest_24h": 17500, "deposits_24h": 3}
+    hit = stored(features, inputs | {"customer.hours_since_last_txn": 2.0})
     told = reason_for(GHANA, rule, hit)
     assert told.sentence == (
-        "The customer's cash deposits in 24 hours came to 52,500.00 GHS, at or above the threshold of"
-        " 50,000.00 GHS, and the largest of those transactions was 17,500.00 GHS, under it."
-        " This was a cash deposit."
+        "The customer's cash deposits in 24 hours came to a net 52,500.00 GHS, at or above the threshold of"
+        " 50,000.00 GHS; the largest of those transactions was 17,500.00 GHS, under it; the net number of"
+        " those transactions was 3, at or above the threshold of 2; and the time since the customer's previous"
+        " transaction was 2 hours, under the threshold of 24 hours. This was a cash deposit."
     )
-    what = "the total of the customer's cash deposits in 24 hours"
+    what = "the net total of the customer's cash deposits in 24 hours"
     assert told.checks[0] == Check(what, "52,500.00 GHS", "at or above", "50,000.00 GHS", "cash_in_24h", 1.05)
 
 

@@ -9,8 +9,11 @@ from tests.support.pipeline import sql
 _OWN = "WHERE workspace_id = (SELECT id FROM workspaces WHERE name = %s)"
 _RECORDS = f"""SELECT external_id, direction, type, extract(epoch FROM occurred_at)::bigint, amount_minor,
     customer, account, counterparty_identifier, device IS NOT NULL FROM records {_OWN}"""
-_HITS = f"""SELECT external_id, rule_id, subject, features, inputs
-    FROM hits {_OWN} ORDER BY occurred_at"""
+_UPDATES = f"""SELECT external_id, number, json_build_object(
+    'status', status, 'minor', amount_minor)
+    FROM record_updates {_OWN} AND starts_with(external_id, 't-')"""
+_HITS = f"""SELECT external_id, coalesce((transaction ->> 'update')::int, 0), rule_id, subject, features,
+    inputs FROM hits {_OWN} ORDER BY occurred_at"""
 _ALERTS = f"""SELECT subject, json_build_object(
     'severity', severity, 'hit_count', hit_count, 'exposure_minor', exposure_minor,
     'rules', ARRAY(SELECT unnest(rules) ORDER BY 1),
@@ -32,8 +35,8 @@ def check(stack, workspace: str, sent: list[dict], answers: list[dict]) -> Verdi
     recount = Recount(sent)
     verdict = Verdict(hits=len(recount.hits), records=len(recount.stored))
     hits = [
-        ((external_id, rule), {"subject": subject} | features | inputs)
-        for external_id, rule, subject, features, inputs in sql(stack, _HITS, workspace)
+        ((external_id, update, rule), {"subject": subject} | features | inputs)
+        for external_id, update, rule, subject, features, inputs in sql(stack, _HITS, workspace)
     ]
     records = [(row[0], asdict(Sent(*row))) for row in sql(stack, _RECORDS, workspace)]
     stored = {name: asdict(each) | {"phone": bool(each.phone)} for name, each in recount.stored.items()}
@@ -41,13 +44,17 @@ def check(stack, workspace: str, sent: list[dict], answers: list[dict]) -> Verdi
         (answer["external_id"], hit["features"] | hit["inputs"])
         for answer in answers
         for hit in answer["hits"]
+        if hit.get("rule") != "faults.block"
     ]
     decisions = {
-        name: {key: value for key, value in recount.hits[name, "faults.values"].items() if key != "subject"}
+        name: {
+            key: value for key, value in recount.hits[name, 0, "faults.values"].items() if key != "subject"
+        }
         for name in (answer["external_id"] for answer in answers)
     }
     verdict.differences = [
         *_compare("record", stored, records),
+        *_compare("update", recount.updates, ((row[:2], row[2]) for row in sql(stack, _UPDATES, workspace))),
         *_compare("hit", recount.hits, hits),
         *_compare("alert", recount.alerts(), sql(stack, _ALERTS, workspace)),
         *_compare("decision", decisions, decided),

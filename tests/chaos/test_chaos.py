@@ -24,6 +24,8 @@ SET_TO_9 = "UPDATE hits SET features = features::jsonb || jsonb_build_object('{}
 DAMAGE = {
     "record t-0: missing": f"DELETE FROM records WHERE {FIRST}",
     "record t-0: minor is 0": f"UPDATE records SET amount_minor = 0 WHERE {FIRST}",
+    "update ('t-": f"DELETE FROM record_updates WHERE {OWN}",
+    "net_24h is 9": SET_TO_9.format("net_24h", OWN),
     "'faults.values'): missing": f"DELETE FROM hits WHERE {ITS_HIT}",
     "'faults.values'): doubled": f"""INSERT INTO hits SELECT (jsonb_populate_record(
         hits, jsonb_build_object('id', gen_random_uuid()))).* FROM hits WHERE {ITS_HIT}""",

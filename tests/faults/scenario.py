@@ -93,7 +93,11 @@ class Scenario:
         self.unsent += map(self.message, traffic.probes())
         self.send(len(self.unsent))
         self.drain()
-        hits = self._rows("external_id, rule_id, subject, alert_id IS NULL, features, inputs", "hits", "1, 2")
+        hits = self._rows(
+            "external_id, rule_id, subject, alert_id IS NULL, features, inputs",
+            "hits",
+            "1, 2, transaction ->> 'update'",
+        )
         return Result(
             tallies={hit[0]: hit[4] for hit in hits if hit[1] == "faults.probe"},
             hits=[hit for hit in hits if hit[1] != "faults.probe"],
@@ -102,7 +106,8 @@ class Scenario:
                 "alerts",
                 "1",
             ),
-            stored=self._rows("external_id, direction", "records", "1, 2"),
+            stored=self._rows("external_id, direction", "records", "1, 2")
+            + self._rows("external_id, number, status, amount_minor", "record_updates", "1, 2", "t-"),
         )
 
     def _decide(self) -> bool:
@@ -120,5 +125,7 @@ class Scenario:
                     return True
         return False
 
-    def _rows(self, columns: str, table: str, order: str) -> list[tuple]:
-        return sql(self.stack, f"SELECT {columns} FROM {table} {_IN_WORKSPACE} ORDER BY {order}", self.name)
+    def _rows(self, columns: str, table: str, order: str, ids: str = "") -> list[tuple]:
+        only = f"AND starts_with(external_id, '{ids}')" if ids else ""
+        query = f"SELECT {columns} FROM {table} {_IN_WORKSPACE} {only} ORDER BY {order}"
+        return sql(self.stack, query, self.name)

@@ -5,10 +5,11 @@ import itertools
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
+from speculapro.features.histories import Past
 from speculapro.features.kernel.journal import Limits
 from speculapro.features.plan import Plan
 from speculapro.features.store import FeatureStore
-from speculapro.records.model import Counterparty, Record, Workspace
+from speculapro.records.model import Counterparty, Place, Record, Workspace
 from speculapro.services.redis import RedisClient
 
 START = datetime(2026, 3, 3, 14, 35, tzinfo=UTC)  # a Tuesday
@@ -36,6 +37,11 @@ def record(at=START, *, amount=100, other="", received=None, **fields):
     )
 
 
+def at_offsets(offsets, stored=()):
+    """The past of a batch whose records are at these offsets of one partition."""
+    return Past(stored, lambda position: Place("topic", 0, offsets[position]))
+
+
 class Crash(Exception):
     pass
 
@@ -56,7 +62,7 @@ class Writer:
     def release(self, plan: Plan, records):
         self.run(self.store.release(plan.workspace, records))
 
-    async def stepping(self, plan: Plan, records, after_round_trip):
+    async def stepping(self, plan: Plan, records, after_round_trip, **options):
         """Apply, awaiting `after_round_trip()` each time that Redis has answered."""
         lease = await self.store.lease()
 
@@ -67,11 +73,11 @@ class Writer:
 
         self.redis.run = run
         try:
-            return await self.store.apply(plan, records, lease)
+            return await self.store.apply(plan, records, lease, **options)
         finally:
             self.redis.run = self._round_trip
 
-    def crash(self, plan: Plan, records, round_trips):
+    def crash(self, plan: Plan, records, round_trips, **options):
         """Stop dead after that many round trips, or at the end."""
         left = itertools.count(round_trips - 1, -1)
 
@@ -80,6 +86,6 @@ class Writer:
                 raise Crash
 
         try:
-            self.run(self.stepping(plan, records, maybe_crash))
+            self.run(self.stepping(plan, records, maybe_crash, **options))
         except Crash:
             return

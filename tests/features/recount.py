@@ -30,8 +30,8 @@ def clock_s(records):
     return max(min(each.occurred_ms, each.received_ms) for each in records) / 1000
 
 
-def recount(feature, history, workspace):
-    """The feature's value for the last record of `history`."""
+def recount(feature, history, workspace, net=None):
+    """The feature's value for the last record of `history`. `net` has what is left of each, by its `id`."""
     record, zone = history[-1], ZoneInfo(workspace.timezone)
     name = entity_of(record, feature.entity)
     if not name:
@@ -69,10 +69,12 @@ def recount(feature, history, workspace):
     counted = list(filter(counts, own[:-1] if feature.exclude_current else own))
     if feature.agg.startswith("distinct"):
         return len({other_party(each, feature.entity) for each in counted} - {None})
-    if feature.agg == "count" or not counted:
-        return len(counted)
+    amounts = [net[id(each)] if feature.net else each.amount_minor for each in counted]
+    amounts = [each for each in amounts if each is not None]
+    if feature.agg == "count" or not amounts:
+        return len(amounts)
     measure = {"sum": sum, "max": max, "min": min, "avg": statistics.mean, "stddev": statistics.pstdev}
-    return measure[feature.agg]([each.amount_minor for each in counted]) / 10**workspace.exponent
+    return measure[feature.agg](amounts) / 10**workspace.exponent
 
 
 def signals(history):

@@ -15,7 +15,7 @@ from speculapro.features.kernel.journal import Limits
 from speculapro.features.plan import Plan
 from speculapro.features.sole_writer import SoleWriter
 from tests.features import recount
-from tests.features.harness import EAGER, START, new_workspace, record
+from tests.features.harness import EAGER, START, at_offsets, new_workspace, record
 
 DAY = 86400
 ZONES = [
@@ -124,7 +124,8 @@ def test_writers_taking_turns_crashing_and_repeating_match_a_recount(writers, ra
     while done < count:
         stop = min(count, done + random.choice([1, 2, 5, 30]))
         if random.random() < 0.4:
-            random.choice(pair).crash(plan, records[done : random.randint(done, stop)], random.randint(1, 4))
+            cut_short, past = records[done : random.randint(done, stop)], at_offsets(range(done, stop))
+            random.choice(pair).crash(plan, cut_short, random.randint(1, 6), past=past)
         numbers = list(range(done, stop))
         for _ in range(random.choice([0, 0, 3])):
             again = random.randrange(stop)
@@ -132,7 +133,7 @@ def test_writers_taking_turns_crashing_and_repeating_match_a_recount(writers, ra
                 random.randint(numbers.index(again) + 1 if again >= done else 0, len(numbers)), again
             )
         batch, writer = [records[n] for n in numbers], random.choice(pair)
-        readings = writer.apply(plan, batch, settle_later=random.random() < 0.3)
+        readings = writer.apply(plan, batch, past=at_offsets(numbers), settle_later=random.random() < 0.3)
         for at, (n, reading) in enumerate(zip(numbers, readings, strict=True)):
             if n in numbers[:at]:
                 assert reading is None

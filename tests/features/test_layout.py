@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from uuid import UUID
 
+import msgspec
 import pytest
 from redis.crc import key_slot
 from xxhash import xxh3_128_digest
@@ -45,12 +46,21 @@ RECORDS = [
 ]
 
 
+def as_first_released(entry):
+    """An entry without the record that it has since gained."""
+    signals, values, *_ = msgspec.msgpack.decode(entry[8:])
+    return entry[:8] + msgspec.msgpack.encode([signals, values])
+
+
 def contents(client):
     """Everything but the keys that only pace the ring."""
     found = {}
     for key in client.keys(PLAN.keys.pattern):
         if client.type(key) == b"hash":
-            found[key.hex()] = {field.hex(): value.hex() for field, value in client.hgetall(key).items()}
+            first = (lambda value: value) if b":p" in key[:50] else as_first_released
+            found[key.hex()] = {
+                field.hex(): first(value).hex() for field, value in client.hgetall(key).items()
+            }
         elif not key.endswith((b":turned", b":swept")):
             found[key.hex()] = client.get(key).hex()
     return found
@@ -71,6 +81,13 @@ def _empty(writer):
 def test_the_same_records_are_stored_as_the_same_bytes(new_writer, client):
     write_records(new_writer)
     assert contents(client) == json.loads(STORED.read_text())
+
+
+def test_a_packed_record_keeps_its_fields_in_their_places():
+    packed = """external_id direction type occurred_at occurred_ms received_ms customer account channel status
+        reverses amount_minor original_amount currency counterparty device ip network country location
+        attributes backfill update""".split()  # noqa: SIM905
+    assert list(RECORDS[0].__struct_fields__[: len(packed)]) == packed
 
 
 def test_stored_bytes_give_their_history_and_snapshots(writer, client):

@@ -41,7 +41,7 @@ def test_the_two_sides_of_a_transfer_may_share_an_id(writer, plan):
     assert writer.values(plan, sides) == [[1], [2]]
 
 
-@pytest.mark.parametrize("change", [{"amount_minor": 7}, {"customer": "c-2"}, {"status": "failed"}])
+@pytest.mark.parametrize("change", [{"amount_minor": 7}, {"customer": "c-2"}, {"channel": "card"}])
 def test_the_first_record_with_an_identity_wins(writer, plan, change):
     first = record()
     writer.apply(plan, [first])

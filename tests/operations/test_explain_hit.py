@@ -100,4 +100,4 @@ def test_the_table_is_short_and_the_other_formats_are_complete(busy):
     assert " t-21 " in table and " t-20 " not in table
     assert len(busy.rows("hits", "explain", busy.hit)[0]["transactions"]) == 70
     header, *rows = busy.cli("hits", "explain", busy.hit, "--format", "csv").stdout.splitlines()
-    assert header.endswith("received_at,counterparty_fingerprint,reverses") and len(rows) == 71
+    assert "received_at,counterparty_fingerprint,reverses" in header and len(rows) == 71

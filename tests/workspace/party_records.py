@@ -1,9 +1,9 @@
 """Records and imports for the tests of the party use cases."""
 
+from speculapro.records.model import Place, StoredRecord
 from speculapro.roles.persist import writer
 from speculapro.workspace.parties.party_file import read_party_file
 from speculapro.workspace.parties.party_import import import_parties
-from speculapro.workspace.stored_records import Place, StoredRecord
 
 
 def store(book, *records):

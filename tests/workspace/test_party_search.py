@@ -7,7 +7,7 @@ import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from speculapro.records.model import Counterparty
+from speculapro.records.model import Counterparty, Place, StoredRecord
 from speculapro.roles.persist import writer
 from speculapro.services.postgres.migrate import MIGRATIONS, migrate
 from speculapro.workspace.parties.activity import party_activity
@@ -15,7 +15,6 @@ from speculapro.workspace.parties.names import display_names
 from speculapro.workspace.parties.profile import show_party
 from speculapro.workspace.parties.search import find_parties
 from speculapro.workspace.parties.transactions import TransactionFilter, find_payments, list_transactions
-from speculapro.workspace.stored_records import Place, StoredRecord
 from tests.support.books import Book, empty_database, hit_on, migrated_database, payment
 from tests.support.stack import fresh_name
 from tests.workspace.party_records import load, refs, store

@@ -154,7 +154,6 @@ def test_one_wallet_has_one_alert_and_one_case(book):
     )
 
 
-@pytest.mark.xfail(strict=True)
 def test_a_transfer_counts_once_in_a_wallets_exposure(book):
     book.deploy(ONE_OF_EACH_SCOPE)
     sent = paying(book.workspace, ABENA, YAW, ours=YAW)

@@ -55,6 +55,13 @@ HITS = _metric("counter", "hits_total", "Hits recorded.", "workspace")
 ALERTS = _metric("counter", "alerts_total", "Alerts opened.", "workspace")
 RULE_ERRORS = _metric("counter", "rule_errors_total", "Evaluations that failed.", "workspace", "rule")
 DUPLICATES = _metric("counter", "records_duplicate_total", "Transactions passed over as a repeated identity.")
+UPDATES = _metric("counter", "payment_updates_total", "Records that updated a known payment.", "workspace")
+UNKNOWN_REVERSALS = _metric(
+    "counter",
+    "reversals_unknown_total",
+    "Reversals that named no known payment, and undid nothing.",
+    "workspace",
+)
 INEXACT = _metric("counter", "readings_inexact_total", "Transactions with a value that may be too low.")
 RECOUNTED = _metric("counter", "records_recounted_total", "Records tallied again because Redis lost them.")
 DEFERRED_AGE = _metric(

@@ -1,3 +1,4 @@
+from speculapro.features.kernel.adjustments cimport amount_mark
 from speculapro.features.kernel.journal cimport Journal
 from speculapro.features.kernel.measures cimport JournalKind, Posting
 from speculapro.features.kernel.profile cimport profile_inputs

@@ -1,5 +1,7 @@
 """Turns records into rows, and gathers the journals that they touch."""
 
+from typing import Any
+
 import cython
 import msgspec
 from xxhash import xxh3_64_digest, xxh3_128_digest
@@ -10,11 +12,24 @@ from speculapro.features.keys import TAGS
 from speculapro.features.readings import Reading
 from speculapro.features.windows import local_minute
 from speculapro.records.entities import ALWAYS_TALLIED
-from speculapro.records.model import Record
+from speculapro.records.lifecycle import Adjustment
+from speculapro.records.model import Record, Workspace
 
 if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
+    from speculapro.features.kernel.adjustments import amount_mark
     from speculapro.features.kernel.journal import Journal
-    from speculapro.features.kernel.layout import HOUR_SHIFT, PLACEHOLDER, TAIL_BYTES, TAIL_MARKER, WORD_BYTES
+    from speculapro.features.kernel.layout import (
+        ADJUSTS,
+        HOUR_SHIFT,
+        KIND_MASK,
+        PLACEHOLDER,
+        SETS_PROFILE,
+        STATUS_SHIFT,
+        TAIL_BYTES,
+        TAIL_MARKER,
+        WITHDRAWAL,
+        WORD_BYTES,
+    )
     from speculapro.features.kernel.measures import JournalKind, Posting
     from speculapro.features.kernel.profile import profile_inputs
     from speculapro.features.kernel.rows import party_hash, tail_row
@@ -32,7 +47,14 @@ class Append(msgspec.Struct, gc=False):
 
 
 def identities_of(salt: bytes, records: list[Record]) -> list[bytes]:
-    return [xxh3_128_digest(salt + f"{each.direction}\0{each.external_id}".encode()) for each in records]
+    """Each update and adjustment of a payment has its own."""
+    names = [
+        f"{each.direction}\0{each.external_id}\0{each.update}"
+        if each.update
+        else f"{each.direction}\0{each.external_id}"
+        for each in records
+    ]
+    return [xxh3_128_digest(salt + name.encode()) for name in names]
 
 
 def content_of(record: Record) -> bytes:
@@ -61,6 +83,7 @@ def _tag_of(digest: bytes) -> cython.Py_ssize_t:
 class JournalBatch:
     _kinds: list[JournalKind]
     _timezone: str
+    _events_set_profile: cython.bint
     _lease: cython.ulonglong
     _is_shared: list[bool]  # for each kind
     _scratch: bytearray
@@ -69,12 +92,13 @@ class JournalBatch:
     _recalled: list[list[bytes]]  # by tag, the markers of records that were counted before
 
     def __init__(
-        self, journal_kinds: list[JournalKind], timezone: str, lease: int, shared: tuple[str, ...] = ()
+        self, journal_kinds: list[JournalKind], workspace: Workspace, lease: int, shared: tuple[str, ...] = ()
     ) -> None:
         """Only the rows of `shared` entities carry their records' turns."""
         self._is_shared = [kind.entity in shared for kind in journal_kinds]
         self._kinds = journal_kinds
-        self._timezone = timezone
+        self._timezone = workspace.timezone
+        self._events_set_profile = workspace.events_set_profile
         self._lease = lease
         self._scratch = bytearray(TAIL_BYTES)
         self._by_digest = {}
@@ -95,6 +119,17 @@ class JournalBatch:
         hour: cython.ulonglong = local.hour
         own_traits: cython.ulonglong = traits_of(record.direction, record.status, record.type, record.channel)
         amount: cython.ulonglong = record.amount_minor
+        adjusts: cython.bint = type(record) is Adjustment
+        named: cython.ulonglong = 0
+        if adjusts:
+            adjustment: Any = record
+            own_traits |= cython.cast(cython.ulonglong, ADJUSTS | adjustment.kind << STATUS_SHIFT)
+            named = (
+                0 if adjustment.goes_ahead or own_traits & KIND_MASK == WITHDRAWAL else amount_mark(amount)
+            )
+            amount = adjustment.by_minor
+        is_update: cython.bint = record.update
+        sets_profile: cython.bint = self._events_set_profile and record.direction == "event"
         number: cython.Py_ssize_t
         for number in range(len(digests)):
             digest: bytes = digests[number]
@@ -103,8 +138,14 @@ class JournalBatch:
             kind = self._kinds[number]
             traits: cython.ulonglong = own_traits | hour << HOUR_SHIFT if kind.keeps_hours else own_traits
             if kind.matches is not None and not kind.matches(record):
+                if adjusts:
+                    continue
                 traits |= cython.cast(cython.ulonglong, PLACEHOLDER)
-            party: bytes = _other_party(kind, digests)
+            if sets_profile and kind.keeps_profile:
+                traits |= cython.cast(cython.ulonglong, SETS_PROFILE)
+            party: bytes = (
+                b"" if adjusts and own_traits & KIND_MASK != WITHDRAWAL else _other_party(kind, digests)
+            )
             row: bytes = tail_row(
                 self._scratch,
                 words(identity)[0] ^ words(digest)[0],
@@ -112,16 +153,16 @@ class JournalBatch:
                 clock_s,
                 traits,
                 time_s,
-                party_hash(party) if party else 0,
+                party_hash(party) if party else named,
                 amount,
-                profile_inputs(record, digests[DEVICE]) if kind.keeps_profile else b"",
+                profile_inputs(record, digests[DEVICE], sets_profile) if kind.keeps_profile else b"",
                 turn if self._is_shared[number] else b"",
             )
             if not append:
                 self._recalled[_tag_of(digest)].append(prefix_of(row, WORD_BYTES))
             if append or reading is not None:
                 posting: Posting = Posting(row, reading, local)
-                posting.time_s, posting.hour = time_s, hour
+                posting.time_s, posting.hour, posting.is_update = time_s, hour, is_update
                 self._journal(digest, kind).post(posting, append)
 
     @cython.cfunc

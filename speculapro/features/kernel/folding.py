@@ -11,6 +11,7 @@ from speculapro.features.kernel.pages import has_expired, roll_up
 from speculapro.features.windows import DAYS
 
 if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
+    from speculapro.features.kernel.adjustments import match_adjustments
     from speculapro.features.kernel.journal import Journal
     from speculapro.features.kernel.layout import (
         BASE_VERSION,
@@ -19,11 +20,13 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
         INDEX_IS_OURS,
         INDEX_START,
         INDEX_WORDS,
+        KIND_MASK,
         PLACEHOLDER,
         ROW_BYTES,
         ROW_TRAITS,
         ROW_WORDS,
-        STATUS_MASK,
+        TABLE_TRAITS,
+        TABLE_WORDS,
         TAIL_ROW,
         WORD_BYTES,
     )
@@ -121,16 +124,31 @@ def _rows_after(journal: Journal, folded: cython.Py_ssize_t, clock_s: cython.lon
     size: cython.Py_ssize_t = 0
     number: cython.Py_ssize_t
     each: cython.Py_ssize_t
+    void = _void_rows(journal, journal.base_rows + folded) if journal.adjusted_s else None
     for number in range(journal.base_rows + folded):
+        if void and number in void:
+            continue
         at: cython.Py_ssize_t = BASE_WORDS + ROW_WORDS * number
         if number >= journal.base_rows:
             rows = words(journal.tail)
             at = index[INDEX_WORDS * (number - journal.base_rows) + INDEX_START] + TAIL_ROW
-        if time_of(rows, at) >= first_kept_s and rows[at + ROW_TRAITS] & STATUS_MASK != PLACEHOLDER:
+        if time_of(rows, at) >= first_kept_s and rows[at + ROW_TRAITS] & KIND_MASK != PLACEHOLDER:
             for each in range(ROW_WORDS):
                 kept[size + each] = rows[at + each]
             size += ROW_WORDS
     return prefix_of(buffer, WORD_BYTES * size)
+
+
+@cython.cfunc
+def _void_rows(journal: Journal, stop: cython.Py_ssize_t) -> set[int]:
+    """Withdrawals with their rows, and adjustments that have nothing to adjust."""
+    table = journal.table()
+    void = {number for pair in match_adjustments(journal, table) if pair[0] < stop for number in pair}
+    number: cython.Py_ssize_t
+    for number in range(stop):
+        if words(table)[TABLE_WORDS * number + TABLE_TRAITS] == PLACEHOLDER:
+            void.add(number)
+    return void
 
 
 @cython.cfunc

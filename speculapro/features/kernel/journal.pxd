@@ -1,6 +1,6 @@
 from speculapro.features.kernel.measures cimport JournalKind, Posting
 from speculapro.features.kernel.profile cimport Profile
-from speculapro.features.kernel.rows cimport clock_at, has_turn, length_at, unpack
+from speculapro.features.kernel.rows cimport clock_at, has_turn, length_at, time_of, unpack
 from speculapro.features.kernel.turns cimport sort_by_turn
 from speculapro.features.kernel.words cimport words
 
@@ -11,6 +11,7 @@ cdef class Journal:
     cdef public dict pages
     cdef public bint lacks_a_page
     cdef list[bytes] new_rows
+    cdef list adjusted_s
     cdef JournalKind kind
     cdef list[Posting] postings
     cdef bytes base, tail

@@ -3,10 +3,12 @@
 import cython
 import msgspec
 
+from speculapro.features.kernel.pages import day_page_id
 from speculapro.features.windows import DAY_S, RESOLUTIONS
 
 if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
     from speculapro.features.kernel.layout import (
+        ADJUSTS,
         BASE_PAGES,
         BASE_SIZE,
         BASE_WORDS,
@@ -15,9 +17,11 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
         INDEX_IS_OURS,
         INDEX_START,
         INDEX_WORDS,
+        KIND_MASK,
         PAGE_HASH,
         PAGE_ID,
         PAGE_WORDS,
+        ROW_TRAITS,
         ROW_WORDS,
         TABLE_TIME,
         TABLE_WORDS,
@@ -29,7 +33,7 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
     )
     from speculapro.features.kernel.measures import JournalKind, Posting
     from speculapro.features.kernel.profile import Profile
-    from speculapro.features.kernel.rows import clock_at, has_turn, length_at, unpack
+    from speculapro.features.kernel.rows import clock_at, has_turn, length_at, time_of, unpack
     from speculapro.features.kernel.turns import sort_by_turn
     from speculapro.features.kernel.words import words
 
@@ -88,6 +92,7 @@ class Journal:
         """Rows are read in the order of their turns, and folded in the order in which they were appended."""
         self.index = bytearray(WORD_BYTES * INDEX_WORDS * (len(self.tail) // TAIL_BYTES + 1))
         self.has_turns = False
+        self.adjusted_s: list[int] = []  # the times of the payments that the tail adjusts
         index: cython.p_ulonglong = words(self.index)
         tail: cython.p_ulonglong = words(self.tail)
         end: cython.Py_ssize_t = len(self.tail) // WORD_BYTES
@@ -95,6 +100,8 @@ class Journal:
         at: cython.Py_ssize_t = 0
         while at + TAIL_WORDS <= end and TAIL_WORDS <= length_at(tail, at) <= end - at:
             self.has_turns = self.has_turns or has_turn(tail, at)
+            if tail[at + TAIL_ROW + ROW_TRAITS] & KIND_MASK > ADJUSTS:
+                self.adjusted_s.append(time_of(tail, at + TAIL_ROW))
             index[INDEX_WORDS * count + INDEX_START] = at
             at += length_at(tail, at)
             count += 1
@@ -108,7 +115,7 @@ class Journal:
             index[at + INDEX_CLOCK] = clock_s
 
     def needed_pages(self, limits: Limits) -> dict[int, int]:
-        """The content hash of each page that a posting may read or a roll-up may change."""
+        """The content hash of each page that may be read, adjusted, or changed by a roll-up."""
         times = [posting.time_s for posting in self.postings if posting.reading is not None]
         earliest_s: cython.longlong = min(times, default=1 << 40)
         latest_s: cython.longlong = max(times, default=0) + 2 * DAY_S
@@ -118,14 +125,15 @@ class Journal:
             table = self.table()
             for at in range(TABLE_TIME, len(table) // WORD_BYTES, TABLE_WORDS):
                 changing_from_s = min(changing_from_s, cython.cast(cython.longlong, words(table)[at]))
-        needed = {}
+        needed, adjusted = {}, set(map(day_page_id, self.adjusted_s))
         word: cython.p_ulonglong = words(self.base)
         for at in range(self.pages_at, self.profile_at, PAGE_WORDS):
             slot: cython.Py_ssize_t = word[at + PAGE_ID] >> HALF
             start_s: cython.longlong = word[at + PAGE_ID] & _LOW_32
             end_s: cython.longlong = start_s + cython.cast(cython.longlong, RESOLUTIONS[slot >> 1].page_s)
             reach_s: cython.longlong = self.kind.reach_s[slot]
-            if end_s > changing_from_s or (reach_s and end_s > earliest_s - reach_s and start_s < latest_s):
+            is_read: cython.bint = reach_s and end_s > earliest_s - reach_s and start_s < latest_s
+            if is_read or end_s > changing_from_s or (adjusted and word[at + PAGE_ID] in adjusted):
                 needed[word[at + PAGE_ID]] = word[at + PAGE_HASH]
         return needed
 

@@ -16,7 +16,7 @@ ROW_BYTES = ROW_WORDS * WORD_BYTES
 AMOUNT_BITS = 50
 PARTY_BITS = 46
 
-# Its traits, from the lowest bit: direction (2 bits), status (2), local hour (5), spare (1), type, channel.
+# Its traits, from the lowest bit: direction (2 bits), status (2), local hour (5), a flag (1), type, channel.
 DIRECTION_MASK = 0b0011
 STATUS_SHIFT = 2
 STATUS_MASK = 0b1100
@@ -29,6 +29,16 @@ LABEL_BITS = 27  # of the hash of a type or a channel
 LABEL_MASK = (1 << LABEL_BITS) - 1
 EVENT = 3  # the direction of an account event
 PLACEHOLDER = 3 << STATUS_SHIFT  # the status of a record that does not meet its journal's `where`
+
+# With the flag, a row is an adjustment: it has the time and traits of a payment's row, and a kind as status.
+# A withdrawal has that row's amount and party too. The others have, in place of a party, its amount plus one,
+# or 0 if the row comes straight after them.
+ADJUSTS = 1 << 9
+KIND_MASK = ADJUSTS | STATUS_MASK
+NET_OUT = ADJUSTS | 1 << STATUS_SHIFT  # takes one payment, of its amount, out of net features
+NET_IN = ADJUSTS | 2 << STATUS_SHIFT  # puts one in
+WITHDRAWAL = ADJUSTS | 3 << STATUS_SHIFT  # takes the row out of every feature
+SETS_PROFILE = ADJUSTS  # on an event, the flag says that it has a payment's profile inputs before its type
 
 # A tail row wraps a row. Its profile inputs follow if it is a customer's, then its turn if it has one.
 TAIL_MARKER = 0  # tells this record in this journal from any other
@@ -49,6 +59,7 @@ INPUT_COUNTRY = 7
 INPUT_NETWORK = 8
 INPUT_LATITUDE = 9  # this and the next are doubles, and absent if there is no location
 INPUT_LONGITUDE = 10
+INPUT_WORDS = 11  # an event that sets the profile has them all, with NaN for no location
 
 # The turn of a row that was appended from a backlog: three times in ms.
 TURN_PLACE = 0  # where it belongs in the order of reading

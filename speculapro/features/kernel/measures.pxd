@@ -3,7 +3,7 @@ cdef class Measure:
     cdef long long window_s, width_s, kept_s, skipped_buckets
     cdef unsigned long long flows, mask, pattern
     cdef bytes types, channels
-    cdef bint is_distinct, is_plain, has_lists, same_hour, exclude_current
+    cdef bint is_distinct, is_plain, has_lists, same_hour, exclude_current, is_net, has_where
     cdef double scale
 
 cdef class JournalKind:
@@ -22,4 +22,4 @@ cdef class Posting:
     cdef list values
     cdef long long time_s, clock_s, hour, start_s, end_s
     cdef Py_ssize_t before, through
-    cdef bint is_inexact, is_pending
+    cdef bint is_update, is_inexact, is_pending

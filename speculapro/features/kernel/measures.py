@@ -14,6 +14,7 @@ from speculapro.records.model import DIRECTIONS
 
 if not cython.compiled:  # otherwise setup.py supplies them
     from speculapro.features.kernel.layout import (
+        ADJUSTS,
         CHANNEL_SHIFT,
         EVENT,
         HOUR_MASK,
@@ -40,6 +41,8 @@ class Measure:
         self.skipped_buckets = int(feature.rounding == "down")
         self.same_hour = feature.hours == "same_hour"
         self.exclude_current = feature.exclude_current
+        self.is_net = feature.net
+        self.has_where = feature.where is not None
         self.scale = float(10**exponent)
         self.flows = _flows(feature)
         types, channels = (
@@ -51,7 +54,7 @@ class Measure:
         self.has_lists = len(types) > 1 or len(channels) > 1
         self.is_plain = feature.agg in ("count", "sum", "avg", "max") and not self.has_lists
         # A single type or channel is one comparison on the row's traits.
-        mask, pattern = (HOUR_MASK if self.same_hour else 0), 0
+        mask, pattern = (HOUR_MASK if self.same_hour else 0) | (ADJUSTS if feature.status else 0), 0
         for hashes, shift in ((types, TYPE_SHIFT), (channels, CHANNEL_SHIFT)):
             if len(hashes) == 1:
                 mask |= LABEL_MASK * 2**shift
@@ -106,6 +109,7 @@ class Posting:
         self.values = reading.values if reading is not None else _NO_VALUES
         self.local = local
         self.time_s = self.hour = 0
+        self.is_update = False
         # Set once the row is found: the rows before it, those and its own, and the entity's clock there.
         self.before = self.through = self.clock_s = 0
         self.is_inexact = False  # the journal could not be read as of this row

@@ -12,12 +12,15 @@ from speculapro.features.windows import DAYS, RESOLUTIONS, Resolution, local_min
 
 if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
     from speculapro.features.kernel.layout import (
+        ADJUSTS,
         EXACT_UP_TO,
         FLOW_MASK,
         HALF,
+        KIND_MASK,
         ROW_TRAITS,
         ROW_WORDS,
         SKETCH_BYTES,
+        WITHDRAWAL,
         WORD_BYTES,
     )
     from speculapro.features.kernel.rows import amount_of, party_of, time_of
@@ -29,6 +32,11 @@ GROUP = struct.Struct("<HHI")  # parties listed, direction and status, start
 # What arrived for one page: amounts by start and traits, or parties by start, direction and status.
 Arrivals = defaultdict[tuple[int, int], list[int]]
 Pages = defaultdict[int, Arrivals]
+
+
+def day_page_id(time_s: int) -> int:
+    """Of the page that has the amounts of that day."""
+    return int(2 * DAYS.number << HALF | time_s - time_s % DAYS.page_s)
 
 
 def has_expired(page_id: int, clock_s: int) -> bool:
@@ -63,7 +71,8 @@ def _sort_into_pages(rows: bytes, resolution: Resolution, clock_s: int, timezone
             start_s = max(start_s, local_minute(timezone, time_s // 60).starts_s[0])
         page_start_s: cython.longlong = time_s - time_s % page_s
         by_page[slot << HALF | page_start_s][start_s, row[at + ROW_TRAITS]].append(amount_of(row, at))
-        if party_of(row, at):
+        # No feature counts the parties of withdrawals. Their group shows that a count may be too high.
+        if party_of(row, at) and not ADJUSTS < row[at + ROW_TRAITS] & KIND_MASK < WITHDRAWAL:
             by_page[(slot + 1) << HALF | page_start_s][start_s, row[at + ROW_TRAITS] & FLOW_MASK].append(
                 party_of(row, at)
             )

@@ -26,6 +26,7 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
         INPUT_LONGITUDE,
         INPUT_NETWORK,
         INPUT_TIME_MS,
+        INPUT_WORDS,
         LATITUDE,
         LONGITUDE,
         PARTY_BITS,
@@ -39,6 +40,7 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
         SEEN_FIRST_MS,
         SEEN_KEY,
         SEEN_WORDS,
+        SETS_PROFILE,
         STATUS_MASK,
         TAIL_ROW,
         WORD_BYTES,
@@ -57,6 +59,7 @@ EARTH_RADIUS_KM = cython.declare(cython.double, 6371.0088)
 RADIAN = cython.declare(cython.double, math.pi / 180)
 
 _HEADER = struct.pack("<9Q", PROFILE_WORDS, *[0] * (PROFILE_WORDS - 1))
+_NO_LOCATION = (math.nan, math.nan)
 _pack_time = struct.Struct("<Q").pack
 _pack_plain = struct.Struct("<4Q").pack
 _pack_located = struct.Struct("<4Q2d").pack
@@ -69,11 +72,14 @@ def _text_hash(text: str) -> int:
 
 
 @cython.cfunc
-def profile_inputs(record: Record, device_digest: bytes) -> bytes:
+def profile_inputs(record: Record, device_digest: bytes, sets_profile: cython.bint) -> bytes:
+    device = party_hash(device_digest) if device_digest else 0
     if record.direction == "event":
         name = record.type.encode()
-        return _pack_time(record.occurred_ms) + name + bytes(-len(name) & 7)
-    device = party_hash(device_digest) if device_digest else 0
+        name += bytes(-len(name) & 7)
+        if sets_profile:
+            return _pack_located(record.occurred_ms, device, 0, 0, *(record.location or _NO_LOCATION)) + name
+        return _pack_time(record.occurred_ms) + name
     country, network = _text_hash(record.country), _text_hash(record.network)
     if record.location is None:
         return _pack_plain(record.occurred_ms, device, country, network)
@@ -123,7 +129,15 @@ class Profile:
         traits: cython.ulonglong = row[at + TAIL_ROW + ROW_TRAITS]
         stop: cython.Py_ssize_t = at + length_before_turn(row, at)
         if traits & DIRECTION_MASK == EVENT:
-            name = rows[WORD_BYTES * (at + INPUT_EVENT_TYPE) : WORD_BYTES * stop].rstrip(b"\0").decode()
+            name_at: cython.Py_ssize_t = at + INPUT_EVENT_TYPE
+            if traits & SETS_PROFILE:
+                name_at = at + INPUT_WORDS
+                self._see(DEVICE, row[at + INPUT_DEVICE], time_ms)
+                if not math.isnan(doubles(rows)[at + INPUT_LATITUDE]):
+                    self._move(
+                        time_ms, doubles(rows)[at + INPUT_LATITUDE], doubles(rows)[at + INPUT_LONGITUDE]
+                    )
+            name = rows[WORD_BYTES * name_at : WORD_BYTES * stop].rstrip(b"\0").decode()
             self._events[name] = max(self._events.get(name, 0), time_ms)
             if len(self._events) > MOST_EVENT_TYPES:
                 del self._events[min(self._events, key=self._events.__getitem__)]

@@ -1,3 +1,4 @@
+from speculapro.features.kernel.adjustments cimport blank, goes_ahead, match_adjustments
 from speculapro.features.kernel.journal cimport Journal
 from speculapro.features.kernel.measures cimport Measure, Posting
 from speculapro.features.kernel.profile cimport Profile

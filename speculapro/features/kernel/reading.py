@@ -3,8 +3,10 @@
 import cython
 
 if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
+    from speculapro.features.kernel.adjustments import blank, goes_ahead, match_adjustments
     from speculapro.features.kernel.journal import Journal
     from speculapro.features.kernel.layout import (
+        ADJUSTS,
         BASE_WORDS,
         HALF,
         INDEX_CLOCK,
@@ -12,6 +14,8 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
         INDEX_START,
         INDEX_WORDS,
         ROW_BYTES,
+        TABLE_TRAITS,
+        TABLE_WORDS,
         TAIL_BYTES,
         TAIL_MARKER,
         TAIL_ROW,
@@ -103,11 +107,58 @@ def _read_features(journal: Journal, readers: list[Posting], tally: Tally) -> cy
     if journal.pages:
         for page_id, page in journal.pages.items():
             by_slot.setdefault(page_id >> HALF, []).append(page)
+    if journal.adjusted_s:
+        _leave_own_adjustments_out(readers, words(table))
+        # Each withdrawal changes the table for those who read after it.
+        for withdrawal, row in match_adjustments(journal, table):
+            earlier = _up_to(readers, withdrawal)
+            _read_measures(journal, earlier, tally, table, by_slot)
+            readers = readers[len(earlier) :]
+            blank(table, withdrawal)
+            blank(table, row)
+    _read_measures(journal, readers, tally, table, by_slot)
+
+
+@cython.cfunc
+def _up_to(readers: list[Posting], number: cython.Py_ssize_t) -> list[Posting]:
+    count: cython.Py_ssize_t = 0
+    posting: Posting
+    for posting in readers:
+        count += posting.before <= number
+    return readers[:count]
+
+
+@cython.cfunc
+def _leave_own_adjustments_out(readers: list[Posting], table: cython.p_ulonglong) -> cython.void:
+    """Those that go ahead of a row are no part of what came before it."""
+    posting: Posting
+    for posting in readers:
+        while posting.is_update and posting.before and goes_ahead(table, TABLE_WORDS * (posting.before - 1)):
+            posting.before -= 1
+
+
+@cython.cfunc
+def _read_measures(
+    journal: Journal, readers: list[Posting], tally: Tally, table: bytearray, by_slot: dict[int, list[bytes]]
+) -> cython.void:
+    if not readers:
+        return
+    tally.has_adjustments = _has_adjustments(table)
     measure: Measure
     for measure in journal.kind.measures:
         tally.read(
             measure, readers, table, by_slot.get(measure.page_slot, _NO_PAGES) if by_slot else _NO_PAGES
         )
+
+
+@cython.cfunc
+def _has_adjustments(table: bytearray) -> cython.bint:
+    rows: cython.p_ulonglong = words(table)
+    traits: cython.ulonglong = 0
+    at: cython.Py_ssize_t
+    for at in range(TABLE_TRAITS, len(table) // WORD_BYTES, TABLE_WORDS):
+        traits |= rows[at]
+    return traits & ADJUSTS != 0
 
 
 @cython.cfunc
@@ -119,4 +170,5 @@ def _read_signals(journal: Journal, readers: list[Posting]) -> cython.void:
         journal.add_to_profile(profile, added, posting.before - journal.base_rows)
         added = max(added, posting.before - journal.base_rows)
         profile.enter(posting.clock_s)
-        posting.reading.signals = profile.signals(posting.row, posting.through <= journal.base_rows)
+        is_noted: cython.bint = posting.is_update or posting.through <= journal.base_rows
+        posting.reading.signals = profile.signals(posting.row, is_noted)

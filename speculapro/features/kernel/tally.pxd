@@ -10,7 +10,8 @@ cdef class Tally:
     cdef Measure _measure
     cdef unsigned long long _pattern
     cdef long long _start_s, _end_s, _count
-    cdef double _total, _least, _most, _squares
+    cdef double _total, _least, _most, _squares, _least_withdrawn, _most_withdrawn
+    cdef bint has_adjustments, _withdrawn
 
     cdef void read(self, Measure measure, list[Posting] postings, bytearray table, list[bytes] pages)
     cdef void _begin(self, Posting posting, list[bytes] pages)
@@ -19,5 +20,10 @@ cdef class Tally:
     cdef void _add_rows(self, unsigned long long* table, Py_ssize_t first, Py_ssize_t stop) noexcept
     cdef void _add_plain_rows(self, unsigned long long* table, Py_ssize_t first, Py_ssize_t stop) noexcept
     cdef void _add_cells(self, bytes page)
+    cdef void _adjust_by_rows(self, unsigned long long* table, Py_ssize_t first, Py_ssize_t stop) noexcept
+    cdef void _adjust(
+        self, unsigned long long traits, long long count, double total, double least, double most
+    ) noexcept
+    cdef bint _is_in_doubt(self)
     cdef void _add_parties(self, bytes page)
     cdef object _value(self)

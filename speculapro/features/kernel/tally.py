@@ -9,6 +9,7 @@ from speculapro.features.definitions import AGGS
 if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
     from speculapro.features.kernel.distinct import Distinct
     from speculapro.features.kernel.layout import (
+        ADJUSTS,
         CELL_LEAST,
         CELL_MOST,
         CELL_SQUARES,
@@ -22,7 +23,9 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
         GROUP_SIZE_MASK,
         HALF,
         HOUR_SHIFT,
+        KIND_MASK,
         LABEL_MASK,
+        NET_IN,
         SKETCH_BYTES,
         TABLE_AMOUNT,
         TABLE_NEWEST,
@@ -31,6 +34,7 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
         TABLE_TRAITS,
         TABLE_WORDS,
         TYPE_SHIFT,
+        WITHDRAWAL,
         WORD_BYTES,
     )
     from speculapro.features.kernel.measures import Measure, Posting
@@ -101,6 +105,7 @@ def _is_listed(label: cython.ulonglong, listed: bytes) -> cython.bint:
 class Tally:
     def __init__(self) -> None:
         self._distinct = Distinct()
+        self.has_adjustments = False  # the table that is to be read
 
     @cython.cfunc
     def read(
@@ -128,8 +133,12 @@ class Tally:
                     continue
                 stop: cython.Py_ssize_t = posting.before if measure.exclude_current else posting.through
                 self._add_rows(rows, added, stop)
+                if self.has_adjustments:
+                    self._adjust_by_rows(rows, added, stop)
                 added = max(added, stop)
                 posting.values[measure.column] = self._value()
+                if self._withdrawn and self._is_in_doubt() and measure.column not in posting.reading.inexact:
+                    posting.reading.inexact += (measure.column,)
                 posting.is_pending = False
 
     @cython.cfunc
@@ -140,6 +149,8 @@ class Tally:
         self._pattern = measure.pattern | (posting.hour << HOUR_SHIFT if measure.same_hour else 0)
         self._count = 0
         self._total = self._least = self._most = self._squares = 0.0
+        self._withdrawn = False
+        self._least_withdrawn = self._most_withdrawn = 0.0
         if measure.is_distinct:
             self._distinct.clear()
         for page in pages:
@@ -235,11 +246,59 @@ class Tally:
         at: cython.Py_ssize_t
         for at in range(0, len(page) // WORD_BYTES, CELL_WORDS):
             time_s: cython.longlong = cell[at + CELL_WHEN] >> HALF
-            if self._start_s <= time_s < self._end_s and self._accepts(cell[at + CELL_TRAITS]):
-                count: cython.longlong = cell[at + CELL_WHEN] - (time_s << HALF)
-                least: cython.double = number[at + CELL_LEAST]
-                most: cython.double = number[at + CELL_MOST]
+            if not self._start_s <= time_s < self._end_s:
+                continue
+            count: cython.longlong = cell[at + CELL_WHEN] - (time_s << HALF)
+            least: cython.double = number[at + CELL_LEAST]
+            most: cython.double = number[at + CELL_MOST]
+            if cell[at + CELL_TRAITS] & KIND_MASK > ADJUSTS:
+                self._adjust(cell[at + CELL_TRAITS], count, number[at + CELL_TOTAL], least, most)
+            elif self._accepts(cell[at + CELL_TRAITS]):
                 self._add(count, number[at + CELL_TOTAL], least, most, number[at + CELL_SQUARES])
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def _adjust_by_rows(
+        self, table: cython.p_ulonglong, first: cython.Py_ssize_t, stop: cython.Py_ssize_t
+    ) -> cython.void:
+        at: cython.Py_ssize_t
+        for at in range(TABLE_WORDS * first, TABLE_WORDS * stop, TABLE_WORDS):
+            time_s: cython.longlong = table[at + TABLE_TIME]
+            if table[at + TABLE_TRAITS] & KIND_MASK > ADJUSTS and self._start_s <= time_s < self._end_s:
+                amount: cython.double = cython.cast(cython.longlong, table[at + TABLE_AMOUNT])
+                self._adjust(table[at + TABLE_TRAITS], 1, amount, amount, amount)
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def _adjust(
+        self,
+        traits: cython.ulonglong,
+        count: cython.longlong,
+        total: cython.double,
+        least: cython.double,
+        most: cython.double,
+    ) -> cython.void:
+        kind: cython.ulonglong = traits & KIND_MASK
+        agg: cython.Py_ssize_t = self._measure.agg
+        if not ((kind == WITHDRAWAL or self._measure.is_net) and self._accepts(traits - kind)):
+            return
+        if agg == COUNT or agg == SUM or agg == AVG:  # noqa: SIM109
+            self._count += count if kind == NET_IN else -count
+            self._total += total if kind == NET_IN else -total
+        else:  # a withdrawal is still here only if its row is in a page, which cannot give it up
+            self._least_withdrawn = min(self._least_withdrawn, least) if self._withdrawn else least
+            self._most_withdrawn = max(self._most_withdrawn, most)
+            self._withdrawn = True
+
+    @cython.cfunc
+    def _is_in_doubt(self) -> cython.bint:
+        """Whether an amount that was withdrawn may still show in the value."""
+        measure: Measure = self._measure
+        if measure.is_distinct:  # the row that takes its place has the same party
+            return measure.has_where or measure.exclude_current
+        if measure.agg == MAX:
+            return self._most_withdrawn >= self._most
+        return measure.agg != MIN or self._least_withdrawn <= self._least
 
     @cython.cfunc
     def _add_parties(self, page: bytes) -> cython.void:
@@ -249,9 +308,11 @@ class Tally:
         while at < len(page) // WORD_BYTES:
             time_s: cython.longlong = word[at] >> HALF
             listed: cython.Py_ssize_t = word[at] & GROUP_SIZE_MASK
-            if self._start_s <= time_s < self._end_s and self._accepts(
-                word[at] >> GROUP_FLOW_SHIFT & FLOW_MASK
-            ):
+            flow: cython.ulonglong = word[at] >> GROUP_FLOW_SHIFT & FLOW_MASK
+            is_inside: cython.bint = self._start_s <= time_s < self._end_s
+            if is_inside and flow | ADJUSTS >= WITHDRAWAL and self._measure.has_where:
+                self._adjust(flow | ADJUSTS, 0, 0.0, 0.0, 0.0)
+            elif is_inside and self._accepts(flow):
                 if not listed:
                     self._distinct.merge(page, WORD_BYTES * (at + 1))
                 for each in range(at + 1, at + 1 + listed):

@@ -9,6 +9,7 @@ from speculapro.base.telemetry.metrics import DECISIONS
 from speculapro.casework.deferred import defer_hits
 from speculapro.records.hit import Hit
 from speculapro.records.identity import Identity, digest_of, identity_of
+from speculapro.roles.api import blocks
 from speculapro.roles.api.answers import Decision
 from speculapro.roles.api.backend import Backend, cause_of, unavailable
 from speculapro.roles.api.batching import Batcher
@@ -62,7 +63,9 @@ class Decisions:
         screened = self._screening.submit(caller, payment)
         await _result_by(screened, self._by(payment, _PUBLISH_BY))
         # 2. Publish.
-        delivery = backend.outbox.send([] if payment.is_on_topic else [sent.message])
+        # Again if it was never answered for good: that lifts a fall-back's block.
+        is_published = not payment.is_answered and (payment.was_blocked or not payment.is_on_topic)
+        delivery = backend.outbox.send([sent.message] if is_published else [])
         result = await _result_by(screened, deadline)
         # 3. While Kafka is late or failing, decide without counting: the 503 carries the decision.
         previewed: Result = None
@@ -75,7 +78,18 @@ class Decisions:
         # 4. Count it, now that the stream is sure to see it too.
         result = result or await _result_by(self._counting.submit(caller, payment), deadline)
         decision = self._or_fall_back(caller, payment, result)
-        # 5. Only now, so that a remembered decision never needs publishing again.
+        # 5. A blocked payment must not count against the customer's next one.
+        if decision.decision == "block" and (is_published or not payment.is_answered):
+            telling = waiting.start(
+                blocks.undo(backend, caller, payment, sent.message), deadline + blocks.LIMIT_S
+            )
+            if (
+                not (await waiting.is_done_by(telling, deadline) and telling.result())
+                and not decision.degraded
+            ):
+                backend.note_degraded(caller, "deadline", "a block is not undone yet")
+                decision = decision.at_least("block", "deadline")
+        # 6. Only now, so that a remembered decision never needs publishing again.
         self._remember(caller, payment, decision)
         backend.metrics.add(DECISIONS, 1, caller.workspace_name, decision.decision)
         return decision

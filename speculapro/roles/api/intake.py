@@ -1,9 +1,11 @@
 """Takes transactions and account events to the topic."""
 
 from functools import partial
+from itertools import compress
 
 from speculapro.base.errors import UserError
-from speculapro.records.identity import Digest, Identity, Match, compare, digest_of, identity_of
+from speculapro.records.identity import identity_of
+from speculapro.records.lifecycle import Verdict
 from speculapro.records.model import Record
 from speculapro.roles.api.answers import Duplicate, Receipt
 from speculapro.roles.api.backend import OUTAGES, Backend, cause_of, unavailable
@@ -11,16 +13,19 @@ from speculapro.roles.api.bodies import Submitted
 from speculapro.roles.api.workspaces import NotLoaded
 from speculapro.web import waiting
 from speculapro.workspace.access.keys import Caller
-from speculapro.workspace.stored_records import find_ids
+from speculapro.workspace.stored_payments import StoredPayments, find_payments
 
 STEP_LIMIT_S = 5.0
+_REDIS_LIMIT_S = 0.5
 
 
 async def accept(backend: Backend, caller: Caller, sent: list[Submitted]) -> Receipt:
     # Without PostgreSQL a stored record could be counted again, so its failure refuses the request.
-    stored = await waiting.finish_by(_stored_digests(backend, caller, sent), waiting.now() + STEP_LIMIT_S)
-    new, duplicates = _sift(sent, stored)
-    messages = [each.message for each in new]
+    deadline = waiting.now() + STEP_LIMIT_S
+    stored = await waiting.finish_by(_stored_payments(backend, caller, sent), deadline)
+    new, duplicates, repeats = _sift(sent, stored)
+    lifting = await _may_lift_blocks(backend, caller, repeats) if repeats else []
+    messages = [each.message for each in (*lifting, *new)]
     try:
         await backend.outbox.make_room(messages)
         failure = await backend.outbox.send(messages)
@@ -34,23 +39,41 @@ async def accept(backend: Backend, caller: Caller, sent: list[Submitted]) -> Rec
     return Receipt(len(new), len(duplicates), duplicates, degraded=not applied)
 
 
-async def _stored_digests(backend: Backend, caller: Caller, sent: list[Submitted]) -> dict[Identity, Digest]:
+async def _stored_payments(backend: Backend, caller: Caller, sent: list[Submitted]) -> StoredPayments:
     async with backend.session(caller) as conn:
         workspace = await backend.confirm(conn, caller)
-        known = await find_ids(conn, workspace, [each.record for each in sent])
-    return {identity: first.digest for identity, first in known.items()}
+        return await find_payments(conn, workspace, [each.record for each in sent])
 
 
-def _sift(sent: list[Submitted], firsts: dict[Identity, Digest]) -> tuple[list[Submitted], list[Duplicate]]:
-    new, duplicates = [], []
+def _sift(
+    sent: list[Submitted], stored: StoredPayments
+) -> tuple[list[Submitted], list[Duplicate], list[Submitted]]:
+    """The last are the repeats of completed payments that have no stored update."""
+    new, duplicates, repeats = [], [], []
     for index, each in enumerate(sent):
-        identity, digest = identity_of(each.record), digest_of(each.record)
-        if first := firsts.get(identity):
-            duplicates.append(Duplicate(index, *identity, differs=compare(first, digest) is Match.CONFLICT))
-        else:
-            firsts[identity] = digest
+        identity, verdict = identity_of(each.record), stored.take(each.record)
+        if verdict in (Verdict.FIRST, Verdict.UPDATE):
             new.append(each)
-    return new, duplicates
+            continue
+        duplicates.append(Duplicate(index, *identity, differs=verdict is Verdict.CONFLICT))
+        if (
+            each.record.status == "completed"
+            and (known := stored.known.get(identity))
+            and not known.is_updated
+        ):
+            repeats.append(each)
+    return new, duplicates, repeats
+
+
+async def _may_lift_blocks(backend: Backend, caller: Caller, repeats: list[Submitted]) -> list[Submitted]:
+    """PostgreSQL may not have heard of a block yet. If there was none, the workers pass these over."""
+    asking = backend.store.were_adjusted(
+        backend.workspaces[caller].workspace, [each.record for each in repeats]
+    )
+    try:
+        return list(compress(repeats, await waiting.finish_by(asking, waiting.now() + _REDIS_LIMIT_S)))
+    except OUTAGES:
+        return repeats
 
 
 async def _try_to_apply(backend: Backend, caller: Caller, events: list[Record]) -> bool:

@@ -80,6 +80,7 @@ class _Judging(Sources):
                 batch.settle(payment, conflict() if differs else duplicate())
             else:
                 due.append((payment, reading))
+                payment.counted_with = self.prepared if self.confirmed else None
         whole = Outcome([], [])
         while due:
             while (pause_s := self.next_turn.get(workspace.id, 0.0) - time.monotonic()) > 0:

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field
 
+from speculapro.engine.prepared import Prepared
 from speculapro.records.hit import Hit
 from speculapro.records.identity import Digest, Identity
 from speculapro.records.model import Record
@@ -22,14 +23,18 @@ class Payment:
     deadline: float
     is_on_topic: bool = False  # PostgreSQL knows it, so it needs no publishing
     is_answered: bool = False  # PostgreSQL has its answer
+    was_blocked: bool = False  # it may have been, by an answer that PostgreSQL does not have
     parties: asyncio.Future[Parties] | None = None  # looked up while Kafka is confirming
     party_kinds: object = None  # those that `parties` covers
+    counted_with: Prepared | None = None  # once it is in the tallies
     decision: Decision | None = None  # of the rules, even if a later step fails
     unsaved_hits: list[Hit] = field(default_factory=list)
 
 
 def conflict() -> Refusal:
-    return _taken("conflict", "was used for a payment with other details")
+    return _taken(
+        "conflict", "was used for a payment with other details; a new status goes to /v1/transactions"
+    )
 
 
 def duplicate() -> Refusal:

@@ -53,7 +53,7 @@ async def _recall(
     rows = await (await conn.execute(SQL["recall"], params)).fetchall()
     workspace = await backend.at_generation(conn, caller, rows[0][0] if rows else None)
     stored = {
-        payment.identity: Known(Digest(*row[9:]), row[4])
+        payment.identity: Known(Digest(*row[9:13]), row[4])
         for payment, row in zip(payments, rows, strict=True)
         if row[4] is not None
     }
@@ -65,6 +65,7 @@ async def _recall(
         if (first := _first(Digest(*row[5:9]) if answer else None, known and known.digest)) is None:
             continue
         payment.is_on_topic, payment.is_answered = True, bool(answer)
+        payment.was_blocked = row[13]
         if compare(first, payment.digest) is not Match.REPEAT:
             batch.settle(payment, conflict())
         elif answer:

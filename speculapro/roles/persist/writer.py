@@ -1,15 +1,16 @@
-"""Stores records in bulk, each identity once."""
+"""Stores records in bulk: each identity once, and then its updates."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 
-from speculapro.records.identity import conflicts, digest_of, identity_of
-from speculapro.records.model import Counterparty, Workspace
+from speculapro.records.identity import digest_of, identity_of
+from speculapro.records.lifecycle import Verdict
+from speculapro.records.model import BLOCKED, Counterparty, StoredRecord, Workspace
 from speculapro.services.postgres.connect import Connection
-from speculapro.services.postgres.sql import load_queries
-from speculapro.workspace.stored_records import StoredRecord, find_ids
+from speculapro.services.postgres.sql import load_queries, text_array
+from speculapro.workspace.stored_payments import find_payments
 
 SQL = load_queries(__file__)
 # Of the columns in `copy`. The workspace, the receipt time and the attributes are handed over in
@@ -40,19 +41,29 @@ async def add_months(conn: Connection, batch: Iterable[StoredRecord]) -> None:
 
 
 async def write(conn: Connection, workspace: Workspace, batch: Sequence[StoredRecord]) -> Written:
-    """Call inside a transaction, as the system role. The first record of an identity wins."""
+    """Call inside a transaction, as the system role."""
     firsts: dict[str, StoredRecord] = {}  # by identity as one text, which sorts much faster than a pair
     for stored in batch:
-        firsts.setdefault(f"{stored.record.external_id}\0{stored.record.direction}", stored)
-    new = await _claim(conn, workspace, firsts)
-    await _copy(conn, workspace, new)
+        if stored.record.status != BLOCKED:
+            firsts.setdefault(f"{stored.record.external_id}\0{stored.record.direction}", stored)
+    new = await _claim(conn, workspace, firsts) if firsts else []
+    workspace_id = workspace.id.bytes
+    await _copy(conn, "records", "", _TYPES, [_row(workspace_id, stored) for stored in new])
     if len(new) == len(batch):
         return Written(len(new), 0, [])
     taken = set(map(id, new))
     others = [stored for stored in batch if id(stored) not in taken]
-    known = await find_ids(conn, workspace, [stored.record for stored in others])
-    refused = [each for each in others if conflicts(known[identity_of(each.record)].digest, each.record)]
-    return Written(len(new), len(others) - len(refused), refused)
+    known = await find_payments(conn, workspace, [stored.record for stored in others])
+    updates, refused = [], []
+    for stored in others:
+        if (verdict := known.take(stored.record)) is Verdict.UPDATE:
+            versions = known.payments.by_identity[identity_of(stored.record)].versions
+            ordered_at = max(each.occurred_at for each in versions)
+            updates.append((*_row(workspace_id, stored), versions[-1].update, ordered_at))
+        elif verdict is Verdict.CONFLICT:
+            refused.append(stored)
+    await _copy(conn, "record_updates", ", number, ordered_at", (*_TYPES, "int2", "timestamptz"), updates)
+    return Written(len(new) + len(updates), len(others) - len(updates) - len(refused), refused)
 
 
 async def _claim(
@@ -64,11 +75,11 @@ async def _claim(
     params = {
         "workspace": workspace.id,
         "count": len(records),
-        "ids": _text_array([record.external_id for record in records]),
-        "directions": _text_array([record.direction for record in records]),
+        "ids": text_array([record.external_id for record in records]),
+        "directions": text_array([record.direction for record in records]),
         "contents": _number_array([digest.content for digest in digests]),
-        "types": _text_array([record.type for record in records]),
-        "statuses": _text_array([record.status for record in records]),
+        "types": text_array([record.type for record in records]),
+        "statuses": text_array([record.status for record in records]),
         "details": _number_array([digest.details for digest in digests]),
         "received": _number_array([record.received_ms for record in records]),
     }
@@ -79,24 +90,19 @@ async def _claim(
     return [stored for identity, stored in firsts.items() if identity in identities]
 
 
-def _text_array(values: list[str]) -> str:
-    """An array literal, at a tenth of the cost of psycopg's. No value holds a NUL."""
-    escaped = "\0".join(values).replace("\\", "\\\\").replace('"', '\\"')
-    return '{"' + escaped.replace("\0", '","') + '"}'
-
-
 def _number_array(values: Sequence[int | None]) -> str:
     return "{" + _encode(values).decode()[1:-1] + "}"
 
 
-async def _copy(conn: Connection, workspace: Workspace, batch: Sequence[StoredRecord]) -> None:
-    if not batch:
+async def _copy(
+    conn: Connection, table: str, more_columns: str, types: Sequence[str], rows: list[tuple[Any, ...]]
+) -> None:
+    if not rows:
         return
-    workspace_id = workspace.id.bytes
-    async with conn.cursor().copy(SQL["copy"]) as copy:
-        copy.set_types(_TYPES)
-        for stored in batch:
-            await copy.write_row(_row(workspace_id, stored))
+    async with conn.cursor().copy(SQL["copy"].format(table=table, more_columns=more_columns)) as copy:
+        copy.set_types(types)
+        for row in rows:
+            await copy.write_row(row)
 
 
 def _row(workspace_id: bytes, stored: StoredRecord) -> tuple[Any, ...]:

@@ -16,9 +16,9 @@ SELECT CASE WHEN (SELECT count(*) FROM claimed) < %(count)s
     THEN (SELECT coalesce(json_agg(ARRAY[external_id, direction]), '[]') FROM claimed) END;
 
 -- name: copy
-COPY records (
+COPY {table} (
     workspace_id, occurred_at, received_at, amount_minor, kafka_offset, kafka_partition, backfill,
     kafka_topic_id, external_id, direction, type, status, customer, account, channel, reverses,
     original_amount, currency, counterparty, counterparty_identifier, counterparty_provider,
-    counterparty_name, counterparty_customer, device, ip, network, country, lat, lon, attributes
+    counterparty_name, counterparty_customer, device, ip, network, country, lat, lon, attributes{more_columns}
 ) FROM STDIN (FORMAT binary);

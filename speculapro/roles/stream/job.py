@@ -19,6 +19,7 @@ from speculapro.engine.pipeline import Facts, Finish, evaluate
 from speculapro.engine.prepared import Setups
 from speculapro.engine.presence import Presence, was_emptied
 from speculapro.features.store import FeatureStore
+from speculapro.records.lifecycle import Verdict
 from speculapro.records.model import Workspace
 from speculapro.records.wire import Unreadable
 from speculapro.roles.stream.deferred_work import HIT_PIECES, DeferredWork
@@ -174,15 +175,22 @@ class StreamJob(Job):
             if self._throttle.allows(("slow", name)):
                 rules = ",".join(rule_id for rule_id, *_ in part.unevaluated[0].rules)
                 log.warn("stream: slow rules are deferred", tenant=name, rules=rules)
+        changes, messages = part.work.changes, part.group.messages
+        new = {at: each for at, each in changes.items() if each.is_new and part.batch.is_fresh(messages[at])}
+        metrics.add(catalogue.UPDATES, sum(each.verdict is Verdict.UPDATE for each in new.values()), name)
+        unknown = [part.group.records[at] for at, each in new.items() if each.names_no_payment]
+        metrics.add(catalogue.UNKNOWN_REVERSALS, len(unknown), name)
+        if unknown and self._throttle.allows(("reversal", name)):
+            first = {"external_id": unknown[0].external_id, "reverses": unknown[0].reverses}
+            log.warn("stream: reversal of an unknown payment", tenant=name, **first, count=len(unknown))
         passed_over = [
             record
-            for record, reading, message in zip(
-                part.group.records, facts.readings, part.group.messages, strict=True
-            )
+            for at, (record, reading) in enumerate(zip(part.group.records, facts.readings, strict=True))
             if reading is None
             and record.direction != "event"
             and not record.backfill
-            and part.batch.is_fresh(message)
+            and at not in new
+            and part.batch.is_fresh(messages[at])
         ]
         if passed_over:
             metrics.add(catalogue.DUPLICATES, len(passed_over))

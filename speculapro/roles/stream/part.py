@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from speculapro.consumer import rollback
 from speculapro.consumer.batch import Batch
@@ -11,13 +12,16 @@ from speculapro.engine.evaluator import Evaluator, Outcome
 from speculapro.engine.pipeline import Facts, Sources
 from speculapro.engine.prepared import Prepared
 from speculapro.engine.slow_rules import Unevaluated, evaluate_in_time
+from speculapro.features.histories import Past
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
-from speculapro.features.store import FeatureStore, Work
+from speculapro.features.store import FeatureStore
+from speculapro.features.work import Work
 from speculapro.records.model import Record
 from speculapro.records.party import Parties
 from speculapro.services.postgres.connect import Connection
 from speculapro.workspace.parties.lookup import PartyCache, look_up
+from speculapro.workspace.stored_payments import find_past
 
 
 class RuleTime:
@@ -46,13 +50,16 @@ class Part(Sources):
 
     async def add_to_tallies(self, plan: Plan, records: Sequence[Record]) -> None:
         batch, messages, counted = self.batch, self.group.messages, set[int]()
+        with batch.step("past"):
+            stored = await find_past(self.conn, plan.workspace, records)
+            past = Past(stored, partial(self.group.place_of, batch.topic.identity))
         with batch.step("append"):
             if batch.may_be_counted:
                 counted = await rollback.counted_before(
                     self.store, plan.workspace, batch.topic.identity, messages
                 )
             turns = [batch.packed_turns[id(each)] for each in messages] if batch.packed_turns else []
-            self.work = await self.store.begin(plan, records, batch.lease, turns, counted)
+            self.work = await self.store.begin(plan, records, batch.lease, turns, counted, past)
 
     async def read_tallies(self) -> list[Reading | None]:
         batch = self.batch

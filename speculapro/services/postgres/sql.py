@@ -16,3 +16,9 @@ def load_queries(module_file: str) -> dict[str, str]:
 def as_json(value: object) -> str:
     """A parameter for `::json`. For thousands of rows this is far cheaper than psycopg's arrays."""
     return msgspec.json.encode(value).decode()
+
+
+def text_array(values: list[str]) -> str:
+    """An array literal, at a tenth of the cost of psycopg's. There is a value, and none holds a NUL."""
+    escaped = "\0".join(values).replace("\\", "\\\\").replace('"', '\\"')
+    return '{"' + escaped.replace("\0", '","') + '"}'

@@ -10,10 +10,11 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from speculapro.base.errors import Field, UsageError
-from speculapro.records.model import MONEY_STATUSES
+from speculapro.records.model import BLOCKED, MONEY_STATUSES
 from speculapro.records.money import to_major
 from speculapro.services.postgres.sql import as_json, load_queries
 from speculapro.workspace.access.requester import Requester
+from speculapro.workspace.parties import transactions
 from speculapro.workspace.parties.names import NamedParty, display_names, resolve
 from speculapro.workspace.parties.profile import stored_span
 
@@ -77,7 +78,7 @@ class Activity(msgspec.Struct, kw_only=True):
     money_in: Total
     money_out: Total
     internal: Total  # a customer paying themselves
-    failed: Total  # neither this nor the next is added to the money, or taken from it
+    failed: Total  # with the blocked. Neither this nor the next is added to the money, or taken from it
     reversals: Total
     days: list[Day]
     payers: Flows
@@ -109,7 +110,7 @@ async def party_activity(
         last_day = until.astimezone(zone).date()
         calendar = [last_day - timedelta(back) for back in reversed(range(days))]
         since = _start_of(calendar[0], zone)
-        query = SQL["newest"].replace("{kind}", kind)
+        query = SQL["newest"].replace("{kind}", kind).replace("{latest}", transactions.SQL["latest"])
         records = await by.fetch_all(
             _Record, query, ref=party.ref, since=since, until=until, most=MAX_RECORDS + 1
         )
@@ -139,7 +140,7 @@ async def party_activity(
         money_in=_total(by, received),
         money_out=_total(by, paid),
         internal=_total(by, money["internal"]),
-        failed=_total(by, by_status["failed"]),
+        failed=_total(by, by_status["failed"] + by_status[BLOCKED]),
         reversals=_total(by, by_status["reversal"]),
         days=[
             Day(day, _total(by, in_by_day[day]), _total(by, out_by_day[day]), _start_of(day, zone) < since)

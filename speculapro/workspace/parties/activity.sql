@@ -1,5 +1,7 @@
 -- name: newest
-SELECT occurred_at, direction, status, amount_minor, customer, counterparty, device FROM records
+SELECT occurred_at, direction, coalesce(new_status, status) AS status,
+    coalesce(new_minor, amount_minor) AS amount_minor, customer, counterparty, device
+FROM records {latest}
 WHERE {kind} = %(ref)s AND workspace_id = %(workspace)s AND occurred_at BETWEEN %(since)s AND %(until)s
 ORDER BY occurred_at DESC LIMIT %(most)s;
 

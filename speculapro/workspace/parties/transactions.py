@@ -17,11 +17,12 @@ from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.parties.names import resolve
 
 SQL = load_queries(__file__)
+_LIST = SQL["list"].replace("{latest}", SQL["latest"])
 _ORDER = ("occurred_at", "external_id", "direction")
 
 
 class Transaction(msgspec.Struct):
-    """A stored record, as people see it. Absent text is the empty string."""
+    """A stored record with its updates, as people see it. Absent text is the empty string."""
 
     occurred_at: datetime
     external_id: str
@@ -41,6 +42,9 @@ class Transaction(msgspec.Struct):
     received_at: datetime
     counterparty_fingerprint: str
     reverses: str
+    first_status: str = ""  # if it has been updated
+    first_amount: Decimal | None = None  # if an update has changed it
+    undone: Decimal | None = None  # what a net feature leaves out; `amount` is then the rest
 
 
 class TransactionFilter(msgspec.Struct, kw_only=True):
@@ -66,7 +70,7 @@ async def list_transactions(
     party = await resolve(by, kind, ref)
     return by.listing(
         partial(_transaction, by.workspace),
-        SQL["list"],
+        _LIST,
         _ORDER,
         _OfParty(**filters, party=party.ref),
         party=f"{'counterparty_fingerprint' if party.kind == 'counterparty' else party.kind} = %(party)s",
@@ -77,12 +81,17 @@ async def list_transactions(
 
 async def find_payments(by: Requester, external_id: str) -> list[Transaction]:
     """One for each direction in which the ID was sent, such as both sides of a transfer."""
-    query = f"{SQL['list'].removesuffix(';')} AND external_id = %(id)s ORDER BY {', '.join(_ORDER)}"
+    query = f"{_LIST.removesuffix(';')} AND external_id = %(id)s ORDER BY {', '.join(_ORDER)}"
     return await by.fetch_all(
         partial(_transaction, by.workspace), query, id=checked_text("external_id", external_id)
     )
 
 
-def _transaction(workspace: Workspace, amount_minor: int, **columns: Any) -> Transaction:
+def _transaction(
+    workspace: Workspace, amount_minor: int, first_minor: int | None, **columns: Any
+) -> Transaction:
     present: dict[str, Any] = {name: "" if value is None else value for name, value in columns.items()}
-    return Transaction(amount=to_major(amount_minor, workspace.exponent), **present)
+    first_amount = None if first_minor is None else to_major(first_minor, workspace.exponent)
+    return Transaction(
+        amount=to_major(amount_minor, workspace.exponent), first_amount=first_amount, **present
+    )

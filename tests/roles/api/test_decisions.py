@@ -188,8 +188,9 @@ def test_only_an_exact_repeat_gets_the_stored_answer(stack, has_full_digests):
     changes = [{"status": "failed"}, {"type": "x"}, {"device_fingerprint": "phone"}, {"reverses": "t-0"}]
     others = [payment("", "t-1", **change) for change in changes]
     assert [client.post("decisions", other, 409)["error"] for other in others] == ["conflict"] * 4
-    duplicates = client.post("transactions", others, 202)["duplicate_records"]
-    assert [each["differs"] for each in duplicates] == [False, True, True, True]
+    receipt = client.post("transactions", [payment("", "t-1"), *reversed(others)], 202)
+    assert [each["differs"] for each in receipt["duplicate_records"]] == [False, True, True, True]
+    assert receipt["accepted"] == 1  # the update
 
 
 def test_of_payments_that_come_together_under_one_id_only_one_is_published(stack):

@@ -102,6 +102,7 @@ def test_a_known_id_with_other_details_is_a_dead_letter(stack, has_full_digests)
         "spelling": {"amount": 10},
         "status": {"status": "failed", "occurred_at": "2026-03-04T00:00:00Z"},
         "status and type": {"status": "failed", "type": "transfer"},
+        "status and party": {"status": "failed", "account_external_id": "a-2"},
         "time": {"occurred_at": "2026-03-04T00:00:00Z"},
         "device": {"device_fingerprint": "phone"},
         "direction": {"direction": "out", "amount": "99"},
@@ -117,6 +118,8 @@ def test_a_known_id_with_other_details_is_a_dead_letter(stack, has_full_digests)
     assert sorted((r.external_id, r.amount_minor) for r in stored if r not in first) == [
         ("at once", 1000),
         ("direction", 9900),
+        ("status", 1000),
+        ("status and type", 1000),
     ]
     conflicts = [
         "account",
@@ -125,7 +128,7 @@ def test_a_known_id_with_other_details_is_a_dead_letter(stack, has_full_digests)
         "counterparty",
         "customer",
         "device",
-        "status and type",
+        "status and party",
         "time",
     ]
     assert letters(stack, "-w", name) == [(key, "conflict", "conflict") for key in conflicts]

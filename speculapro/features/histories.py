@@ -1,0 +1,167 @@
+"""Finds what came before the records that may change a payment, and what each of them then does.
+
+A payment's first record is in its entry. Once it has an update or a reversal, its *history* is an entry too,
+written before any row: a batch that is tried again finds the same past, and so makes the same rows.
+What Redis has forgotten comes from PostgreSQL.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import takewhile
+
+import msgspec
+from xxhash import xxh3_128_digest
+
+from speculapro.features.kernel.batch import content_of, identities_of
+from speculapro.features.plan import Plan
+from speculapro.features.snapshots import CONTENT_BYTES, pairs, peek, record_in, storing
+from speculapro.records.identity import Identity, identity_of
+from speculapro.records.lifecycle import Change, Payments, Verdict, payment_id_of
+from speculapro.records.model import NOWHERE, Place, Record, StoredRecord
+from speculapro.records.packed import pack_placed, unpack_placed
+from speculapro.services.redis import RedisClient
+
+HISTORY_CONTENT = bytes(CONTENT_BYTES)
+_DIRECTIONS = ("in", "out", "internal")
+
+_Key = tuple[str, str]  # a customer, and the ID of a payment
+
+
+class Past(msgspec.Struct):
+    """What a caller knows of its records beyond what Redis does. It may tell of later records too."""
+
+    stored: Sequence[StoredRecord] = ()  # oldest first
+    place_of: Callable[[int], Place] = lambda _: NOWHERE  # of the record at a position
+
+
+def key_of(record: Record) -> _Key:
+    return record.customer, payment_id_of(record)
+
+
+class Histories:
+    """For one batch. `asked` are its records that may change a payment or be changed, by position."""
+
+    def __init__(
+        self,
+        redis: RedisClient,
+        plan: Plan,
+        asked: dict[int, Record],
+        past: Past,
+        unsaved: Callable[[bytes], Record | None],
+    ) -> None:
+        """`unsaved` finds a record that this writer has counted, and has yet to give a snapshot."""
+        self._redis, self._plan, self._unsaved = redis, plan, unsaved
+        self._asked = {at: StoredRecord(record, past.place_of(at)) for at, record in asked.items()}
+        self._stored: dict[_Key, list[StoredRecord]] = defaultdict(list)
+        self._stored_firsts: dict[Identity, StoredRecord] = {}
+        for each in past.stored:
+            self._stored[key_of(each.record)].append(each)
+            self._stored_firsts.setdefault(identity_of(each.record), each)
+        self._earliest = {key_of(each.record): each for each in reversed(self._asked.values())}
+        salt = plan.keys.salt("history")
+        self._names = {key: xxh3_128_digest(salt + "\0".join(key).encode()) for key in self._earliest}
+        self._digests = self._digests_of(asked.values())
+        self.entries: dict[bytes, bytes] = {}
+        self.touched: list[bytes] = []  # the histories to release with the batch
+
+    def _digests_of(self, records: Iterable[Record]) -> dict[Identity, bytes]:
+        """Of their own identities, and of those that a reversal may mean."""
+        named = {}
+        for record in records:
+            named[identity_of(record)] = record
+            for direction in _DIRECTIONS if record.status == "reversal" else ():
+                meant = msgspec.structs.replace(
+                    record, external_id=payment_id_of(record), direction=direction
+                )
+                named[identity_of(meant)] = meant
+        return dict(zip(named, identities_of(self._plan.keys.record_salt, list(named.values())), strict=True))
+
+    async def changes(self, lease: int) -> dict[int, Change]:
+        while True:  # again only if another writer has just added to one of the histories
+            wanted = [*self._digests.values(), *self._names.values()]
+            self.entries = await peek(self._redis, self._plan.keys, wanted)
+            changes, grown = self._work_out()
+            replaced = {name: self.entries[name] for name in grown if name in self.entries}
+            now = pairs(await self._redis.run(storing(self._plan, lease, grown, replaced)))
+            if all(now.get(name, entry) == entry for name, entry in grown.items()):
+                self.touched = [
+                    name for name in self._names.values() if name in grown or name in self.entries
+                ]
+                return changes
+
+    def _work_out(self) -> tuple[dict[int, Change], dict[bytes, bytes]]:
+        """Also gives the histories that must be written."""
+        histories: dict[_Key, list[StoredRecord]] = {}
+        payments: dict[_Key, Payments] = {}
+        for key in self._earliest:
+            histories[key], earlier = self._recall(key)
+            payments[key] = Payments(each.record for each in earlier)
+        contents = {digest: entry[:CONTENT_BYTES] for digest, entry in self.entries.items()}
+        changes, grown = {}, set()
+        for position, own in self._asked.items():
+            key = key_of(own.record)
+            change = changes[position] = self._change(payments[key], own, contents)
+            if change.is_new and (
+                own.place == NOWHERE or all(own.place != old.place for old in histories[key])
+            ):
+                histories[key].append(own)
+                is_plain = change.verdict is Verdict.FIRST and own.record.status != "reversal"
+                if not is_plain or self._names[key] in self.entries:
+                    grown.add(key)
+        return changes, {self._names[key]: HISTORY_CONTENT + pack_placed(histories[key]) for key in grown}
+
+    def _change(self, payments: Payments, own: StoredRecord, contents: dict[bytes, bytes]) -> Change:
+        """`contents` says which record has taken each identity in Redis."""
+        record, identity = own.record, identity_of(own.record)
+        digest, content = self._digests[identity], content_of(record)
+        if (payment := payments.by_identity.get(identity)) is None:
+            stored = self._stored_firsts.get(identity)
+            is_taken = digest not in contents and stored and _came_before(stored, own)
+            if is_taken or contents.get(digest, content) != content:
+                return Change(Verdict.CONFLICT)
+        elif contents.get(digest) == content != content_of(payment.versions[0]):
+            return Change(Verdict.DUPLICATE, [], record)  # it was counted as a first record, and is no update
+        change = payments.take(record)
+        if change.verdict is Verdict.FIRST:
+            contents[digest] = content
+        elif change.verdict is Verdict.DUPLICATE and contents.get(digest) == content:
+            change.counted = record  # its entry sees to it that this counts once
+        return change
+
+    def _recall(self, key: _Key) -> tuple[list[StoredRecord], list[StoredRecord]]:
+        """The payment's whole history, and the part of it that lies before this batch."""
+        own, entry = self._earliest[key], self.entries.get(self._names[key])
+        stored = [each for each in self._stored[key] if _came_before(each, own)]
+        history = unpack_placed(entry[CONTENT_BYTES:]) if entry else stored
+        earlier = list(takewhile(lambda each: not _is_at_or_after(each.place, own.place), history))
+        firsts = {identity_of(each.record): each.record for each in reversed(history)}
+        for first in [*self._firsts_in_redis(key), *(each for each in stored if not each.record.update)]:
+            if (known := firsts.get(identity_of(first.record))) is None:
+                firsts[identity_of(first.record)] = first.record
+                history, earlier = [*history, first], [*earlier, first]
+            elif not entry and first.place == NOWHERE and content_of(known) != content_of(first.record):
+                # A decision was counted ahead of a record that was already on the topic.
+                history, earlier = [first, *history], [first, *earlier]
+        return history, earlier
+
+    def _firsts_in_redis(self, key: _Key) -> list[StoredRecord]:
+        digests = filter(None, (self._digests.get((key[1], direction)) for direction in _DIRECTIONS))
+        found = (
+            record_in(self.entries[each]) or self._unsaved(each) for each in digests if each in self.entries
+        )
+        # A reversal is left out: a decision may have counted it, and has not undone its payment.
+        return [
+            StoredRecord(each, NOWHERE)
+            for each in found
+            if each and each.status != "reversal" and key_of(each) == key
+        ]
+
+
+def _is_at_or_after(place: Place, own: Place) -> bool:
+    return place.shares_partition(own) and place.offset >= own.offset
+
+
+def _came_before(other: StoredRecord, own: StoredRecord) -> bool:
+    if other.place.shares_partition(own.place):
+        return other.place.offset < own.place.offset
+    return other.record.received_ms <= own.record.received_ms

@@ -1,0 +1,28 @@
+"""Records in a compact form, for keeping a while. Redis holds it, so a new field of `Record` goes last."""
+
+import msgspec
+from msgspec.structs import asdict, astuple
+
+from speculapro.records.model import Place, Record, StoredRecord
+
+
+class _Positional(Record, array_like=True, kw_only=True):
+    pass
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(_Positional).decode
+_decode_placed = msgspec.msgpack.Decoder(list[tuple[_Positional, Place]]).decode
+
+
+def unpack(packed: msgspec.Raw) -> Record:
+    """From the MessagePack of its `astuple`."""
+    return Record(**asdict(_decode(packed)))
+
+
+def pack_placed(records: list[StoredRecord]) -> bytes:
+    return _encode([(astuple(each.record), each.place) for each in records])
+
+
+def unpack_placed(packed: bytes) -> list[StoredRecord]:
+    return [StoredRecord(Record(**asdict(fields)), place) for fields, place in _decode_placed(packed)]

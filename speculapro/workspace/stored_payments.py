@@ -1,0 +1,90 @@
+"""What is stored of the payments that some new records are about."""
+
+from collections.abc import Sequence
+
+from speculapro.records.identity import Identity, conflicts, digest_of, identity_of
+from speculapro.records.lifecycle import Payments, Verdict, payment_id_of
+from speculapro.records.model import Record, StoredRecord, Workspace
+from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres.sql import as_json, load_queries, text_array
+from speculapro.workspace.stored_records import Known, fetch, find_ids
+
+SQL = load_queries(__file__)
+
+
+class StoredPayments:
+    """Says what each of some records is to the stored ones, and to those taken before it."""
+
+    def __init__(self, known: dict[Identity, Known], payments: Payments) -> None:
+        self.known = known
+        self.payments = payments
+
+    def judge(self, record: Record) -> Verdict:
+        identity = identity_of(record)
+        if identity in self.payments.by_identity or identity not in self.known:
+            return self.payments.judge(record)
+        # A plain repeat, or else its month has been dropped.
+        return Verdict.CONFLICT if conflicts(self.known[identity].digest, record) else Verdict.DUPLICATE
+
+    def take(self, record: Record) -> Verdict:
+        if (verdict := self.judge(record)) in (Verdict.FIRST, Verdict.UPDATE):
+            self.payments.take(record)
+        return verdict
+
+
+async def find_payments(conn: Connection, workspace: Workspace, records: Sequence[Record]) -> StoredPayments:
+    """The caller has admitted the workspace's rows, or is the system role."""
+    known = await find_ids(conn, workspace, records)
+    ids = {
+        record.external_id
+        for record in records
+        if (first := known.get(identity_of(record)))
+        and (first.is_updated or first.digest != digest_of(record))
+    }
+    versions = await _versions(conn, workspace, ids, set())
+    return StoredPayments(known, Payments(each.record for each in versions))
+
+
+async def find_past(conn: Connection, workspace: Workspace, records: Sequence[Record]) -> list[StoredRecord]:
+    """All that is stored of those payments that have changed, or that one of the records may change."""
+    money = [record for record in records if record.direction != "event"]
+    if not money:
+        return []
+    params = {
+        "workspace": workspace.id,
+        "ids": text_array([record.external_id for record in money]),
+        "directions": text_array([record.direction for record in money]),
+        "statuses": text_array([record.status for record in money]),
+    }
+    changing = {row[0] for row in await (await conn.execute(SQL["changing"], params)).fetchall()}
+    asked = [record for record in money if record.status == "reversal" or record.external_id in changing]
+    return await _whole_payments(conn, workspace, asked)
+
+
+async def find_changed(
+    conn: Connection, workspace: Workspace, stored: Sequence[Record]
+) -> list[StoredRecord]:
+    """All that is stored of those of these payments that have been updated or reversed."""
+    if not stored:
+        return []
+    params = {"workspace": workspace.id, "ids": text_array([record.external_id for record in stored])}
+    changed = {row[0] for row in await (await conn.execute(SQL["changed"], params, prepare=False)).fetchall()}
+    return await _whole_payments(conn, workspace, [each for each in stored if each.external_id in changed])
+
+
+async def _whole_payments(
+    conn: Connection, workspace: Workspace, records: Sequence[Record]
+) -> list[StoredRecord]:
+    """The first records, updates and reversals of the payments that these are about, oldest first."""
+    named = {(payment_id_of(record), record.customer) for record in records}
+    ids = {record.external_id for record in records} | {external_id for external_id, _ in named}
+    return await _versions(conn, workspace, ids, named)
+
+
+async def _versions(
+    conn: Connection, workspace: Workspace, ids: set[str], reversed_ids: set[tuple[str, str]]
+) -> list[StoredRecord]:
+    if not ids:
+        return []
+    params = {"ids": text_array(list(ids)), "reversed": as_json(list(reversed_ids))}
+    return await fetch(conn, workspace, SQL["versions"], params)
