@@ -96,7 +96,17 @@ groups:
           ) > 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value | humanize }} transactions were checked on values that may be too low."
+          summary: "{{ $value | humanize }} transactions were checked on values that may be off."
+
+      - alert: SpeculaProUnknownReversals
+        expr: |
+          sum by (workspace) (
+            increase(speculapro_reversals_unknown_total[15m]) > 0
+              or (speculapro_reversals_unknown_total unless speculapro_reversals_unknown_total offset 15m)
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanize }} reversals in {{ $labels.workspace }} named no known payment."
 
       - alert: SpeculaProWorkDeferred
         expr: max by (workspace) (speculapro_deferred_age_seconds) > 60

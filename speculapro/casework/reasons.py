@@ -188,7 +188,7 @@ def _doubts(features: dict[str, tuple[Feature, str]], hit: StoredHit) -> list[st
     doubts = []
     for name, (feature, counted) in features.items():
         if name in hit.inexact:
-            doubts.append(f"the figure for {words.measure(feature)} {counted} may be too low")
+            doubts.append(f"the figure for {words.measure(feature)} {counted} may be off")
         elif feature.agg in DISTINCT_AGGS and hit.features.get(name, 0) > words.EXACT_PARTIES:
             doubts.append(f"a count of over {words.EXACT_PARTIES} different parties is an estimate")
     return list(dict.fromkeys(doubts))

@@ -71,7 +71,7 @@ def _tell(workspace: Workspace, explained: ExplainedHit) -> None:
             ),
             "Occurred": hit.occurred_at,
             "Inputs": hit.inputs,
-            "May be too low": ", ".join(hit.inexact) or None,
+            "May be off": ", ".join(hit.inexact) or None,
             "Note": explained.note,
         }
     )

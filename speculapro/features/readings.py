@@ -34,7 +34,7 @@ class Reading(msgspec.Struct, gc=False):
     values: list[int | float]  # in the order of the plan's features
     signals: Signals
     seen_before: bool = False  # the values are those of an earlier evaluation
-    inexact: tuple[int, ...] = ()  # the places in `values` that may be wrong
+    inexact: tuple[int, ...] = ()  # the places in `values` that may be off
     updated: Record | None = None  # for an update: the payment as it now counts, which the values are as of
 
 

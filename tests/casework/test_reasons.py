@@ -78,8 +78,8 @@ def test_split_deposits_read_as_an_analyst_would_say_it():
     hit = stored(features, inputs | {"customer.hours_since_last_txn": 2.0})
     told = reason_for(GHANA, rule, hit)
     assert told.sentence == (
-        "The customer's cash deposits in 24 hours came to a net 52,500.00 GHS, at or above the threshold of"
-        " 50,000.00 GHS; the largest of those transactions was 17,500.00 GHS, under it; the net number of"
+        "The customer's cash deposits in 24 hours came to a net 52,500.00 GHS, at or above the threshold"
+        " of 50,000.00 GHS; the largest of those transactions was 17,500.00 GHS, under it; the net number of"
         " those transactions was 3, at or above the threshold of 2; and the time since the customer's previous"
         " transaction was 2 hours, under the threshold of 24 hours. This was a cash deposit."
     )
@@ -162,7 +162,7 @@ def test_a_value_is_never_rounded_onto_its_threshold():
 
 
 def test_it_says_which_figures_are_not_exact():
-    assert reason("features.sent > 1.0", inexact=["sent"], sent=2.0).sentence.endswith("may be too low.")
+    assert reason("features.sent > 1.0", inexact=["sent"], sent=2.0).sentence.endswith("may be off.")
     assert reason("features.payees > 1", payees=250).sentence.endswith("is an estimate.")
 
 

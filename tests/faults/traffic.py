@@ -72,7 +72,7 @@ when: >-
 """
 
 
-def records(seed: int, count: int = 1500) -> list[dict]:
+def records(seed: int, count: int = 1500, changes_from: int = 0) -> list[dict]:
     """Twenty days, with events, late records, repeats and changes. Customer 0 and shop 0 get rolled up."""
     rng, made, due = random.Random(seed), [], defaultdict(list)
     for number in range(count):
@@ -90,7 +90,7 @@ def records(seed: int, count: int = 1500) -> list[dict]:
                 "amount": f"{rng.randrange(1, 90_000) / 100:.2f}",
             }
             record["counterparty"] = {"identifier": f"shop-{rng.choice([0, rng.randrange(SHOPS)])}"}
-            when = number
+            when = max(number, changes_from + number % 300 if changes_from else 0)
             for change in _changes(rng, record) if number else []:
                 when += rng.choice([0, 1, 5, 60, 400])
                 due[when].append(change)
@@ -128,14 +128,14 @@ def _changes(rng: random.Random, record: dict) -> list[dict]:
     return changes
 
 
-def decisions(seed: int, count: int = 24) -> list[dict]:
+def decisions(seed: int, count: int = 24, blocked_from: int = 0) -> list[dict]:
     """Payments of two more customers, which come through the API. The largest are blocked."""
     rng = random.Random(seed)
     return [
         _record(f"d-{number}", f"c-{CUSTOMERS + number % 2}", START + timedelta(hours=3 * number))
         | {
             "direction": "in",
-            "amount": f"{rng.randrange(100, 900)}",
+            "amount": f"{rng.randrange(100, 900 if number >= blocked_from else 700)}",
             "counterparty": {"identifier": "shop-1"},
         }
         for number in range(count)

@@ -77,7 +77,9 @@ def decide(url: str, key: str, record: dict) -> dict:
 
 def set_up(old: Installation) -> None:
     old.run("workspace", "create", "bank", "--currency", "GHS")
-    old.run("rules", "apply", old.file("bank.yaml", traffic.RULES), "--deploy", *BANK)
+    old.run(
+        "rules", "apply", old.file("bank.yaml", traffic.RULES.replace(", net: true", "")), "--deploy", *BANK
+    )
     old.run("workspace", "create", "office", "--currency", "GHS", "--country", "GH")
     old.run("workspace", "sla", "--medium", "10", *OFFICE)
     old.run("rules", "install", "all", *OFFICE)
@@ -161,6 +163,8 @@ def check_what_the_migrations_derive(new: Installation) -> None:
 def without_new_fields(now, before):
     if isinstance(before, dict) and isinstance(now, dict):
         return {key: without_new_fields(now[key], value) for key, value in before.items() if key in now}
+    if isinstance(now, list):  # among a rule's notes
+        now = [each for each in now if not str(each).startswith("blind: ")]
     if isinstance(before, list) and isinstance(now, list) and len(now) == len(before):
         return list(map(without_new_fields, now, before))
     return now
@@ -175,7 +179,8 @@ def test_a_released_installation_is_upgraded_whole(release, new_stack, tmp_path)
     env = stack.env | urls | {"SP_DECISION_DEADLINE": "30s"}
     as_owner = env | {"SP_DB_ADMIN_URL": make_conninfo(env["SP_DB_ADMIN_URL"], user="owner")}
     old, new = (Installation(each, tmp_path, env) for each in (install(release), Path(sys.executable).parent))
-    records, payments = traffic.records(seed=1, count=3000), traffic.decisions(seed=1)
+    # No payment changes until the rules are net. Then many do that the old release counted.
+    records, payments = traffic.records(1, 3000, changes_from=2550), traffic.decisions(1, blocked_from=12)
     first, waiting, later = records[:2000], records[2000:2500], records[2500:]
     deposits = [payment("office", f"o-{n}", f"c-{n % 5}", amount="900.00") for n in range(10)]
 
@@ -200,8 +205,11 @@ def test_a_released_installation_is_upgraded_whole(release, new_stack, tmp_path)
     assert new.run("hits", "list", "--format", "csv", *OFFICE).stdout.startswith(header)
     check_what_the_migrations_derive(new)
 
+    with new.running():
+        new.send("bank", first[-50:])  # for the second time
+    new.run("rules", "apply", new.file("bank.yaml", traffic.RULES), "--deploy", *BANK)
     with new.running() as url:
-        new.send("bank", [*first[-50:], *later])  # some for the second time
+        new.send("bank", later)
         new.send("office", [payment("office", f"n-{n}", f"c-{n}", amount="900.00") for n in range(5)])
         new.drain()
         again = decide(url, key, payments[11])

@@ -62,7 +62,7 @@ UNKNOWN_REVERSALS = _metric(
     "Reversals that named no known payment, and undid nothing.",
     "workspace",
 )
-INEXACT = _metric("counter", "readings_inexact_total", "Transactions with a value that may be too low.")
+INEXACT = _metric("counter", "readings_inexact_total", "Transactions with a value that may be off.")
 RECOUNTED = _metric("counter", "records_recounted_total", "Records tallied again because Redis lost them.")
 DEFERRED_AGE = _metric(
     "gauge",
