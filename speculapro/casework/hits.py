@@ -50,7 +50,7 @@ class StoredHit(msgspec.Struct, kw_only=True):
     transaction: dict[str, Any] | None
     features: dict[str, int | float]
     inputs: dict[str, Any]
-    inexact: list[str] = []  # the features whose values may be too low
+    inexact: list[str] = []  # the features whose values may be off
     transactions: list[HitTransaction] = []  # all that it is about
 
     @property

@@ -105,7 +105,7 @@ def _print_hit(workspace: Workspace, hit: StoredHit, params: dict[str, Any]) -> 
     printed = {f"params.{name}" for name in params}  # with the rule
     read = {name: _as_cel(value) for name, value in values.items() if name not in printed}
     for name in hit.inexact:
-        read[f"features.{name}"] += " (inexact: it may be too low)"
+        read[f"features.{name}"] += " (inexact: it may be off)"
     print_fields(read | {"hit": hit.id}, "    ")
 
 

@@ -177,7 +177,7 @@ def _print_activity(recent: activity.Activity) -> None:
             f"Cut short: it has more than {activity.MAX_RECORDS:,} records, so earlier ones are left out"
         )
     totals = {"in": recent.money_in, "out": recent.money_out, "internal": recent.internal}
-    totals |= {"failed": recent.failed, "reversals": recent.reversals}
+    totals |= {"failed or blocked": recent.failed, "reversals": recent.reversals}
     rows = [{"money": name, **asdict(total)} for name, total in totals.items() if total.count]
     print_rows(rows, ("money", "amount", "count"), "table")
     for title, flows in (("Paid by", recent.payers), ("Paid to", recent.payees)):

@@ -6,11 +6,27 @@ They are stored, so a change to anything here orphans every existing counterpart
 import hmac
 import unicodedata
 from hashlib import blake2b
+from typing import NamedTuple
 
 from speculapro.records.model import Workspace
-from speculapro.records.phones import international, phone_number
+from speculapro.records.phones import international, is_masked, phone_number
 
 _DIGEST_BYTES = 16
+
+
+class Keying(NamedTuple):
+    """What a workspace's fingerprints depend on. It is quicker to hash than the workspace."""
+
+    country: str
+    counterparty_key: str
+    wallets: bool
+    keeps_first_fingerprints: bool
+
+
+def keying_of(workspace: Workspace) -> Keying:
+    return Keying(
+        workspace.country, workspace.counterparty_key, workspace.wallets, workspace.keeps_first_fingerprints
+    )
 
 
 def _is_separator(character: str) -> bool:
@@ -30,30 +46,29 @@ def folded(text: str) -> str:
     return "".join(str(unicodedata.decimal(each, each)) for each in text if not _is_separator(each))
 
 
-def identifier_key(identifier: str, country: str) -> str:
-    """What every spelling of one identifier has in common; use it to match a counterparty by identifier."""
+def identifier_key(identifier: str, country: str, *, as_first_read: bool = False) -> str:
+    """What every spelling of one identifier has in common; use it to match a counterparty by identifier.
+
+    `as_first_read` takes a masked number for a whole one, and puts back no zero, as stored fingerprints did.
+    """
     has_plus = "+" in identifier or "\uff0b" in identifier
     key = folded(identifier.replace("(0)", "") if has_plus else identifier)
-    if country and key.isascii() and key.isdigit():
-        return international(key, has_plus, country)
+    if country and key.isascii() and key.isdigit() and (as_first_read or not is_masked(identifier)):
+        return international(key, has_plus, country, restores_zero=not as_first_read)
     return key
 
 
 def fingerprint(workspace: Workspace, identifier: str, provider: str = "", name: str = "") -> str:
     """A counterparty's fingerprint, or "" if these values identify nobody."""
-    return fingerprint_in(
-        workspace.country, workspace.counterparty_key, identifier, provider, name, wallets=workspace.wallets
-    )
+    return fingerprint_in(keying_of(workspace), identifier, provider, name)
 
 
-def fingerprint_in(
-    country: str, counterparty_key: str, identifier: str, provider: str, name: str, *, wallets: bool = False
-) -> str:
-    if wallets and (number := phone_number(identifier, country)):
+def fingerprint_in(keying: Keying, identifier: str, provider: str, name: str) -> str:
+    if keying.wallets and (number := phone_number(identifier, keying.country)):
         identifier, provider, name = number, "", ""
-    identifier = identifier_key(identifier, country)
+    identifier = identifier_key(identifier, keying.country, as_first_read=keying.keeps_first_fingerprints)
     # With no identifier the name is all that tells two counterparties apart.
-    name = "" if identifier and counterparty_key == "identifier" else folded(name)
+    name = "" if identifier and keying.counterparty_key == "identifier" else folded(name)
     if not identifier and not name:
         return ""
     text = f"{identifier}\0{folded(provider)}\0{name}"

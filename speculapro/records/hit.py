@@ -30,7 +30,7 @@ class Hit(msgspec.Struct, kw_only=True):
     inputs: dict[str, Any]  # every other value that its condition read, ready for JSON
     suppression: UUID | None = None
     keeps_say: bool = False  # its suppression holds back only the alert
-    inexact: list[str] = []  # the features whose values may be too low
+    inexact: list[str] = []  # the features whose values may be off
 
     def __post_init__(self) -> None:
         if len(self.records) > 1:  # one found twice must not be summed twice

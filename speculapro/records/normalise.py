@@ -6,7 +6,7 @@ from functools import lru_cache
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 
 from speculapro.records.attributes import checked_attributes
-from speculapro.records.fingerprint import DeviceHasher, fingerprint_in
+from speculapro.records.fingerprint import DeviceHasher, Keying, fingerprint_in, keying_of
 from speculapro.records.model import BLOCKED, DIRECTIONS, STATUSES, Counterparty, Record, Workspace
 from speculapro.records.money import checked, to_minor
 from speculapro.records.phones import phone_number
@@ -28,6 +28,7 @@ class Normaliser:
     def __init__(self, workspace: Workspace, hash_key: bytes, *, reads_topic: bool = False) -> None:
         self.workspace = workspace
         self._reads_topic = reads_topic  # where the API's own notices are too
+        self._keying = keying_of(workspace)
         self._hash_device = DeviceHasher(hash_key, workspace.name).hash
 
     def record(self, wire: Wire, received_ms: int) -> Record:
@@ -91,13 +92,7 @@ class Normaliser:
             record.reverses = _text(wire.reverses, "reverses", MAX_REFERENCE_LENGTH)
         if (other := wire.counterparty) is not None:
             record.counterparty = _counterparty(
-                workspace.country,
-                workspace.counterparty_key,
-                workspace.wallets,
-                other.identifier,
-                other.provider,
-                other.name,
-                other.customer_external_id,
+                self._keying, other.identifier, other.provider, other.name, other.customer_external_id
             )
 
 
@@ -190,24 +185,18 @@ def _country(value: str) -> str:
 
 @lru_cache(32768)
 def _counterparty(
-    country: str,
-    counterparty_key: str,
-    wallets: bool,
-    identifier: str | None,
-    provider: str | None,
-    name: str | None,
-    customer: str | None,
+    keying: Keying, identifier: str | None, provider: str | None, name: str | None, customer: str | None
 ) -> Counterparty | None:
     identifier = _text(identifier, "counterparty.identifier", MAX_REFERENCE_LENGTH) if identifier else ""
     provider = _text(provider, "counterparty.provider", MAX_REFERENCE_LENGTH) if provider else ""
     name = _text(name, "counterparty.name", MAX_NAME_LENGTH) if name else ""
     customer = _text(customer, "counterparty.customer_external_id", MAX_REFERENCE_LENGTH) if customer else ""
-    if wallets:
-        customer = phone_number(customer, country) or customer
-        identifier = phone_number(identifier, country) or identifier or customer
+    if keying.wallets:
+        customer = phone_number(customer, keying.country) or customer
+        identifier = phone_number(identifier, keying.country) or identifier or customer
     elif not (identifier or name):
         identifier = customer
-    fingerprint = fingerprint_in(country, counterparty_key, identifier, provider, name, wallets=wallets)
+    fingerprint = fingerprint_in(keying, identifier, provider, name)
     return Counterparty(fingerprint, identifier, provider, name, customer) if fingerprint else None
 
 

@@ -2,7 +2,7 @@
 INSERT INTO workspaces (id, name, currency, exponent, timezone, country, counterparty_key, four_eyes, wallets,
                         events_set_profile, keeps_first_fingerprints)
 VALUES (%(id)s, %(name)s, %(currency)s, %(exponent)s, %(timezone)s, %(country)s, %(counterparty_key)s,
-        %(four_eyes)s, %(wallets)s, %(events_set_profile)s, false);
+        %(four_eyes)s, %(wallets)s, %(events_set_profile)s, %(keeps_first_fingerprints)s);
 
 -- name: find
 SELECT * FROM find_workspace(%s);

@@ -56,3 +56,31 @@ def test_a_wallet_is_one_party_on_every_page(demo, visitor, tmp_path):
     analyst.follow("Go to the open case")
     analyst.open("/policy", name, "wallet-policy")
     analyst.sees("A phone number is one party")
+
+
+def test_an_alert_shows_what_became_of_each_payment(demo, analyst, tmp_path):
+    customer, rule = new_name(), new_name("net")
+    feature = "{entity: customer, agg: sum, window: 24h, net: true}"
+    when = f'customer.external_id == "{customer}" && txn.type == "last" && features.total > 0.0'
+    (tmp_path / "rule.yaml").write_text(f"id: {rule}\nfeatures: {{total: {feature}}}\nwhen: {when}")
+    demo.run("rules", "apply", tmp_path / "rule.yaml", "--deploy")
+    grown, failed, partly = (
+        payment(customer, status=status) for status in ("pending", "pending", "completed")
+    )
+    demo.send(
+        *(grown, failed, partly),
+        grown | {"status": "completed", "amount": "900.00"},
+        failed | {"status": "failed"},
+        payment(customer, status="reversal", reverses=partly["external_id"], amount="20.00", direction="in"),
+        payment(customer, type="last"),
+    )
+    analyst.open(f"/alerts?search={customer}")
+    analyst.reload_until(analyst.row(customer).count)
+    analyst.follow(customer)
+    analyst.reload_until(analyst.page.get_by_text("Recounted from 3").count)
+    analyst.check("alert-with-updates")
+    for text in ("20.00 reversed", "Left out, since"):
+        analyst.sees(text)
+    analyst.follow("All activity", "party-with-updates")
+    for text in ("was 120.00", "was pending"):
+        analyst.sees(text)

@@ -40,7 +40,7 @@ def test_show_marks_inexact_values_and_cuts_a_long_parameter_short(book):
     book.deploy(RULE.replace("50000.0}", f"50000.0, agents: {[f'agent-{n}' for n in range(9000)]}}}"))
     book.record(hit_on(payment(), "custom.split_cash", features={"cash_24h": 57000.5}, inexact=["cash_24h"]))
     text = book.cli("alerts", "show", book.rows("alerts", "list")[0]["id"]).stdout
-    assert "57000.5 (inexact: it may be too low)" in text
+    assert "57000.5 (inexact: it may be off)" in text
     assert "agent-1" in text
     assert len(text) < 3000
 

@@ -90,3 +90,13 @@ def test_each_countrys_example_mobile_number_is_one_counterparty_in_every_format
             if len(keys) > 1:
                 differing.append((country, keys))
     assert differing == []
+
+
+@pytest.mark.parametrize(
+    ("country", "written", "key", "first_key"),
+    [("KE", "254722***345", "254722345", "254254722345"), ("CI", "505000012", "2250505000012", "505000012")],
+)
+def test_a_workspace_of_an_earlier_release_keeps_its_fingerprints(country, written, key, first_key):
+    for keeps, expected in ((False, key), (True, first_key)):
+        within = workspace(country=country, keeps_first_fingerprints=keeps)
+        assert fingerprint(within, written) == fingerprint(workspace(), expected)

@@ -250,3 +250,19 @@ def test_a_total_is_no_customer_and_doubtful_values_are_named(tmp_path):
     for note, words in zip(notes, ("line 3 is a total", "'GHANAIAN' is not", "is 'yes'"), strict=True):
         assert words in note
     assert len(read(tmp_path, header + "c-1,,,5\nTotal,FR,,5\n")) == 2
+
+
+def test_words_read_the_same_however_they_were_typed(tmp_path):
+    header = "external_id,name,segment,kyc_level\n"
+    clean = read(tmp_path, header + "c-1,Ab\xe9na Ofori,caf\xe9,2\nc-2,,,3\n")
+    assert read(tmp_path, header + "c-1,Abe\u0301na\xa0 Ofori,CAFE\u0301,2.0\nc-2,,,\uff13\n") == clean
+
+
+def test_a_code_that_a_mapping_lacks_and_a_reference_saved_as_a_number_are_named(tmp_path):
+    (mapping := tmp_path / "mapping").write_text("fields: {segment: {values: {AGT: agent}}}")
+    notes = []
+    read(tmp_path, "external_id,segment\n1,AGT\n2.0,AGT.\n", mapping=mapping, on_note=notes.append)
+    for note, words in zip(
+        notes, ("line 3: segment 'AGT.' is not among", "line 3: '2.0' was saved"), strict=True
+    ):
+        assert words in note

@@ -76,6 +76,7 @@ _ROWS = (
     ("POST /v1/backtests", jobs.start_backtest, "Start a backtest on stored records"),
     ("GET /v1/backtests/{id}", jobs.show_backtest, "Show a backtest's progress and result"),
     ("GET /v1/backtests/{id}/report", jobs.backtest_report, "Fetch its report"),
+    ("GET /v1/backtests/{id}/hits", jobs.backtest_hits, "List its first 10,000 hits"),
     ("POST /v1/backtests/{id}/cancel", jobs.cancel_backtest, "Cancel a backtest"),
     ("GET /v1/lists", lists.summaries, "List the lists"),
     ("GET /v1/lists/{name}", lists.list_items, "List a list's items"),

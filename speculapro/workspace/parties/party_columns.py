@@ -1,13 +1,13 @@
 """A party file's rows under the names that an import reads, by its header and by a mapping."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
 from speculapro.base.errors import Field, Invalid
 from speculapro.files.columns import picker
-from speculapro.files.mapping import Mapping, Source, load_mapping
+from speculapro.files.mapping import REFERENCE_TYPES, Mapping, Source, load_mapping
 from speculapro.files.row_filter import RowFilter
 from speculapro.files.tables import Row, Table, column_key, open_table
 from speculapro.files.tables.model import ATTRIBUTE
@@ -56,13 +56,22 @@ def read_rows(path: Path, mapping: Mapping, country: str) -> PartyRows:
             except Unreadable as error:
                 raise Invalid(f"{table.name}:{row.line}: {error}") from None
             rows.append(Row(row.line, values | {k: v for k, v in picked.items() if v not in (None, "")}))
-    notes = list(table.notes)
+    notes = [*table.notes, *(f"{table.name}: {each}" for each in _unlisted_values(sources, rows))]
     if skipped:
         notes.append(f"{table.name}: skipped {skipped:,} row{'s' * (skipped != 1)}, as the mapping says")
     if unread:
         known = f"{', '.join(FACTS)} and {ATTRIBUTE}NAME"
         notes.append(f"{table.name}: ignored {', '.join(unread)}; the columns read are {known}")
     return PartyRows(table, [*(key for key in table.columns if _is_read(key, own)), *pickers], rows, notes)
+
+
+def _unlisted_values(sources: dict[str, Source], rows: list[Row]) -> Iterator[str]:
+    """The first of each field. A code that passes as it is makes a segment that no rule looks for."""
+    for name, source in sources.items():
+        if source.values and source.otherwise is None:
+            listed, key = (None, source.default, *source.values.values()), _typed(name, source)
+            if row := next((row for row in rows if row.values.get(key) not in listed), None):
+                yield f"line {row.line}: {name} {quoted(row.values[key])} is not among the mapping's `values`"
 
 
 def _sources(table: Table, mapping: Mapping) -> dict[str, Source]:
@@ -90,7 +99,9 @@ def _is_read(key: str, own: Collection[str]) -> bool:
 
 def _typed(name: str, source: Source) -> str:
     return (
-        f"{name}:{source.type}" if name.startswith(ATTRIBUTE) and source.type not in (None, "phone") else name
+        f"{name}:{source.type}"
+        if name.startswith(ATTRIBUTE) and source.type not in (None, *REFERENCE_TYPES)
+        else name
     )
 
 

@@ -1,6 +1,7 @@
 """Reads a table of what is known about customers, accounts and counterparties."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -10,7 +11,7 @@ from typing import Any
 from speculapro.base.errors import Invalid
 from speculapro.files.cells.convention import Ambiguous
 from speculapro.files.cells.numbers import NumberColumn
-from speculapro.files.cells.text import as_boolean, as_reference, as_text
+from speculapro.files.cells.text import as_boolean, as_digits, as_reference, as_text
 from speculapro.files.cells.times import TimeColumn
 from speculapro.files.mapping import Mapping
 from speculapro.files.tables import Row
@@ -91,6 +92,10 @@ def _doubts(updates: list[tuple[int, Update]]) -> Iterator[str]:
             yield f"line {line}: nationality {quoted(given)} is not a two-letter code, such as GH"
             break
     for line, update in updates:
+        if as_digits(update.ref) != update.ref:
+            yield f"line {line}: {quoted(update.ref)} was saved as a number; map it with `type: digits`"
+            break
+    for line, update in updates:
         if answers := _ANSWERS.intersection(each.name for each in update.fields.get("designations", ())):
             yield f"line {line}: the designation is {quoted(min(answers))}; name it in a mapping's `values`"
             break
@@ -161,9 +166,10 @@ class _PartyReader:
             if value is None
             else _text({key: value}, key, MAX_NAME_LENGTH if key == "name" else MAX_WORD_LENGTH)
         )
+        text = " ".join(unicodedata.normalize("NFC" if key == "name" else "NFKC", text).split())
         if key == "name":
-            return " ".join(text.split())
-        return text.upper() if key == "nationality" else text.lower()
+            return text
+        return text.upper() if key == "nationality" else as_digits(text).lower()
 
     def _birth_date(self, value: Any, key: str) -> date:
         day = self._dates[key].day(value, key)

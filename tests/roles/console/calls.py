@@ -241,7 +241,7 @@ _ROWS = [
     ),
     ("GET /editor", AUTHORS, _WATCH, 404),
     (
-        """GET /v1/backtests/{id}, GET /v1/backtests/{id}/report,
+        """GET /v1/backtests/{id}, GET /v1/backtests/{id}/report, GET /v1/backtests/{id}/hits,
         GET /backtests/{id}, GET /backtests/{id}/report""",
         ROLES,
         _stored("backtest"),
@@ -262,7 +262,7 @@ _ROWS = [
     # Cases.
     ("POST /v1/cases", CASEWORKERS, lambda office: {"alert": _alert(office)["id"]}, 404),
     ("POST /alerts/{id} case", CASEWORKERS, _alert, 404),
-    ("POST /party?ref=c-1 case", CASEWORKERS, lambda office: {"subject": fresh_name()}, None),
+    ("POST /party?ref=c-1 case", CASEWORKERS, lambda office: {"subject": office.alert().subject}, None),
     ("POST /v1/cases/take-next, POST /cases take", CASEWORKERS, _waiting("case"), 404),
     ("POST /cases/{id} take", CASEWORKERS, _case, 404),
     ("POST /v1/cases/assign", CASEWORKERS, _ids("case"), 200),

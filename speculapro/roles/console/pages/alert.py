@@ -52,7 +52,10 @@ def _explanation(explained: ExplainedHit | None) -> dict[str, Any]:
     """Features that were made of the same transactions are shown together."""
     groups: dict[object, list[Explanation]] = {}
     for each in explained.features if explained else ():
-        made_of = tuple((one.external_id, one.direction) for one in each.transactions)
+        made_of = tuple(
+            (one.external_id, one.direction, one.undone)
+            for one in (*each.transactions, *each.undone_transactions)
+        )
         groups.setdefault((each.window_start, each.window_end, made_of), []).append(each)
     return {"explained": explained, "groups": list(groups.values())}
 
