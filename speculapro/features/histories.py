@@ -125,7 +125,9 @@ class Histories:
         if change.verdict is Verdict.FIRST:
             contents[digest] = content
         elif change.verdict is Verdict.DUPLICATE and contents.get(digest) == content:
-            change.counted = record  # its entry sees to it that this counts once
+            # A decision may have counted it, or a batch that failed. Its entry keeps that to once.
+            is_overtaken = payment and record.status == "pending" != payment.status
+            change.counted = None if is_overtaken else record
         return change
 
     def _recall(self, key: _Key) -> tuple[list[StoredRecord], list[StoredRecord]]:

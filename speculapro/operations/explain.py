@@ -15,6 +15,7 @@ from speculapro.casework.reasons import Reason, reason_for
 from speculapro.features.definitions import Feature
 from speculapro.features.windows import bounds, first_kept_s
 from speculapro.operations.explain_feature import break_down, entity_of, reconciles
+from speculapro.records.identity import identity_of
 from speculapro.records.lifecycle import Payments
 from speculapro.records.model import Counterparty, Record, StoredRecord, Workspace
 from speculapro.records.money import to_major
@@ -150,8 +151,10 @@ def _add_transactions(
 ) -> None:
     parts = break_down(workspace, feature, own, history.records, history.changed, explanation.value)
     explanation.window_start = datetime.fromtimestamp(parts.start_s, UTC)
-    explanation.transactions = [_shown(workspace, *each) for each in parts.records]
-    explanation.undone_transactions = [_shown(workspace, each, each.amount_minor) for each in parts.undone]
+    explanation.transactions = [_as_it_stood(workspace, parts.payments, *each) for each in parts.records]
+    explanation.undone_transactions = [
+        _as_it_stood(workspace, parts.payments, each, each.amount_minor) for each in parts.undone
+    ]
     explanation.is_complete = history.unread_ms is None or history.unread_ms // 1000 < parts.start_s
     if explanation.is_complete:
         explanation.recount = parts.recount
@@ -212,7 +215,20 @@ def _received_at(record: Record) -> datetime:
     return stored_records.EPOCH + record.received_ms * stored_records.MILLISECOND
 
 
-def _shown(workspace: Workspace, record: Record, undone_minor: int = 0) -> Transaction:
+def _as_it_stood(workspace: Workspace, payments: Payments, record: Record, undone_minor: int) -> Transaction:
+    shown, payment = _shown(workspace, record), payments.by_identity.get(identity_of(record))
+    if undone_minor:
+        shown.undone = to_major(undone_minor, workspace.exponent)
+        shown.amount -= shown.undone
+    if payment and record is payment.money and len(payment.versions) > 1:
+        first = payment.versions[0]
+        shown.status, shown.first_status = payment.status, first.status
+        if first.amount_minor != record.amount_minor:
+            shown.first_amount = to_major(first.amount_minor, workspace.exponent)
+    return shown
+
+
+def _shown(workspace: Workspace, record: Record) -> Transaction:
     other = record.counterparty or Counterparty("")
     return Transaction(
         *(
@@ -223,8 +239,7 @@ def _shown(workspace: Workspace, record: Record, undone_minor: int = 0) -> Trans
             record.channel,
             record.status,
         ),
-        amount=to_major(record.amount_minor - undone_minor, workspace.exponent),
-        undone=to_major(undone_minor, workspace.exponent) if undone_minor else None,
+        amount=to_major(record.amount_minor, workspace.exponent),
         original_amount=record.original_amount,
         currency=record.currency,
         customer=record.customer,

@@ -23,6 +23,7 @@ class Breakdown(msgspec.Struct):
     end_s: int
     records: list[tuple[Record, int]]  # each with the minor units that the feature leaves out of it
     undone: list[Record]  # that it leaves out whole
+    payments: Payments  # those that had changed by then
     recount: int | float
     # In the window but received later on another partition, so the stream may have taken them first.
     later: list[Record]
@@ -90,7 +91,7 @@ def _break_down(
             records.append((record, record.amount_minor - left_minor))
     unseen = (each.record for each in entity if not (each.record.update or _came_by(each, own, slack_ms)))
     recount = _measure(workspace, feature, records)
-    return Breakdown(start_s, end_s, records, undone, recount, list(filter(counts, unseen)))
+    return Breakdown(start_s, end_s, records, undone, payments, recount, list(filter(counts, unseen)))
 
 
 def _as_counted(record: Record, payments: Payments) -> Record | None:

@@ -80,8 +80,8 @@ def test_split_deposits_read_as_an_analyst_would_say_it():
     assert told.sentence == (
         "The customer's cash deposits in 24 hours came to a net 52,500.00 GHS, at or above the threshold"
         " of 50,000.00 GHS; the largest of those transactions was 17,500.00 GHS, under it; the net number of"
-        " those transactions was 3, at or above the threshold of 2; and the time since the customer's previous"
-        " transaction was 2 hours, under the threshold of 24 hours. This was a cash deposit."
+        " those transactions was 3, at or above the threshold of 2; and the time since the customer's"
+        " previous transaction was 2 hours, under the threshold of 24 hours. This was a cash deposit."
     )
     what = "the net total of the customer's cash deposits in 24 hours"
     assert told.checks[0] == Check(what, "52,500.00 GHS", "at or above", "50,000.00 GHS", "cash_in_24h", 1.05)

@@ -256,3 +256,11 @@ def test_of_two_like_payments_the_right_one_is_withdrawn(writer):
     plan, batch = Plan(new_workspace(), [payees]), [paid(0, 5, status="pending", other=each) for each in "ab"]
     settled = replace(paid(9, 7, other="a"), external_id=batch[0].external_id)
     assert writer.values(plan, [*batch, settled])[-1] == [2]
+
+
+def test_no_rule_runs_again_on_a_pending_record_that_comes_back_after_its_completion(writer):
+    plan, first = Plan(new_workspace(), [NET]), paid(0, 5, status="pending")
+    found = [
+        writer.values(plan, [each]) for each in (first, first, replace(first, status="completed"), first)
+    ]
+    assert found == [[[0.05]], [[0.05]], [None], [None]]

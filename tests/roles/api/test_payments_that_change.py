@@ -120,7 +120,10 @@ def test_the_values_are_the_same_live_explained_rebuilt_and_in_a_backtest(stack,
     ids = [str(each) for (each,) in sql(stack, f"SELECT id FROM hits WHERE {own} AND ({changed})", name)]
     explained = listing(stack, "hits", "explain", "-w", name, *ids[::3])
     assert [each for each in explained if not each["reconciled"]] == []
-    assert any(each["undone_transactions"] for each in explained)
+    left_out = [one for each in explained for one in each["undone_transactions"]]
+    assert {("failed", "completed"), ("completed", "")} <= {
+        (one["status"], one["first_status"]) for one in left_out
+    }
 
     (rules := tmp_path / "rules.yaml").write_text(traffic.RULES)
     (file := tmp_path / "sent.jsonl").write_text("\n".join(map(json.dumps, sent + traffic.probes())))
