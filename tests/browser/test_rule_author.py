@@ -74,21 +74,19 @@ def test_a_backtests_report_is_accessible_and_fits_both_screens(author):
     author.check_report(author.page.request.get(author.url + address).text())
 
 
-def test_a_budgets_proposal_leads_to_the_editor(author):
-    author.open("/backtests")
+def test_a_budgets_proposal_leads_back_to_the_editor(author):
+    author.open("/editor")
+    edit(author, "20000.0", "100.0")
     author.page.get_by_text("End date, sweeps, labels and a budget").click()
-    author.page.get_by_label("Alert budget").fill("5")
-    author.page.get_by_label("Sweeps, one a line").fill(
-        "mules.fan_in.min_senders=5,10\nmules.fan_in.min_total=1,5000"
-    )
-    author.page.get_by_label("Try every combination").check()
-    author.check("backtest-options")
-    author.press("Backtest every running rule")
-    expect(author.role("heading", "Proposal for a budget of 5")).to_be_visible(timeout=60_000)
-    expect(author.role("heading", "Sweep of mules.fan_in.min_senders, min_total")).to_be_visible()
-    author.check("backtest-proposal")
-    author.role("button", "Open in the editor").first.click()
-    expect(author.field("The rule, in YAML")).to_have_value(re.compile("for an alert budget of 5"))
+    author.page.get_by_label("Alert budget").fill("200")
+    author.page.get_by_label("Sweeps, one a line").fill("custom.large_cash_day.limit=100,500\n")
+    author.page.get_by_label("Customers known to be bad").fill("c-00001\nc-00002\nc-00003\nc-00004")
+    author.page.get_by_role("button", name="Backtest", exact=True).click()
+    expect(author.role("heading", "Proposal for a budget of 200")).to_be_visible(timeout=60_000)
+    expect(author.role("heading", "Sweep of custom.large_cash_day.limit")).to_be_visible()
+    author.check("backtest-proposal-in-editor")
+    author.role("button", "Open in the editor").click()
+    expect(author.field("The rule, in YAML")).to_have_value(re.compile("for an alert budget of 200"))
     author.is_told("is a sound rule")
 
 
