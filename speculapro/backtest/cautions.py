@@ -13,16 +13,24 @@ _DETAILS = ("risk_rating", "kyc_level", "designations", "attributes")
 
 
 def cautions(backtest: Backtest, *, takes_files: bool = True) -> Iterator[Message]:
+    yield from _about_records(backtest)
     yield from _about_rules(backtest)
     yield from _about_reference_data(backtest, takes_files)
     yield from _about_labels(backtest)
 
 
-def _about_rules(backtest: Backtest) -> Iterator[Message]:
+def _about_records(backtest: Backtest) -> Iterator[Message]:
     if not backtest.activity.period():
         yield with_fields(
             "No rule ran: there are no records, or all are events, history or outside {since} and {until}."
         )
+    if conflicts := backtest.unmatched.conflicts:
+        yield (f"Records left out because they conflict with an earlier one of their ID: {conflicts:,}.",)
+    if reversals := backtest.unmatched.reversals:
+        yield (f"Reversals that undid nothing, because they name no earlier payment here: {reversals:,}.",)
+
+
+def _about_rules(backtest: Backtest) -> Iterator[Message]:
     for each in backtest.setup.unloadable:
         yield (f"{each.rule} was not run: {each.message}",)
     blind = defaultdict(list)

@@ -10,12 +10,12 @@ import msgspec
 
 from speculapro.backtest.labels import Labels
 from speculapro.backtest.results import FoundHit
-from speculapro.casework.merge import OpenAlert, extend
+from speculapro.casework.merge import Exposure, OpenAlert, extend
 from speculapro.casework.subjects import Subject
 from speculapro.engine.evaluator import Outcome
 from speculapro.records.hit import ALERTING_ACTIONS, Hit
 from speculapro.records.identity import Identity, identity_of
-from speculapro.records.model import Workspace
+from speculapro.records.model import Record, Workspace
 from speculapro.records.money import to_major
 from speculapro.records.party import Parties, counterparty_key
 from speculapro.rules.definition import RunningRule
@@ -75,6 +75,7 @@ def as_found(workspace: Workspace, hit: Hit, parties: Parties) -> FoundHit:
         external_id=only.external_id if only else None,
         direction=only.direction if only else None,
         party_name=party_name(hit, parties),
+        update=only.update if only else 0,
         customer=only.customer if only else None,
         amount=to_major(sum(record.amount_minor for record in hit.records), workspace.exponent),
         evaluated_at=datetime.now(UTC),
@@ -87,42 +88,50 @@ class FoundAlert(msgspec.Struct):
 
     first_hit: Hit
     party_name: str
+    exposure: Exposure
     days: set[date] = set()
     merged: OpenAlert = OpenAlert(UUID(int=0))
-    counted: set[Identity] = set()
     first_hits: dict[str, Hit] = {}  # by rule
     hits: dict[str, int] = {}  # by rule
 
     def add(self, hit: Hit, day: date) -> None:
-        self.merged = extend(self.merged, [hit], self.counted)
+        self.merged = extend(self.merged, [hit], self.exposure)
         self.days.add(day)
-        self.counted.update(map(identity_of, hit.records))
         self.first_hits.setdefault(hit.rule, hit)
         self.hits[hit.rule] = self.hits.get(hit.rule, 0) + 1
 
 
 class Findings:
-    def __init__(self, rules: Iterable[RunningRule], timezone: str, labels: Labels | None) -> None:
+    def __init__(self, rules: Iterable[RunningRule], workspace: Workspace, labels: Labels | None) -> None:
         self.alerts: dict[Subject, FoundAlert] = {}
         self.opened_on: Counter[date] = Counter()
         self.extended_on: Counter[date] = Counter()  # alerts opened on an earlier day that had more hits
         self._counts = {(running.rule.id, running.version): Count() for running in rules}
-        self.zone = ZoneInfo(timezone)
+        self.zone = ZoneInfo(workspace.timezone)
+        self._wallets = workspace.wallets
         self._labels = labels
+        self._updated_at: dict[tuple[Identity, int], datetime] = {}
 
     def of(self, running: RunningRule) -> Count:
         return self._counts[running.rule.id, running.version]
 
-    def add(self, outcome: Outcome, parties: Parties) -> None:
+    def add(self, outcome: Outcome, parties: Parties, updates: Iterable[Record]) -> None:
+        """`updates` are those of the outcome's batch, each with its own time."""
+        self._updated_at = {(identity_of(each), each.update): each.occurred_at for each in updates}
         for error in outcome.errors:
             count = self._counts[error.rule, error.version]
             count.errors += error.count
             count.first_error = count.first_error or error.message
         for hit in outcome.hits:
-            day = self.day_of(hit.occurred_at)
+            day = self.raised_on(hit)
             self._counts[hit.rule, hit.version].add(hit, day, self._labels)
             if hit.raises_alert:
                 self._add_to_alert(hit, day, parties)
+
+    def raised_on(self, hit: Hit) -> date:
+        """For a hit of the latest batch."""
+        updates = (self._updated_at[identity_of(each), each.update] for each in hit.records if each.update)
+        return self.day_of(max(updates, default=hit.occurred_at))
 
     def day_of(self, moment: datetime) -> date:
         return moment.astimezone(self.zone).date()
@@ -130,7 +139,9 @@ class Findings:
     def _add_to_alert(self, hit: Hit, day: date, parties: Parties) -> None:
         alert = self.alerts.get((hit.subject_type, hit.subject))
         if alert is None:
-            alert = self.alerts[hit.subject_type, hit.subject] = FoundAlert(hit, party_name(hit, parties))
+            alert = self.alerts[hit.subject_type, hit.subject] = FoundAlert(
+                hit, party_name(hit, parties), Exposure(self._wallets)
+            )
             self.opened_on[day] += 1
         elif day not in alert.days:
             self.extended_on[day] += 1

@@ -24,7 +24,8 @@ WHERE workspace_id = %(workspace)s AND alive_until < now() AND id IN (
 );
 
 -- name: count_records
-SELECT count(*) AS records FROM records
+SELECT count(*) AS records
+FROM (SELECT workspace_id, occurred_at FROM records UNION ALL SELECT workspace_id, occurred_at FROM record_updates) stored
 WHERE workspace_id = %(workspace)s AND occurred_at >= coalesce(%(since)s::timestamptz, '-infinity')
     AND occurred_at < coalesce(%(until)s::timestamptz, 'infinity');
 

@@ -110,6 +110,8 @@ class Proposal(msgspec.Struct, kw_only=True):
 class Summary(msgspec.Struct, kw_only=True):
     transactions: int  # that rules ran on, without updates
     payments: int  # the two sides of a transfer are one
+    conflicts: int = 0  # records left out because their ID is another payment's
+    unknown_reversals: int = 0  # that named no known payment, and so undid nothing
     period: Period | None = None  # None without a transaction
     lines: list[ResultLine]  # of each rule
     total: ResultLine
@@ -145,3 +147,4 @@ class FoundHit(msgspec.Struct, kw_only=True):
     amount: Decimal  # in the base currency
     severity: str
     action: str
+    update: int  # which of its payment's updates it is about, or 0 for the first record

@@ -15,7 +15,7 @@ from speculapro.backtest.findings import Findings, as_found
 from speculapro.backtest.labels import Labels
 from speculapro.backtest.results import FoundHit
 from speculapro.backtest.sweep import Sweep
-from speculapro.backtest.tallier import Tallier
+from speculapro.backtest.tallier import Tallier, Unmatched
 from speculapro.engine.evaluator import Evaluator, Outcome
 from speculapro.engine.pipeline import Facts, Finish, Sources, evaluate
 from speculapro.engine.setup import Setup
@@ -60,6 +60,7 @@ class Backtest:
     findings: Findings
     activity: Activity
     traits: Traits
+    unmatched: Unmatched
     distributions: Distributions
     earliest: datetime | None  # of all the records, history included
     records_fed = 0
@@ -95,32 +96,40 @@ class Backtest:
 
     @contextmanager
     def started(self) -> Iterator[Feed]:
-        """From empty tallies and no findings. No two records may have the same identity."""
+        """From empty tallies and no findings."""
         plan = self.plan
-        self.findings = Findings(self._evaluator.setup.rules, self.setup.workspace.timezone, self.labels)
+        self.findings = Findings(self._evaluator.setup.rules, self.setup.workspace, self.labels)
         self.distributions = Distributions(plan, self.setup.rules if self._for_report else [])
         self.activity = Activity(self.findings.zone)
         self.traits = Traits()
         self.earliest, self.records_fed = None, 0
-        self._finish: Finish | None = None
+        self._waiting: tuple[list[Record], Finish] | None = None
         with closing(Tallier(plan)) as tallier:
             yield partial(self._feed, _PrivateSources(self.parties, tallier))
+            self.unmatched = tallier.unmatched
 
     def _feed(self, sources: Sources, records: list[Record]) -> None:
         self.records_fed += len(records)
-        finish = self._finish
-        self._finish = _at_once(evaluate(self._evaluator, records, sources)) if records else None
-        if finish:
-            self._add(*_at_once(finish()))
+        waiting, self._waiting = self._waiting, None
+        if records:
+            self._waiting = records, _at_once(evaluate(self._evaluator, records, sources))
+        if waiting:
+            self._add(waiting[0], *_at_once(waiting[1]()))
 
-    def _add(self, facts: Facts, outcome: Outcome) -> None:
+    def _add(self, fed: list[Record], facts: Facts, outcome: Outcome) -> None:
         records, readings = facts.records, facts.readings
-        self.findings.add(outcome, facts.parties)
+        # An update counts at its payment's time, but the work that it makes comes at its own.
+        ran_on = [
+            msgspec.structs.replace(given, update=record.update) if record.update else given
+            for given, record, reading in zip(fed, records, readings, strict=True)
+            if reading
+        ]
+        self.findings.add(outcome, facts.parties, [each for each in ran_on if each.update])
         self.traits.add_records(records)
         self.traits.add_parties(facts.parties)
         self.distributions.add(records, readings)
-        self.activity.add([record for record, read in zip(records, readings, strict=True) if read])
-        earliest = min(record.occurred_at for record in records)
+        self.activity.add(ran_on)
+        earliest = min(record.occurred_at for record in fed)
         self.earliest = min(earliest, self.earliest or earliest)
         if self.on_batch:
             self.on_batch(facts, outcome)

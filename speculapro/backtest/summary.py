@@ -35,6 +35,8 @@ def summarise(backtest: Backtest, cautions: list[str], proposal: Proposal | None
     return Summary(
         transactions=backtest.activity.transactions,
         payments=backtest.activity.payments,
+        conflicts=backtest.unmatched.conflicts,
+        unknown_reversals=backtest.unmatched.reversals,
         period=period,
         lines=lines,
         total=line_of(TOTAL, together, period, labels),

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from typing import NamedTuple
 
 import msgspec
 import uvloop
@@ -17,10 +18,19 @@ from speculapro.features.readings import Reading
 from speculapro.features.sole_writer import SoleWriter
 from speculapro.records.model import Record
 
+
+class Unmatched(NamedTuple):
+    """Records so far that did not fit the payment that they name."""
+
+    conflicts: int = 0
+    reversals: int = 0
+
+
+_Reply = tuple[list[Reading | None], Unmatched] | str  # text says why it failed
 _encode_records = msgspec.json.Encoder().encode
 _decode_records = msgspec.json.Decoder(list[Record]).decode
 _encode_reply = msgspec.msgpack.Encoder().encode
-_decode_reply = msgspec.msgpack.Decoder(list[Reading | None] | str).decode  # text says why it failed
+_decode_reply = msgspec.msgpack.Decoder(_Reply).decode
 _HUNG_UP = (EOFError, OSError)
 
 
@@ -32,6 +42,7 @@ class Tallier:
         self._pipe, theirs = context.Pipe()
         self._child = context.Process(target=_in_child, args=(plan, theirs, self._pipe))
         self._child.start()
+        self.unmatched = Unmatched()
         self._is_busy = False
         self._replies: deque[bytes] = deque()
         theirs.close()
@@ -47,9 +58,10 @@ class Tallier:
         """Of the oldest batch that has been sent and not read."""
         if not self._replies:
             self._collect()
-        readings: list[Reading | None] | str = _decode_reply(self._replies.popleft())
-        if isinstance(readings, str):
-            raise Unavailable(readings)
+        reply: _Reply = _decode_reply(self._replies.popleft())
+        if isinstance(reply, str):
+            raise Unavailable(reply)
+        readings, self.unmatched = reply
         return readings
 
     def close(self) -> None:
@@ -83,7 +95,8 @@ async def _serve(plan: Plan, pipe: Connection) -> None:
     async with private_redis() as redis:
         writer = SoleWriter(redis, plan)
         while message := _next_message(pipe):
-            reply = _encode_reply(await writer.apply(_decode_records(message)))
+            readings = await writer.apply(_decode_records(message))
+            reply = _encode_reply((readings, Unmatched(writer.conflicts, writer.unknown_reversals)))
             with suppress(*_HUNG_UP):
                 pipe.send_bytes(reply)
 

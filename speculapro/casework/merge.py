@@ -66,8 +66,6 @@ def same_payment(identity: Identity, wallets: bool) -> list[Identity]:
 
 def extend(alert: OpenAlert, hits: Sequence[Hit], exposure: Exposure) -> OpenAlert:
     """Adds the hits' payments to `exposure`."""
-    if isinstance(exposure, set):  # TODO: gone once the backtest passes an Exposure
-        exposure = Exposure(False, [(each, 10**16) for each in exposure])
     added_minor = sum(
         exposure.add(identity_of(each), each.amount_minor) for hit in hits for each in hit.records
     )

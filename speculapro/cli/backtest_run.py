@@ -53,6 +53,8 @@ def backtest(request: Request, output_format: str, env_file: Path | None) -> Non
         request, prepared, proposal, source, [f"{text}: {count:,}." for count, text in left_out if count]
     )
     intake.raise_if_rejected()
+    if conflicts := prepared.unmatched.conflicts:
+        raise Invalid(f"records in conflict were left out: {conflicts:,}; give each payment an ID of its own")
 
 
 def _prepared(request: Request, base: Base, output_format: str) -> tuple[Backtest, Terms]:

@@ -91,6 +91,7 @@ def test_a_listed_hit_explains_itself_and_keeps_its_id(backtest):
         "amount": "60.00",
         "severity": "high",
         "action": "alert",
+        "update": 0,
     }
     assert len({hit["alert"] for hit in hits if hit["subject"] == "ama"}) == 1
     assert [hit["alert"] for hit in hits if hit["rule"] == "t.tagged"] == [None]

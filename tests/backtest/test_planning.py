@@ -1,6 +1,7 @@
 """The figures that a team plans from."""
 
 import csv
+import json
 import random
 import re
 from collections import Counter
@@ -127,6 +128,25 @@ def test_wallets_lists_and_labels_match_in_any_spelling(backtest):
     total = backtest.summary(*USUAL, *options)["total"]
     assert (total["hits"], total["alerts"], total["recall"]) == (2, 1, 1)
     assert "--wallets" in backtest.run(*USUAL, "--country", "GH").stderr
+
+
+def test_an_update_is_work_on_its_own_day_and_records_that_fit_nothing_are_counted(backtest):
+    backtest.write(
+        r_yaml=RULES,
+        r_csv=HEADER.replace("bad", "status,reverses")
+        + "a,2026-03-01,ama,out,card,1,pending,\n"
+        + "a,2026-03-03,ama,out,card,950,completed,\n"
+        + "b,2026-03-03,ama,out,card,990,completed,\n"
+        + "c,2026-03-04,ama,in,card,70,reversal,nobodys\n"
+        + "b,2026-03-06,ama,out,card,990,failed,\n"
+        + "b,2026-03-05,ama,out,card,80,completed,\n",
+    )
+    result = backtest.attempt(*USUAL, "--summary", "s.json", "--report", "r.html", "--alert-budget", "5")
+    found = json.loads((backtest.directory / "s.json").read_text())
+    assert (found["payments"], found["unknown_reversals"], found["conflicts"]) == (3, 1, 1)
+    assert (found["lines"][0]["hits"], found["lines"][0]["workload"]) == (2, 1)
+    assert result.exception.exit_code == 1 and "Reversals that undid nothing" in result.stderr
+    assert "exposure 1,940.00" in (backtest.directory / "r.html").read_text()
 
 
 def test_a_payment_counts_once_with_its_other_side_and_its_updates():

@@ -141,7 +141,7 @@ def _survey(whole: Backtest, rules: list[RunningRule], earlier: Period, replay: 
             [record], labels = hit.records, survey.labels
             read = readings[id(record)]
             case = labels.unit_of(record) if labels and labels.unit_of(record) in labels.bad else None
-            alert = hit.subject_type, hit.subject, survey.findings.day_of(hit.occurred_at)
+            alert = hit.subject_type, hit.subject, survey.findings.raised_on(hit)
             arguments = record, read.values, read.signals, facts.parties, survey.setup.lists
             hits[hit.rule].append(PastHit(alert, record.amount_minor, case, arguments))
 
