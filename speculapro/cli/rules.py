@@ -9,6 +9,7 @@ from speculapro.backtest import jobs
 from speculapro.base.errors import Conflict, Invalid, UsageError
 from speculapro.base.times import parse_time
 from speculapro.cli import options, rule_files
+from speculapro.cli.backtest_summary import print_proposal, print_summary
 from speculapro.cli.output import note, print_rows, print_stream, print_yaml, safe_text
 from speculapro.rules.files import load_rules, packed_rule
 from speculapro.workspace.access.requester import Requester
@@ -247,7 +248,12 @@ async def backtests(
     print_rows([job], jobs.BacktestJob, output_format, BACKTESTS)
     if output_format == "table" and job.lines:
         click.echo()
-        print_rows(job.lines, jobs.ResultLine, output_format)
+        if job.summary:
+            print_summary(job.summary)
+            if job.summary.proposal:
+                print_proposal(job.summary.proposal)
+        else:
+            print_rows(job.lines, ("name", "hits", "alerts", "errors"), output_format)
         for caution in job.cautions:
             note(caution)
     if report:
