@@ -122,10 +122,11 @@ class _Inputs:
             if field in _FIELDS
             for clause in self._without(field) or counted._without(field)
         ]
-        if feature.direction != "event":
+        is_of_events = feature.direction == "event"
+        if not self._has_records(counted.directions) and not (is_of_events and feature.types):
+            return [*found, counted._no_records()]
+        if not is_of_events:
             found += counted.without_status([feature.status] if feature.status else MONEY_STATUSES)
-        elif not self._has_records(counted.directions) and not feature.types:
-            found.append(counted._no_records())
         for field, sought in (("type", feature.types), ("channel", feature.channels)):
             if sought and not any(self.traits.has(counted.directions, field, each) for each in sought):
                 found.append(counted._never(field, sought))

@@ -89,6 +89,7 @@ def test_a_condition_says_what_it_lacks(when, expected):
         ({"agg": "distinct_counterparties"}, ["no transaction has a counterparty"]),
         ({"type": ["atm", "pos"]}, ["no transaction has the type atm or pos"]),
         ({"type": "transfer", "direction": "in"}, ["no incoming transaction has the type transfer"]),
+        ({"type": "transfer", "direction": "internal"}, ["no transaction has the direction internal"]),
         ({"status": "failed"}, ["no transaction has the status failed"]),
         ({"direction": "event"}, ["there is no account event"]),
         ({"direction": "event", "type": "login"}, ["no account event has the type login"]),

@@ -111,6 +111,14 @@ def test_the_packs_say_what_they_would_lack_before_they_are_installed(book):
     assert lacks["structuring.split_cash_in"] == []
 
 
+def test_a_status_that_only_an_update_has_counts(book):
+    book.deploy("id: r\nstatuses: [failed]\nwhen: txn.amount > 0.0\n")
+    store(book, payment(status="pending"))
+    assert book.rows("rules", "list")[0]["lacks"] == ["no transaction has the status failed"]
+    store(book, payment(status="failed"))
+    assert book.rows("rules", "list")[0]["lacks"] == []
+
+
 def stored_traits(book):
     return vars(book.run(overview.traits_and_lists(book.by()))[0])
 

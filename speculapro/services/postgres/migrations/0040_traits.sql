@@ -66,6 +66,8 @@ BEGIN
 END $$;
 CREATE TRIGGER note_traits AFTER INSERT ON records REFERENCING NEW TABLE AS added
 EXECUTE FUNCTION note_record_traits();
+CREATE TRIGGER note_traits AFTER INSERT ON record_updates REFERENCING NEW TABLE AS added
+EXECUTE FUNCTION note_record_traits();
 
 CREATE FUNCTION note_party_traits() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
