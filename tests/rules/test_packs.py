@@ -85,7 +85,7 @@ def test_celpy_finds_the_same_hits_in_the_benchmark():
 
 def test_the_docs_list_every_rule_with_its_severity_and_action(rules):
     page = (Path(__file__).parents[2] / "docs/reference/packs.md").read_text()
-    rows = re.findall(r"^\| `(\w+\.\w+)` \|.*\| (\w+)(?:, (\w+))? \|$", page, re.MULTILINE)
+    rows = re.findall(r"^\| `(\w+\.\w+)` \|.*\| ([a-z]+)(?:, (\w+))? \|$", page, re.MULTILINE)
     documented = {(name, severity, action or "alert") for name, severity, action in rows}
     assert documented == {(rule.id, rule.severity, rule.action) for rule in rules}
 

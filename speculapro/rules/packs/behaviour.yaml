@@ -2,7 +2,7 @@
 id: behaviour.surge
 description: In one day a customer moves many times their usual day, and many times their usual payment
 score: 25
-params: {factor: 10.0, min_total: 10000.0, min_history: 20, exempt_segments: [merchant, biller]}
+params: {factor: 10.0, min_total: 10000.0, min_history: 20, exempt_segments: [agent, merchant, biller]}
 features:
   moved_24h: {entity: customer, agg: sum, window: 24h, net: true}
   moved_7d: {entity: customer, agg: sum, window: 7d, net: true}
@@ -49,11 +49,11 @@ tests:
     records:
       - {direction: in, amount: 100, repeat: 25, every: 1d}
       - {at: 25d, direction: in, amount: 12000}
-  - name: An agent's day is held to its own habits
+  - name: An agent buys float
     customer: {segment: agent}
     records:
       - {amount: 100, repeat: 25, every: 1d}
-      - {at: 25d, amount: 12000, hit: true}
+      - {at: 25d, direction: in, amount: 12000}
 ---
 id: behaviour.burst
 description: Many payments leave one account within ten minutes

@@ -32,6 +32,17 @@ tests:
     customer: {kyc_level: tier1, segment: agent}
     records:
       - {amount: 3001}
+  - name: A payment that is reversed gives its room back
+    customer: {kyc_level: tier1}
+    records:
+      - {external_id: p, amount: 5000, hit: true}
+      - {at: 5m, status: reversal, reverses: p, amount: 5000}
+      - {at: 10m, amount: 10, features: {sent_today: 10}}
+  - name: A pending payment settles over the limit
+    customer: {kyc_level: tier1}
+    records:
+      - {external_id: p, status: pending, amount: 1}
+      - {at: 5m, external_id: p, amount: 3001, hit: true}
 ---
 id: limits.weekly
 description: Money sent in one week from Monday passes the limit for the customer's KYC level
@@ -65,6 +76,12 @@ tests:
     customer: {kyc_level: tier1, segment: agent}
     records:
       - {amount: 9001}
+  - name: A payment that fails later gives its room back
+    customer: {kyc_level: tier1}
+    records:
+      - {external_id: p, status: pending, amount: 8000}
+      - {at: 1d, external_id: p, status: failed, amount: 8000}
+      - {at: 2d, amount: 2000, features: {sent_this_week: 2000}}
 ---
 id: limits.monthly
 description: Money sent in one calendar month passes the limit for the customer's KYC level
@@ -98,3 +115,10 @@ tests:
     customer: {kyc_level: tier1, segment: agent}
     records:
       - {amount: 18001}
+  - name: A part that is reversed gives back that much
+    customer: {kyc_level: tier1}
+    records:
+      - {external_id: p, amount: 18000}
+      - {at: 2d, status: reversal, reverses: p, amount: 3000}
+      - {at: 3d, amount: 3000, features: {sent_this_month: 18000}}
+      - {amount: 0.01, hit: true}

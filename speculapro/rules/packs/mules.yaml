@@ -135,6 +135,11 @@ tests:
     records:
       - {direction: in, amount: 12000}
       - {at: 20m, amount: 12000}
+  - name: What came in by mistake was reversed
+    records:
+      - {external_id: p, direction: in, amount: 12000}
+      - {at: 10m, status: reversal, reverses: p, amount: 12000}
+      - {at: 20m, amount: 11000, features: {received_2h: 0}}
 ---
 id: mules.dormant_account
 description: A large payment on an account that has had none for 90 days

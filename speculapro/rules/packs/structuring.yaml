@@ -60,6 +60,31 @@ tests:
     customer: {segment: agent}
     records:
       - {direction: in, type: cash_in, amount: 30000, repeat: 2, every: 4h}
+  - name: A deposit is reversed and keyed again
+    defaults: {direction: in, type: cash_in}
+    records:
+      - {external_id: d, amount: 30000}
+      - {at: 5m, status: reversal, reverses: d, amount: 30000}
+      - {at: 10m, amount: 30000, features: {cash_in_24h: 30000}}
+  - name: A large deposit is reversed, and made again in halves
+    defaults: {direction: in, type: cash_in}
+    records:
+      - {external_id: d, amount: 60000}
+      - {at: 5m, status: reversal, reverses: d, amount: 60000}
+      - {at: 10m, amount: 30000, repeat: 2, hit: last, features: {largest_24h: 60000, reported_24h: 0}}
+  - name: A large pending deposit settles as one of the halves
+    defaults: {direction: in, type: cash_in}
+    records:
+      - {external_id: d, status: pending, amount: 60000}
+      - {at: 5m, external_id: d, amount: 30000}
+      - {at: 10m, amount: 30000, hit: true}
+  - name: A small reversal does not make a reported deposit look split
+    defaults: {direction: in, type: cash_in}
+    records:
+      - {amount: 50000}
+      - {at: 5m, external_id: d, amount: 100}
+      - {status: reversal, reverses: d, amount: 100}
+      - {at: 10m, amount: 100}
 ---
 id: structuring.split_cash_out
 description: Cash withdrawals, each under the reporting threshold, that together reach it within three days
@@ -104,6 +129,18 @@ tests:
     customer: {segment: merchant}
     records:
       - {type: cash_out, amount: 17000, repeat: 3, every: 1d}
+  - name: A withdrawal fails and is made again
+    defaults: {type: cash_out}
+    records:
+      - {external_id: w, status: pending, amount: 30000}
+      - {at: 5m, external_id: w, status: failed, amount: 30000}
+      - {at: 10m, amount: 30000, features: {cash_out_3d: 30000}}
+  - name: A large withdrawal fails, and is made again in halves
+    defaults: {type: cash_out}
+    records:
+      - {external_id: w, status: pending, amount: 60000}
+      - {at: 5m, external_id: w, status: failed, amount: 60000}
+      - {at: 10m, amount: 30000, repeat: 2, hit: last}
 ---
 id: structuring.just_under
 description: Several payments in a week that each stop just short of the reporting threshold
@@ -135,6 +172,11 @@ tests:
     customer: {segment: biller}
     records:
       - {amount: 47000, repeat: 3, every: 1d}
+  - name: One of the three was reversed
+    records:
+      - {external_id: p, amount: 49500}
+      - {status: reversal, reverses: p, amount: 49500}
+      - {at: 1d, amount: 49500, repeat: 2, every: 1d, features: {just_under_7d: 2}}
 ---
 id: structuring.round_amounts
 description: Repeated large payments in round thousands within a week
@@ -166,6 +208,11 @@ tests:
     customer: {segment: agent}
     records:
       - {direction: in, amount: 6000, repeat: 4, every: 1d}
+  - name: One of the four failed
+    records:
+      - {external_id: p, status: pending, amount: 6000}
+      - {external_id: p, status: failed, amount: 6000}
+      - {at: 1d, amount: 6000, repeat: 3, every: 1d, features: {round_7d: 3}}
 ---
 id: structuring.agent_deposit_splitting
 description: An agent enters one customer's deposit as several small ones, which earns more commission
@@ -196,3 +243,15 @@ tests:
     customer: {segment: merchant}
     records:
       - {direction: in, type: cash_in, amount: 500, counterparty: agent-7, repeat: 4, every: 15m}
+  - name: One of the four was reversed
+    defaults: {direction: in, type: cash_in, amount: 500, counterparty: agent-7}
+    records:
+      - {external_id: d}
+      - {status: reversal, reverses: d}
+      - {at: 5m, repeat: 3, every: 5m, features: {deposits_1h: 3}}
+  - name: The whole deposit is reversed, and entered again in four
+    defaults: {direction: in, type: cash_in, counterparty: agent-7}
+    records:
+      - {external_id: d, amount: 4000}
+      - {status: reversal, reverses: d, amount: 4000}
+      - {at: 5m, amount: 1000, repeat: 4, every: 2m, hit: last}

@@ -74,8 +74,9 @@ score: 40
 realtime: true
 params: {min_amount: 2000.0, within_hours: 24.0}
 features:
-  payments_180d: {entity: customer, agg: count, window: 180d}
-  payments_48h: {entity: customer, agg: count, window: 48h}
+  payments_180d: {entity: customer, agg: count, direction: out, window: 180d}
+  payments_48h: {entity: customer, agg: count, direction: out, window: 48h}
+# Money in seldom names the customer's device, so only an earlier payment out shows that they had another.
 when: >-
   txn.amount >= params.min_amount && txn.direction == "out" && counterparty.is_new_for_customer
   && txn.has_device && device.hours_since_first_seen <= params.within_hours
@@ -90,6 +91,10 @@ tests:
     records:
       - {device_fingerprint: old-phone}
       - {at: 10d, device_fingerprint: old-phone, amount: 3000, counterparty: stranger}
+  - name: The first payment of one who has only been paid
+    records:
+      - {direction: in, amount: 3000}
+      - {at: 10d, device_fingerprint: phone, amount: 3000, counterparty: bank}
   - name: A new customer's every device is new
     records:
       - {device_fingerprint: phone}
@@ -156,20 +161,23 @@ id: takeover.drained_balance
 description: Money that was at rest leaves to someone new, until nothing is left
 severity: high
 score: 40
-params: {min_amount: 100.0, max_left: 0.0}
+params: {min_amount: 100.0, max_left: 0.0, business_segments: [agent, merchant, biller]}
 features:
   sent_24h: {entity: customer, agg: sum, direction: out, window: 24h, net: true}
   received_48h: {entity: customer, agg: sum, direction: in, window: 48h, net: true}
   largest_before: {entity: customer, agg: max, direction: out, window: 180d, exclude_current: true}
 # It reads the attribute `balance`, which is after the payment, and `balance_before` if there is one. Some
 # systems write 0 for a balance that they do not know: one that could not have paid was not drained.
-# Many people empty a wallet as a habit, or as soon as they are sent money: hence the two features.
+# Many people empty a wallet as a habit, or as soon as they are sent money: hence the features.
+# A business runs its balance down, and a person draws cash, so for those it takes a change of device too.
 when: >-
   has(txn.attributes.balance) && txn.direction == "out" && features.sent_24h >= params.min_amount
   && double(txn.attributes.balance) <= params.max_left && double(txn.attributes.balance) >= 0.0
   && (!has(txn.attributes.balance_before) || txn.original_amount <= double(txn.attributes.balance_before))
   && features.sent_24h > features.largest_before && features.sent_24h > 2.0 * features.received_48h
   && counterparty.hours_since_first_seen < 24.0
+  && (customer.segment in params.business_segments || txn.has_device && txn.type in ["cash_in", "cash_out"]
+  ? txn.has_device && device.hours_since_first_seen < 24.0 && features.largest_before > 0.0 : true)
 tests:
   - name: Savings go to a stranger
     records:
@@ -183,6 +191,23 @@ tests:
     records:
       - {type: cash_out, amount: 40, counterparty: agent-1}
       - {at: 9d, type: cash_out, amount: 2600, counterparty: agent-1, attributes: {balance: 0}}
+  - name: They are drawn in cash, with another phone
+    records:
+      - {amount: 40, device_fingerprint: own}
+      - {at: 9d, type: cash_out, amount: 2600, device_fingerprint: other, attributes: {balance: 0}, hit: true}
+  - name: They are drawn in cash, with the customer's phone
+    records:
+      - {amount: 40, device_fingerprint: own}
+      - {at: 9d, type: cash_out, amount: 2600, device_fingerprint: own, attributes: {balance: 0}}
+  - name: An agent runs out of float
+    customer: {segment: agent}
+    records:
+      - {type: cash_in, amount: 900, counterparty: passer-by, attributes: {balance: 0}}
+  - name: An agent's float is sent away from another phone
+    customer: {segment: agent}
+    records:
+      - {type: cash_in, amount: 200, device_fingerprint: own}
+      - {at: 9d, amount: 8000, device_fingerprint: other, attributes: {balance: 0}, hit: true}
   - name: Some is left
     records:
       - {amount: 2500, counterparty: stranger, attributes: {balance: 100}}
