@@ -14,14 +14,22 @@ from xxhash import xxh3_128_digest
 
 from speculapro.features.kernel.batch import content_of, identities_of
 from speculapro.features.plan import Plan
-from speculapro.features.snapshots import CONTENT_BYTES, pairs, peek, record_in, storing
+from speculapro.features.snapshots import (
+    CONTENT_BYTES,
+    first_entry,
+    has_snapshot,
+    pairs,
+    peek,
+    record_in,
+    storing,
+)
 from speculapro.records.identity import Identity, identity_of
-from speculapro.records.lifecycle import Change, Payments, Verdict, payment_id_of
+from speculapro.records.lifecycle import Change, Payment, Payments, Verdict, payment_id_of
 from speculapro.records.model import NOWHERE, Place, Record, StoredRecord
 from speculapro.records.packed import pack_placed, unpack_placed
 from speculapro.services.redis import RedisClient
 
-HISTORY_CONTENT = bytes(CONTENT_BYTES)
+_HISTORY_CONTENT = bytes(CONTENT_BYTES)
 _DIRECTIONS = ("in", "out", "internal")
 
 _Key = tuple[str, str]  # a customer, and the ID of a payment
@@ -62,7 +70,7 @@ class Histories:
         self._names = {key: xxh3_128_digest(salt + "\0".join(key).encode()) for key in self._earliest}
         self._digests = self._digests_of(asked.values())
         self.entries: dict[bytes, bytes] = {}
-        self.touched: list[bytes] = []  # the histories to release with the batch
+        self.held: list[bytes] = []  # the name and content of each entry to release with the batch
 
     def _digests_of(self, records: Iterable[Record]) -> dict[Identity, bytes]:
         """Of their own identities, and of those that a reversal may mean."""
@@ -84,23 +92,26 @@ class Histories:
             replaced = {name: self.entries[name] for name in grown if name in self.entries}
             now = pairs(await self._redis.run(storing(self._plan, lease, grown, replaced)))
             if all(now.get(name, entry) == entry for name, entry in grown.items()):
-                self.touched = [
-                    name for name in self._names.values() if name in grown or name in self.entries
-                ]
+                histories = {
+                    name: self.entries[name] for name in self._names.values() if name in self.entries
+                }
+                self.held = [name + entry[:CONTENT_BYTES] for name, entry in (histories | grown).items()]
                 return changes
 
     def _work_out(self) -> tuple[dict[int, Change], dict[bytes, bytes]]:
-        """Also gives the histories that must be written."""
+        """Also gives the entries that must be written."""
         histories: dict[_Key, list[StoredRecord]] = {}
         payments: dict[_Key, Payments] = {}
         for key in self._earliest:
             histories[key], earlier = self._recall(key)
             payments[key] = Payments(each.record for each in earlier)
         contents = {digest: entry[:CONTENT_BYTES] for digest, entry in self.entries.items()}
-        changes, grown = {}, set()
+        changes, grown, renewed = {}, set(), {}
         for position, own in self._asked.items():
             key = key_of(own.record)
             change = changes[position] = self._change(payments[key], own, contents)
+            if change.verdict is Verdict.UPDATE:
+                renewed |= self._first_entry(payments[key].by_identity[identity_of(own.record)], contents)
             if change.is_new and (
                 own.place == NOWHERE or all(own.place != old.place for old in histories[key])
             ):
@@ -108,7 +119,17 @@ class Histories:
                 is_plain = change.verdict is Verdict.FIRST and own.record.status != "reversal"
                 if not is_plain or self._names[key] in self.entries:
                     grown.add(key)
-        return changes, {self._names[key]: HISTORY_CONTENT + pack_placed(histories[key]) for key in grown}
+        histories_grown = {self._names[key]: _HISTORY_CONTENT + pack_placed(histories[key]) for key in grown}
+        return changes, histories_grown | renewed
+
+    def _first_entry(self, payment: Payment, contents: dict[bytes, bytes]) -> dict[bytes, bytes]:
+        """It must last as long as the history: until the update is stored, nothing else leads there."""
+        first = payment.versions[0]
+        digest = self._digests[identity_of(first)]
+        if digest not in contents:
+            return {digest: first_entry(self._plan, content_of(first), None, first)}
+        entry = self.entries.get(digest, b"")
+        return {digest: entry} if has_snapshot(entry) else {}
 
     def _change(self, payments: Payments, own: StoredRecord, contents: dict[bytes, bytes]) -> Change:
         """`contents` says which record has taken each identity in Redis."""

@@ -129,7 +129,7 @@ class FeatureStore:
         known = await self._claim(work, claimed)
         if asked := work.may_change(doubtful | known.keys()):
             histories = Histories(self.redis, work.plan, asked, past, self._unsaved)
-            work.follow(await histories.changes(work.lease), histories.touched)
+            work.follow(await histories.changes(work.lease), histories.held)
             known |= await self._claim(work, work.contents.keys() - claimed)
         return known
 

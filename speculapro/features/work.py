@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from speculapro.features.histories import HISTORY_CONTENT, key_of
+from speculapro.features.histories import key_of
 from speculapro.features.kernel.batch import JournalBatch, content_of, identities_of
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading, as_of_update
@@ -61,11 +61,11 @@ class Work:
             and record.direction != "event"
         }
 
-    def follow(self, changes: dict[int, Change], histories: list[bytes]) -> None:
+    def follow(self, changes: dict[int, Change], held: list[bytes]) -> None:
         """Puts in the place of each of these records what it adds to the tallies."""
         self.changes = changes
         self._also_held = [self.identities[at] + self.own_contents[at] for at in changes]
-        self._also_held += [name + HISTORY_CONTENT for name in histories]
+        self._also_held += held
         records, origins = list(self.records), list(self.origins)
         for at, change in reversed(changes.items()):
             added = change.records

@@ -264,3 +264,15 @@ def test_no_rule_runs_again_on_a_pending_record_that_comes_back_after_its_comple
         writer.values(plan, [each]) for each in (first, first, replace(first, status="completed"), first)
     ]
     assert found == [[[0.05]], [[0.05]], [None], [None]]
+
+
+def test_an_old_payment_that_fails_is_known_before_its_failure_is_stored(writer, client):
+    plan, first = Plan(new_workspace(exponent=0), [GROSS, NET]), paid(0, 900)
+    writer.apply(plan, [first])
+    client.delete(*(prefix + b"open" for prefix in plan.keys.prefixes))
+    writer.apply(
+        plan, [later(first, 60, status="failed")], past=at_offsets([1], [StoredRecord(first, place(0))])
+    )
+    # PostgreSQL has only a completed record under this ID, so it says nothing of another.
+    [reading] = writer.apply(plan, [later(first, 120)], past=at_offsets([2]))
+    assert reading.values == [900, 900]
