@@ -7,6 +7,7 @@ from speculapro.backtest.run import Backtest
 from speculapro.backtest.summary import lacks, name_of
 from speculapro.base.errors import Message, with_fields
 from speculapro.records.entities import PARTY_KINDS
+from speculapro.records.model import DIRECTIONS
 from speculapro.rules.definition import Rule, check_when
 
 _DETAILS = ("risk_rating", "kyc_level", "designations", "attributes")
@@ -49,6 +50,10 @@ def _about_reference_data(backtest: Backtest, takes_files: bool) -> Iterator[Mes
     if empty := sorted(name for name in read if not setup.lists.get(name)):
         remedy = with_fields(" Give each with {list:NAME=FILE}.") if takes_files else ()
         yield f"These lists are empty: {', '.join(empty)}.", *remedy
+    by_account = any(running.rule.scope == "account" for running in setup.rules)
+    has_accounts = backtest.traits.has(DIRECTIONS, "account") or not backtest.activity.transactions
+    if by_account and takes_files and not has_accounts:
+        yield with_fields("No record has an account. Map one or, if customers are wallets, give {wallets}.")
     readers = [name_of(running) for running in setup.rules if _reads_details(running.rule)]
     if readers and not backtest.parties.has_met_imported:
         remedy = with_fields(" ({parties:FILE})") if takes_files else ()

@@ -208,7 +208,12 @@ def test_labelled_cases_are_given_up_last(backtest):
 def test_a_budget_that_cannot_be_met_says_why_and_moves_neither_law_nor_block(backtest):
     write_book(backtest)
     printed = " ".join(backtest.lines(*USUAL, "--rules", "r.yaml", "--alert-budget", "1"))
-    for expected in ("cannot be met", "the law sets threshold", "blocks is never tuned"):
+    for expected in (
+        "cannot be met",
+        "the law sets threshold",
+        "blocks is never tuned",
+        "own.busy no longer hits",
+    ):
         assert expected in printed
     before, after = (
         {rule.id: rule.canonical for rule in load_rules([path])} for path in ("r.yaml", "tuned-rules")

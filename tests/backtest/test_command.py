@@ -172,7 +172,8 @@ def test_a_blind_rule_does_not_pass_for_a_quiet_one(backtest):
 
 def test_a_rule_that_cannot_hit_is_named_with_what_it_lacks(backtest):
     backtest.write(
-        r_yaml="id: a\nfeatures: {n: {entity: account, agg: count, window: 1d}}\nwhen: features.n > 0\n"
+        r_yaml="id: a\nscope: account\nfeatures: {n: {entity: account, agg: count, window: 1d}}\n"
+        "when: features.n > 0\n"
         "---\nid: b\nwhen: txn.type == 'cashin'\n---\nid: quiet\nwhen: txn.amount > 1000.0"
     )
     found = backtest.summary(*USUAL, "--report", "out.html")
@@ -180,6 +181,7 @@ def test_a_rule_that_cannot_hit_is_named_with_what_it_lacks(backtest):
     assert found["cautions"] == [
         "Blind, because no transaction has an account: a.",
         "Blind, because no transaction has the type cashin (some have cash_in): b.",
+        "No record has an account. Map one or, if customers are wallets, give --wallets.",
     ]
     page = (backtest.directory / "out.html").read_text()
     assert found["cautions"][0] in page and "No hits and no errors: quiet." in page

@@ -1,5 +1,6 @@
 """Chooses parameters on the earlier part of a backtest's records, and tries them on the later part."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time, timedelta
 from itertools import accumulate
@@ -25,6 +26,7 @@ from speculapro.rules.definition import Rule, RunningRule, build
 PASSES = 3  # over the records, with the backtest's own
 EARLIER_SHARE = 2 / 3  # of the transactions
 _LEAST_WARM_UP = timedelta(days=30)  # at first every device and payee is new, and no account has an age
+_HEADING = "# Tuned on "
 _FEW_ALERTS = 20
 _OBSTACLES_NAMED = 5
 _DAY = timedelta(days=1)
@@ -57,9 +59,7 @@ def propose(whole: Backtest, budget: float, split: datetime | None, replay: Repl
         is_met=(total.after.rate or 0) <= budget,
         notes=[],
         texts=[
-            RuleText(
-                each.rule.id, _heading(budget, earlier) + with_new_values(each.rule, chosen[each.rule.id])
-            )
+            RuleText(each.rule.id, _text(each.rule, chosen[each.rule.id], budget, earlier))
             for each in rules
             if each.rule.id in chosen
         ],
@@ -185,8 +185,9 @@ def _rate(steps: Sequence[Step], period: Period) -> float:
     return period.rate(len(frozenset().union(*(step.alerts for step in steps))))
 
 
-def _heading(budget: float, earlier: Period) -> str:
-    return f"# Tuned on {earlier.first} to {earlier.last}, for an alert budget of {budget:g}.\n"
+def _text(rule: Rule, values: Values, budget: float, earlier: Period) -> str:
+    text = re.sub(rf"\A{_HEADING}.*\n", "", with_new_values(rule, values))  # of an earlier proposal
+    return f"{_HEADING}{earlier.first} to {earlier.last}, for an alert budget of {budget:g}.\n{text}"
 
 
 def _notes(proposal: Proposal, rules: list[Tightening], warm_on: date) -> Iterator[str]:
@@ -202,6 +203,9 @@ def _notes(proposal: Proposal, rules: list[Tightening], warm_on: date) -> Iterat
                 yield f"{each.rule.id} gives at least {rounded(rate)}: {_obstacle(each.rule)}."
     elif not proposal.changes:
         yield "The rules fit the budget on the earlier part as they are. No parameter is ever loosened."
+    for row in proposal.rules:
+        if row.before.hits and not row.after.hits:
+            yield f"{row.before.name} no longer hits on the later part; check that it still does its job."
     allowed = budget * min(earlier.customer_months, proposal.later.customer_months) / 1000
     if allowed < _FEW_ALERTS:
         yield f"The budget is only {rounded(allowed)} alerts in the smaller part, so chance sways its rate."
