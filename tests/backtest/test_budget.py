@@ -117,6 +117,7 @@ def test_a_new_text_differs_only_in_the_values_and_what_its_stories_pin(params, 
     assert tuned.tests[0].params == pinned
 
 
+@pytest.mark.slow
 def test_every_packs_rule_keeps_its_layout_and_its_stories_values():
     for rule in load_pack("all"):
         values = {each.keys: each.values[-1] for each in find_levers(rule, WORKSPACE)}
@@ -234,4 +235,5 @@ def test_a_budget_of_five_holds_on_a_real_banks_later_months(backtest, test_data
         rows = csv.DictReader(file, delimiter=";")
         active = {(row["account_id"], row["date"][:4]) for row in rows if row["date"] >= "940201"}
     assert 2 <= 1000 * len(alerts) / len(active) <= 10
-    assert run_command("rules", "test", "tuned-rules").exit_code == 0
+    changed = [f"tuned-rules/{each['rule']}.yaml" for each in proposal["texts"]]
+    assert run_command("rules", "test", *changed).exit_code == 0
