@@ -106,7 +106,7 @@ class Histories:
             histories[key], earlier = self._recall(key)
             payments[key] = Payments(each.record for each in earlier)
         contents = {digest: entry[:CONTENT_BYTES] for digest, entry in self.entries.items()}
-        changes, grown, renewed = {}, set(), {}
+        changes, grown, renewed = {}, set(), dict[bytes, bytes]()
         for position, own in self._asked.items():
             key = key_of(own.record)
             change = changes[position] = self._change(payments[key], own, contents)

@@ -5,13 +5,14 @@ from xxhash import xxh3_64_intdigest
 
 from speculapro.base.ledger import Ledger
 from speculapro.records.identity import Digest, digest_of, parties_of
+from speculapro.records.lifecycle import payment_id_of
 from speculapro.records.model import Record
 from speculapro.records.wire import Unreadable, quoted
 
 
 class _Seen(msgspec.Struct, array_like=True, gc=False):
     digest: Digest
-    parties: int
+    parties: int  # a hash of them, and of the ID that a reversal names
     occurred_ms: int
     amount_minor: int
     file: int
@@ -41,7 +42,7 @@ class SeenIds:
         new, repeats = [], []
         for record in records:
             key = f"{record.external_id}\0{record.direction}".encode()
-            parties = xxh3_64_intdigest("\0".join(parties_of(record)).encode())
+            parties = xxh3_64_intdigest("\0".join((*parties_of(record), payment_id_of(record))).encode())
             own = _Seen(
                 digest_of(record), parties, record.occurred_ms, record.amount_minor, file_number, line
             )

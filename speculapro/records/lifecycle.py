@@ -73,7 +73,7 @@ class Payment:
 
     def judge(self, record: Record) -> Verdict:
         first, status = self.versions[0], record.status
-        if parties_of(record) != parties_of(first):
+        if (parties_of(record), payment_id_of(record)) != (parties_of(first), payment_id_of(first)):
             return Verdict.CONFLICT
         if status == BLOCKED and not self.is_money:
             return Verdict.DUPLICATE
@@ -98,8 +98,7 @@ class Payment:
 
     def _may_follow(self, record: Record) -> bool:
         if record.status == "reversal":
-            is_own = record.reverses in ("", record.external_id)
-            return is_own and all(each.status != "reversal" for each in self.versions)
+            return all(each.status != "reversal" for each in self.versions)
         return self.status != "reversal" and record.status != self._reports()[-1].status
 
     def _reports(self) -> list[Record]:
