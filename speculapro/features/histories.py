@@ -30,6 +30,7 @@ from speculapro.records.packed import pack_placed, unpack_placed
 from speculapro.services.redis import RedisClient
 
 _HISTORY_CONTENT = bytes(CONTENT_BYTES)
+_MOST_UNKNOWN_REVERSALS = 100  # under one ID, as when a sender writes 0 for none
 _DIRECTIONS = ("in", "out", "internal")
 
 _Key = tuple[str, str]  # a customer, and the ID of a payment
@@ -44,6 +45,11 @@ class Past(msgspec.Struct):
 
 def key_of(record: Record) -> _Key:
     return record.customer, payment_id_of(record)
+
+
+def pack_history(history: list[StoredRecord]) -> bytes:
+    has_payment = any(each.record.status != "reversal" for each in history)
+    return pack_placed(history if has_payment else history[-_MOST_UNKNOWN_REVERSALS:])
 
 
 class Histories:
@@ -106,6 +112,7 @@ class Histories:
             histories[key], earlier = self._recall(key)
             payments[key] = Payments(each.record for each in earlier)
         contents = {digest: entry[:CONTENT_BYTES] for digest, entry in self.entries.items()}
+        self._new_firsts: dict[bytes, Record] = {}
         changes, grown, renewed = {}, set(), dict[bytes, bytes]()
         for position, own in self._asked.items():
             key = key_of(own.record)
@@ -119,7 +126,7 @@ class Histories:
                 is_plain = change.verdict is Verdict.FIRST and own.record.status != "reversal"
                 if not is_plain or self._names[key] in self.entries:
                     grown.add(key)
-        histories_grown = {self._names[key]: _HISTORY_CONTENT + pack_placed(histories[key]) for key in grown}
+        histories_grown = {self._names[key]: _HISTORY_CONTENT + pack_history(histories[key]) for key in grown}
         return changes, histories_grown | renewed
 
     def _first_entry(self, payment: Payment, contents: dict[bytes, bytes]) -> dict[bytes, bytes]:
@@ -136,20 +143,29 @@ class Histories:
         record, identity = own.record, identity_of(own.record)
         digest, content = self._digests[identity], content_of(record)
         if (payment := payments.by_identity.get(identity)) is None:
-            stored = self._stored_firsts.get(identity)
-            is_taken = digest not in contents and stored and _came_before(stored, own)
-            if is_taken or contents.get(digest, content) != content:
+            if self._is_taken(own, digest) or contents.get(digest, content) != content:
                 return Change(Verdict.CONFLICT)
         elif contents.get(digest) == content != content_of(payment.versions[0]):
             return Change(Verdict.DUPLICATE, [], record)  # it was counted as a first record, and is no update
         change = payments.take(record)
         if change.verdict is Verdict.FIRST:
-            contents[digest] = content
+            contents[digest], self._new_firsts[digest] = content, record
         elif change.verdict is Verdict.DUPLICATE and contents.get(digest) == content:
             # A decision may have counted it, or a batch that failed. Its entry keeps that to once.
             is_overtaken = payment and record.status == "pending" != payment.status
             change.counted = None if is_overtaken else record
         return change
+
+    def _is_taken(self, own: StoredRecord, digest: bytes) -> bool:
+        """By a record about another payment. A content does not show which one a reversal names."""
+        if digest in self.entries or digest in self._new_firsts:
+            first = self._new_firsts.get(digest) or self._first_in_redis(digest)
+            return first is not None and key_of(first) != key_of(own.record)
+        stored = self._stored_firsts.get(identity_of(own.record))
+        return stored is not None and _came_before(stored, own)
+
+    def _first_in_redis(self, digest: bytes) -> Record | None:
+        return (record_in(self.entries[digest]) or self._unsaved(digest)) if digest in self.entries else None
 
     def _recall(self, key: _Key) -> tuple[list[StoredRecord], list[StoredRecord]]:
         """The payment's whole history, and the part of it that lies before this batch."""
@@ -169,9 +185,7 @@ class Histories:
 
     def _firsts_in_redis(self, key: _Key) -> list[StoredRecord]:
         digests = filter(None, (self._digests.get((key[1], direction)) for direction in _DIRECTIONS))
-        found = (
-            record_in(self.entries[each]) or self._unsaved(each) for each in digests if each in self.entries
-        )
+        found = map(self._first_in_redis, digests)
         # A reversal is left out: a decision may have counted it, and has not undone its payment.
         return [
             StoredRecord(each, NOWHERE)

@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Sequence
 
 from speculapro.base.ledger import Ledger
-from speculapro.features.histories import key_of
+from speculapro.features.histories import key_of, pack_history
 from speculapro.features.kernel.batch import JournalBatch, identities_of
 from speculapro.features.kernel.folding import fold_of
 from speculapro.features.kernel.journal import Journal, Limits
@@ -17,7 +17,7 @@ from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading, as_of_update
 from speculapro.records.lifecycle import Change, Payments, Verdict
 from speculapro.records.model import BLOCKED, NOWHERE, Record, StoredRecord
-from speculapro.records.packed import pack_placed, unpack_placed
+from speculapro.records.packed import unpack_placed
 from speculapro.services.redis import RedisClient
 
 _NO_LEASE = 0
@@ -60,7 +60,7 @@ class SoleWriter:
             self.conflicts += change.verdict is Verdict.CONFLICT
             self.unknown_reversals += change.names_no_payment and not record.backfill
         if change is None or change.is_new:
-            self._histories.put(key, pack_placed([*history, StoredRecord(record, NOWHERE)]))
+            self._histories.put(key, pack_history([*history, StoredRecord(record, NOWHERE)]))
         return change
 
     async def _update(self, journals: list[Journal]) -> None:

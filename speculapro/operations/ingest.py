@@ -94,9 +94,7 @@ class _Sender:
                 stored = await find_payments(
                     conn, self.workspace, [each.record for row in batch for each in row]
                 )
-            fresh = [
-                each for row in batch for each in (self._new_records(row, stored) if stored.known else row)
-            ]
+            fresh = [each for row in batch for each in self._new_records(row, stored)]
             for each in fresh:
                 publisher.publish(self._key(each.record), each.message, [REPLAY_HEADER])
             publisher.flush()

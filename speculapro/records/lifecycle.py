@@ -85,21 +85,26 @@ class Payment:
         return Verdict.UPDATE if len(self.versions) <= MAX_UPDATES else Verdict.CONFLICT
 
     def _is_stale(self, record: Record) -> bool:
-        """Whether it reports an earlier stage than is known. One that is stale stays so."""
+        """Whether it reports an earlier stage than is known."""
         first, reports = self.versions[0], self._reports()
         if first.status == "reversal":
             is_same = (record.original_amount, record.type) == (first.original_amount, first.type)
             return is_same and record.status != "reversal"
-        if record.status in ("reversal", reports[-1].status):
+        if record.status != "pending" or reports[-1].status == "pending":
             return False
-        if record.status == "pending" and any(each.status == "completed" for each in reports):
-            return True
-        return any(each.status != "pending" and record.occurred_ms < each.occurred_ms for each in reports)
+        return self._is_back_dated(record) or any(each.status == "completed" for each in reports)
 
     def _may_follow(self, record: Record) -> bool:
         if record.status == "reversal":
             return all(each.status != "reversal" for each in self.versions)
-        return self.status != "reversal" and record.status != self._reports()[-1].status
+        if self.status == "reversal" or record.status == self._reports()[-1].status:
+            return False
+        # Many systems report every stage with the time at which the payment was made.
+        return _second_of(record) == _second_of(self.versions[0]) or not self._is_back_dated(record)
+
+    def _is_back_dated(self, record: Record) -> bool:
+        outcomes = (each for each in self._reports() if each.status != "pending")
+        return any(_second_of(record) < _second_of(each) for each in outcomes)
 
     def _reports(self) -> list[Record]:
         return [each for each in self.versions if each.status not in (BLOCKED, "reversal")]
@@ -147,6 +152,10 @@ class Payment:
         self._adjustments += 1
         fields: dict[str, Any] = asdict(money) | {"update": -self._adjustments, "backfill": True}
         return Adjustment(**fields, kind=kind, by_minor=by_minor, goes_ahead=goes_ahead)
+
+
+def _second_of(record: Record) -> int:
+    return record.occurred_ms // 1000  # a core system's report may be coarser than a switch's
 
 
 def _amended(old: Record, update: Record) -> Record:

@@ -1,6 +1,7 @@
 """What is stored of the payments that some new records are about."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from speculapro.records.identity import Identity, conflicts, digest_of, identity_of
 from speculapro.records.lifecycle import Payments, Verdict, payment_id_of
@@ -42,7 +43,9 @@ async def find_payments(conn: Connection, workspace: Workspace, records: Sequenc
         and (first.is_updated or first.digest != digest_of(record))
     }
     versions = await _versions(conn, workspace, ids, set())
-    return StoredPayments(known, Payments(each.record for each in versions))
+    return StoredPayments(
+        known, Payments(sorted((each.record for each in versions), key=attrgetter("update")))
+    )
 
 
 async def find_past(conn: Connection, workspace: Workspace, records: Sequence[Record]) -> list[StoredRecord]:
@@ -87,4 +90,7 @@ async def _versions(
     if not ids:
         return []
     params = {"ids": text_array(list(ids)), "reversed": as_json(list(reversed_ids))}
-    return await fetch(conn, workspace, SQL["versions"], params)
+    found = await fetch(conn, workspace, SQL["versions"], params)
+    # Updates outlive a month that is dropped, and mean nothing without it.
+    whole = {identity_of(each.record) for each in found if not each.record.update}
+    return [each for each in found if identity_of(each.record) in whole]

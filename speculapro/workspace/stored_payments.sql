@@ -17,9 +17,11 @@ SELECT {columns} FROM (
     SELECT * FROM (SELECT * FROM {versions} WHERE external_id = ANY(%(ids)s::text[]) OFFSET 0) own
     UNION ALL
     SELECT reversal.* FROM json_array_elements(%(reversed)s::json) named, LATERAL (
-        SELECT * FROM {versions}
-        WHERE status = 'reversal' AND number = 0 AND coalesce(reverses COLLATE "C", external_id) = named ->> 0
+        SELECT {stored_columns}, 0::smallint, occurred_at FROM records
+        WHERE status = 'reversal' AND coalesce(reverses COLLATE "C", external_id) = named ->> 0
             AND customer = named ->> 1 AND external_id <> ALL(%(ids)s::text[])
+            -- Any number of reversals may name an ID that no payment has.
+            AND EXISTS (SELECT FROM record_ids WHERE external_id = named ->> 0 OFFSET 0)
         OFFSET 0
     ) reversal
 ) found

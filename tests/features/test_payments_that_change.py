@@ -276,3 +276,22 @@ def test_an_old_payment_that_fails_is_known_before_its_failure_is_stored(writer,
     # PostgreSQL has only a completed record under this ID, so it says nothing of another.
     [reading] = writer.apply(plan, [later(first, 120)], past=at_offsets([2]))
     assert reading.values == [900, 900]
+
+
+@pytest.mark.parametrize("sizes", [[2], [1, 1]])
+def test_a_reversal_sent_again_with_another_payments_id_undoes_nothing(writer, sizes):
+    plan, first = Plan(new_workspace(exponent=0), [NET]), paid(0, 900)
+    writer.apply(plan, [first])
+    right = reversal(first)
+    sent = iter([replace(right, reverses="typo"), right])
+    for size in sizes:
+        writer.apply(plan, [next(sent) for _ in range(size)])
+    assert writer.values(plan, [paid(700, 1)]) == [[901]]
+
+
+def test_reversals_of_no_payment_leave_a_bounded_history(writer, client):
+    plan, sizes = Plan(new_workspace(), []), []
+    for _ in range(2):
+        writer.apply(plan, [paid(0, 1, status="reversal", reverses="0") for _ in range(150)])
+        sizes.append(max(len(each) for key in plan.keys.prefixes for each in client.hvals(key + b"open")))
+    assert sizes[1] < 1.1 * sizes[0]

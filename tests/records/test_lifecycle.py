@@ -23,10 +23,12 @@ LAST_IS = {
         [said("failed"), said("pending", 1), said("failed", 2)],
         [said("completed"), said("failed", 1), said("completed", 2)],
         [said("completed"), said("reversal", 1, reverses="p")],
+        [said("pending"), said("failed", 5), said("completed")],
+        [said("completed", 0.01), said("failed")],
     ],
     "DUPLICATE": [
         [said("completed"), said("pending", 1)],
-        [said("completed", 5), said("failed", 0)],
+        [said("failed", 5), said("pending", 0)],
         [said("failed"), said("completed", 1), said("failed")],
         [said("completed"), said("failed", 1), said("pending", 2)],
     ],
@@ -55,6 +57,10 @@ def test_the_engine_and_a_files_reader_agree_on_what_conflicts(verdict, sent):
             assert verdict == "CONFLICT"
         else:
             assert verdict != "CONFLICT"
+
+
+def test_a_back_dated_outcome_is_a_conflict():
+    assert Payments([said("completed", 5)]).judge(said("failed", 0)).name == "CONFLICT"
 
 
 def test_a_payment_takes_only_so_many_updates():

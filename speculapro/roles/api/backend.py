@@ -16,7 +16,7 @@ from speculapro.base.telemetry.metrics import DEGRADED, STORE_EMPTIED, Metrics
 from speculapro.engine.prepared import Prepared
 from speculapro.engine.presence import Presence
 from speculapro.features.readings import Reading
-from speculapro.features.store import FeatureStore, LeaseExpired
+from speculapro.features.store import LEASE_S, FeatureStore, LeaseExpired
 from speculapro.records.model import Record, Workspace
 from speculapro.records.party import Parties
 from speculapro.roles.api.answers import Cause, unauthorised
@@ -52,6 +52,8 @@ class Backend:
         self._pool = pool
         self._redis = redis
         self.store = FeatureStore(redis, settings.replay_ttl_s)
+        # Only while Redis is sure to remember a stored record can it be read or sent without counting again.
+        self.remembered_ms = (settings.replay_ttl_s - LEASE_S) * 1000
         self._presence = Presence(self.store)
         self._callers: dict[bytes, Caller] = {}
         self._admitted: WeakKeyDictionary[Connection, UUID] = WeakKeyDictionary()

@@ -80,19 +80,23 @@ class Decisions:
         decision = self._or_fall_back(caller, payment, result)
         # 5. A blocked payment must not count against the customer's next one.
         if decision.decision == "block" and (is_published or not payment.is_answered):
-            telling = waiting.start(
-                blocks.undo(backend, caller, payment, sent.message), deadline + blocks.LIMIT_S
-            )
-            if (
-                not (await waiting.is_done_by(telling, deadline) and telling.result())
-                and not decision.degraded
-            ):
-                backend.note_degraded(caller, "deadline", "a block is not undone yet")
-                decision = decision.at_least("block", "deadline")
+            decision = await self._undo(caller, payment, sent, decision)
         # 6. Only now, so that a remembered decision never needs publishing again.
         self._remember(caller, payment, decision)
         backend.metrics.add(DECISIONS, 1, caller.workspace_name, decision.decision)
         return decision
+
+    async def _undo(self, caller: Caller, payment: Payment, sent: Submitted, decision: Decision) -> Decision:
+        if decision.degraded and payment.record.status == "pending":
+            return decision  # a retry may allow it, and only `completed` could then bring it back
+        backend, deadline = self._backend, payment.deadline
+        telling = waiting.start(
+            blocks.undo(backend, caller, payment, sent.message), deadline + blocks.LIMIT_S
+        )
+        if (await waiting.is_done_by(telling, deadline) and telling.result()) or decision.degraded:
+            return decision
+        backend.note_degraded(caller, "deadline", "a block is not undone yet")
+        return decision.at_least("block", "deadline")
 
     async def save(self) -> None:
         """Store the latest answers. Until then, a retry is decided again on the same values from Redis."""

@@ -23,7 +23,7 @@ async def accept(backend: Backend, caller: Caller, sent: list[Submitted]) -> Rec
     # Without PostgreSQL a stored record could be counted again, so its failure refuses the request.
     deadline = waiting.now() + STEP_LIMIT_S
     stored = await waiting.finish_by(_stored_payments(backend, caller, sent), deadline)
-    new, duplicates, repeats = _sift(sent, stored)
+    new, duplicates, repeats = _sift(sent, stored, backend.remembered_ms)
     lifting = await _may_lift_blocks(backend, caller, repeats) if repeats else []
     messages = [each.message for each in (*lifting, *new)]
     try:
@@ -46,9 +46,9 @@ async def _stored_payments(backend: Backend, caller: Caller, sent: list[Submitte
 
 
 def _sift(
-    sent: list[Submitted], stored: StoredPayments
+    sent: list[Submitted], stored: StoredPayments, remembered_ms: float
 ) -> tuple[list[Submitted], list[Duplicate], list[Submitted]]:
-    """The last are the repeats of completed payments that have no stored update."""
+    """The last are repeats of completed payments that have no stored update, and that Redis still knows."""
     new, duplicates, repeats = [], [], []
     for index, each in enumerate(sent):
         identity, verdict = identity_of(each.record), stored.take(each.record)
@@ -56,11 +56,9 @@ def _sift(
             new.append(each)
             continue
         duplicates.append(Duplicate(index, *identity, differs=verdict is Verdict.CONFLICT))
-        if (
-            each.record.status == "completed"
-            and (known := stored.known.get(identity))
-            and not known.is_updated
-        ):
+        known = stored.known.get(identity) if verdict is Verdict.DUPLICATE else None
+        is_recent = known and each.record.received_ms <= known.received_ms + remembered_ms
+        if known and is_recent and each.record.status == "completed" and not known.is_updated:
             repeats.append(each)
     return new, duplicates, repeats
 

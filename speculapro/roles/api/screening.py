@@ -2,7 +2,6 @@
 
 import msgspec
 
-from speculapro.features.store import LEASE_S
 from speculapro.records.identity import Digest, Match, compare
 from speculapro.records.model import Workspace
 from speculapro.roles.api.answers import Decision
@@ -58,8 +57,6 @@ async def _recall(
         if row[4] is not None
     }
     await complete_digests(conn, workspace, [payment.record for payment in payments], stored)
-    # Only while Redis is sure to remember a stored record can it be read without counting again.
-    remembered_ms = (backend.settings.replay_ttl_s - LEASE_S) * 1000
     for payment, row in zip(payments, rows, strict=True):
         answer, known = row[3], stored.get(payment.identity)
         if (first := _first(Digest(*row[5:9]) if answer else None, known and known.digest)) is None:
@@ -70,7 +67,7 @@ async def _recall(
             batch.settle(payment, conflict())
         elif answer:
             batch.settle(payment, _decode_decision(answer))
-        elif known and payment.record.received_ms > known.received_ms + remembered_ms:
+        elif known and payment.record.received_ms > known.received_ms + backend.remembered_ms:
             batch.settle(payment, duplicate())
     return workspace, Imports(*rows[0][1:3])
 

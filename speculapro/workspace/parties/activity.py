@@ -95,6 +95,7 @@ class _Record(NamedTuple):
     customer: str
     counterparty: str | None
     device: str | None
+    reversed_minor: int | None  # under its own ID
 
 
 async def party_activity(
@@ -127,6 +128,9 @@ async def party_activity(
         _grouped(side, lambda each: each.occurred_at.astimezone(zone).date()) for side in (received, paid)
     )
     by_status = _grouped((each for each in records if each.direction != "event"), lambda each: each.status)
+    by_status["reversal"] += [
+        each._replace(amount_minor=each.reversed_minor) for each in records if each.reversed_minor is not None
+    ]
     # A record's device is its customer's.
     by_device = _grouped(
         (each for each in records if each.device and not is_counterparty), lambda each: each.device

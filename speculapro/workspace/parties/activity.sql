@@ -1,6 +1,6 @@
 -- name: newest
 SELECT occurred_at, direction, coalesce(new_status, status) AS status,
-    coalesce(new_minor, amount_minor) AS amount_minor, customer, counterparty, device
+    coalesce(new_minor, amount_minor) AS amount_minor, customer, counterparty, device, reversed_minor
 FROM records {latest}
 WHERE {kind} = %(ref)s AND workspace_id = %(workspace)s AND occurred_at BETWEEN %(since)s AND %(until)s
 ORDER BY occurred_at DESC LIMIT %(most)s;

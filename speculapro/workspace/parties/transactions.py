@@ -18,6 +18,7 @@ from speculapro.workspace.parties.names import resolve
 
 SQL = load_queries(__file__)
 _LIST = SQL["list"].replace("{latest}", SQL["latest"])
+_AMOUNTS = {"amount": "amount_minor", "first_amount": "first_minor", "reversed": "reversed_minor"}
 _ORDER = ("occurred_at", "external_id", "direction")
 
 
@@ -45,6 +46,7 @@ class Transaction(msgspec.Struct):
     first_status: str = ""  # if it has been updated
     first_amount: Decimal | None = None  # if an update has changed it
     undone: Decimal | None = None  # what a net feature leaves out; `amount` is then the rest
+    reversed: Decimal | None = None  # by a reversal under its own ID, which has no row of its own
 
 
 class TransactionFilter(msgspec.Struct, kw_only=True):
@@ -87,11 +89,10 @@ async def find_payments(by: Requester, external_id: str) -> list[Transaction]:
     )
 
 
-def _transaction(
-    workspace: Workspace, amount_minor: int, first_minor: int | None, **columns: Any
-) -> Transaction:
+def _transaction(workspace: Workspace, **columns: Any) -> Transaction:
+    amounts: dict[str, Any] = {
+        name: None if (minor := columns.pop(column)) is None else to_major(minor, workspace.exponent)
+        for name, column in _AMOUNTS.items()
+    }
     present: dict[str, Any] = {name: "" if value is None else value for name, value in columns.items()}
-    first_amount = None if first_minor is None else to_major(first_minor, workspace.exponent)
-    return Transaction(
-        amount=to_major(amount_minor, workspace.exponent), first_amount=first_amount, **present
-    )
+    return Transaction(**present | amounts)

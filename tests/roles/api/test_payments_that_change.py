@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import redis
 
 from tests.chaos.check import check
 from tests.faults import traffic
@@ -68,6 +69,47 @@ def test_a_block_is_lifted_though_its_notice_is_not_stored_yet(stack):
         client.post("transactions", payment("", "t-1", amount="5000"), 202)
     settle(stack)
     assert decided(client, "t-2", "10") == ("block", 5010, 5010)
+
+
+def test_an_old_reversed_payment_that_is_sent_again_counts_once(stack):
+    client, first = Client(stack, LIMIT), payment("", "t-1", amount="2000")
+    client.post("transactions", first, 202)
+    settle(stack)
+    aging = "UPDATE record_ids SET received_ms = 1 FROM workspaces w WHERE w.id = workspace_id AND name = %s"
+    [(workspace,)] = sql(stack, f"{aging} RETURNING w.id", client.name)
+    with redis.Redis.from_url(stack.settings.redis.url) as tallies:
+        tallies.delete(*tallies.keys(f"sp1:{workspace.hex}:*:done?"))
+    client.post("transactions", payment("", "r-1", amount="2000", status="reversal", reverses="t-1"), 202)
+    settle(stack)
+    assert client.post("transactions", first, 202)["duplicates"] == 1
+    settle(stack)
+    assert decided(client, "t-2", "10") == ("allow", 10, 2010)
+
+
+def test_a_payment_whose_month_was_dropped_takes_no_more_updates(stack):
+    client = Client(stack)
+
+    def said(status, minute):
+        return payment(client.name, "t-1", status=status, occurred_at=f"2011-01-05T10:0{minute}:00Z")
+
+    send(stack, [said("pending", 0), said("completed", 1)])
+    settle(stack)
+    sql(stack, "DROP TABLE records_2011_01")
+    assert client.post("transactions", said("failed", 2), 202)["duplicates"] == 1
+    send(stack, [said("failed", 2), payment(client.name, "t-2")])
+    settle(stack)
+    shown = listing(stack, "parties", "transactions", "-w", client.name, "--customer", "c-1")
+    assert [each["external_id"] for each in shown] == ["t-2"]
+
+
+def test_a_reversal_under_the_payments_own_id_shows_beside_it(stack):
+    name = Client(stack).name
+    send(stack, [payment(name, "t-1", amount="300"), payment(name, "t-1", amount="50", status="reversal")])
+    settle(stack)
+    [shown] = listing(stack, "parties", "transactions", "-w", name, "--customer", "c-1")
+    assert (shown["status"], shown["amount"], shown["reversed"]) == ("completed", "300.00", "50.00")
+    activity = listing(stack, "parties", "show", "-w", name, "--customer", "c-1")[0]["activity"]
+    assert (activity["money_in"]["amount"], activity["reversals"]["amount"]) == ("300.00", "50.00")
 
 
 def test_only_the_api_can_report_a_block(stack):
