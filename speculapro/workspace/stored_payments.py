@@ -59,7 +59,9 @@ async def find_past(conn: Connection, workspace: Workspace, records: Sequence[Re
         "directions": text_array([record.direction for record in money]),
         "statuses": text_array([record.status for record in money]),
     }
-    changing = {row[0] for row in await (await conn.execute(SQL["changing"], params)).fetchall()}
+    # Planned each time: a plan made while there were no updates would scan them for every record.
+    cursor = await conn.execute(SQL["changing"], params, prepare=False)
+    changing = {row[0] for row in await cursor.fetchall()}
     asked = [record for record in money if record.status == "reversal" or record.external_id in changing]
     return await _whole_payments(conn, workspace, asked)
 

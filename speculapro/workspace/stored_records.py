@@ -29,7 +29,7 @@ async def find_ids(
 ) -> dict[Identity, Known]:
     """The caller has admitted the workspace's rows, or is the system role."""
     wanted = as_json([{"i": record.external_id, "d": record.direction} for record in records])
-    cursor = await conn.execute(SQL["find_ids"], {"workspace": workspace.id, "wanted": wanted})
+    cursor = await conn.execute(SQL["find_ids"], {"workspace": workspace.id, "wanted": wanted}, prepare=False)
     known = {(row[0], row[1]): Known(Digest(*row[4:]), *row[2:4]) for row in await cursor.fetchall()}
     await complete_digests(conn, workspace, records, known)
     return known
