@@ -15,6 +15,7 @@ from speculapro.files.mapping import AMOUNT_FIELDS, RECORD_FIELDS, REFERENCE_TYP
 from speculapro.files.sides import Sides
 from speculapro.files.tables.model import ATTRIBUTE
 from speculapro.records.model import Workspace
+from speculapro.records.rates import Rates
 from speculapro.records.wire import Unreadable, Wire, WireCounterparty, WireLocation, missing, quoted
 
 _REFERENCES = frozenset(REFERENCES)
@@ -32,8 +33,11 @@ _encode_numbers = msgspec.json.Encoder(decimal_format="number").encode
 class Converter:
     """`sample` is the file's first rows, which show how it writes dates and numbers."""
 
-    def __init__(self, mapping: Mapping, workspace: Workspace, is_json: bool, sample: list[Values]) -> None:
+    def __init__(
+        self, mapping: Mapping, workspace: Workspace, rates: Rates, is_json: bool, sample: list[Values]
+    ) -> None:
         self._is_json = is_json
+        self._rates = rates
         self._base_currency = workspace.currency
         self._amounts = Amounts(mapping, workspace.currency, is_json, sample)
         self._times = TimeColumn(mapping.timezone or workspace.timezone, mapping.date_format)
@@ -72,7 +76,8 @@ class Converter:
             raise missing("occurred_at")
         get = text.get
         occurred_at = self._times.read(fields["occurred_at"], "occurred_at")
-        if currency := get("currency"):
+        # A word that has a rate, such as RMB, is the user's own code, and payments are stored under it.
+        if (currency := get("currency")) and currency.upper() not in self._rates:
             currency = code_of(currency, self._base_currency, "base_amount" in fields)
         direction, amount, base_amount = self._amounts.read(fields, currency or "")
         wire = Wire(

@@ -65,6 +65,7 @@ def read_records(
     `sources` keeps each row's values, for a caller that may yet reject it.
     """
     mapping, watcher, label = mapping or Mapping(), watcher or Watcher(), column_key(label)
+    rates = rates or Rates()
     as_messages = not label and mapping == Mapping()
     with (
         open_table(path, expected_columns(mapping), mapping, watcher.bytes_read, as_messages) as table,
@@ -85,7 +86,7 @@ def read_records(
         reader = RowReader(
             file=table.name,
             columns=columns,
-            converter=Converter(mapping, workspace, table.is_json, picked),
+            converter=Converter(mapping, workspace, rates, table.is_json, picked),
             sides=Sides(mapping.ours or "both", workspace, imported) if has_sides else None,
             both_sides=Sides("both", workspace) if mapping.ours not in (None, "both") else None,
             skips_neither_ours=mapping.neither_ours == "skip",
@@ -93,7 +94,7 @@ def read_records(
             fees=RowFilter(mapping.fees) or None,
             noticed=noticed,
             normaliser=Normaliser(workspace, hash_key),
-            rates=rates or Rates(),
+            rates=rates,
             derived_ids=derived_ids,
             has_ids=columns.has("external_id"),
             seen=seen,

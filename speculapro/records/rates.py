@@ -26,6 +26,9 @@ class Rates:
         for rate in self.all:
             self._by_currency.setdefault(rate.currency, []).append(rate)
 
+    def __contains__(self, currency: str) -> bool:
+        return currency in self._by_currency
+
     def on(self, currency: str, day: date) -> Decimal | None:
         rates = self._by_currency.get(currency, [])
         later = bisect_right(rates, day, key=lambda rate: rate.day)

@@ -1,6 +1,7 @@
 """Files without names for their columns, fillers, odd signs and local spellings."""
 
 from contextlib import closing
+from datetime import date
 from decimal import Decimal
 
 import openpyxl
@@ -11,6 +12,7 @@ from speculapro.cli.rejects import rejects_file
 from speculapro.files.mapping import load_mapping
 from speculapro.files.reader import Reject, read_records
 from speculapro.files.seen_ids import SeenIds
+from speculapro.records.rates import Rate, Rates
 from tests.files.test_reader import FIRST_OR_LATER, HEADER, ROW, STATEMENT, ids, money
 from tests.records.samples import payload, workspace
 from tests.support.commands import refused
@@ -205,6 +207,12 @@ def test_an_amount_may_name_its_currency_as_people_do(read, base, cell, expected
 def test_a_column_of_currencies_may_spell_them_where_that_leaves_no_doubt(read, cell, base_amount, code):
     (row,) = read(f"{HEADER},currency,base_amount\n{ROW}5,{cell},{base_amount}\n")
     assert (None if isinstance(row, Reject) else row.record.currency) == code
+
+
+def test_a_currency_word_that_has_a_rate_stays_the_code(read):
+    rates = Rates([Rate("RMB", date(2020, 1, 1), Decimal(2))])
+    (row,) = read(f"{HEADER},currency\n{ROW}5,rmb\n", rates=rates)
+    assert (row.record.currency, row.record.amount_minor) == ("RMB", 1000)
 
 
 @pytest.mark.parametrize(
