@@ -28,6 +28,7 @@ class _Numbering(NamedTuple):
     mobile_lengths: frozenset[int]
     rewrites: bool  # the local form is more than a prefix away, as with Argentina's 15
     after_own_zero: str
+    plan: re.Pattern[str]  # the loosest shape of its numbers, which has room for ranges not yet given out
 
 
 @lru_cache(65536)
@@ -44,6 +45,11 @@ def phone_number(text: str, country: str) -> str:
     digits = international(written, has_plus, country)
     is_marked = has_plus or digits != written or (home and digits.startswith(home.calling_code))
     number = _anywhere(digits) if is_marked else None
+    # A bank account or a customer's number can be as long as a local one, and must not pass for it.
+    if number and home and not has_plus and not written.lstrip("0").startswith(home.calling_code):
+        local = number.removeprefix(home.calling_code)
+        if local != number and not home.plan.fullmatch(local):
+            return ""
     return "+" + number if number and len(number) >= _SHORTEST else ""
 
 
@@ -156,4 +162,5 @@ def _numbering(country: str, restores_zero: bool = True) -> _Numbering | None:
         mobile_lengths=mobile,
         rewrites=bool(metadata.national_prefix_transform_rule),
         after_own_zero=_AFTER_OWN_ZERO.get(str(metadata.country_code), "") if restores_zero else "",
+        plan=re.compile(metadata.general_desc.national_number_pattern if metadata.general_desc else r"\d+"),
     )

@@ -30,6 +30,14 @@ def test_other_references_are_no_phone_numbers(text):
 
 
 @pytest.mark.parametrize(
+    ("country", "text"),
+    [("GH", "123456789"), ("GH", "0123456789"), ("NG", "3012345678"), ("CI", "1234567890")],
+)
+def test_digits_that_no_number_of_the_country_starts_with_are_none(country, text):
+    assert phone_number(text, country) == ""
+
+
+@pytest.mark.parametrize(
     "masked", ["254722***345", "254722###345", "254722...345", "254722\u2022\u2022\u2022345"]
 )
 def test_the_digits_around_a_mask_are_no_phone_number(masked):
