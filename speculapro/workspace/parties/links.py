@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from speculapro.records.fingerprint import fingerprint
-from speculapro.records.model import Record, Workspace
+from speculapro.records.model import Counterparty, Record, Workspace
 from speculapro.records.party import Parties, Party, counterparty_key
 from speculapro.records.wallets import is_wallet, possible_customer
 
@@ -36,8 +36,7 @@ def links_of(
     if "counterparty" in found:
         others = {c for r in records if (c := r.counterparty) and (c.customer or workspace.wallets)}
         for other in others:
-            if ref := possible_customer(workspace, other):
-                same = [("customer", ref), *same_wallet(workspace, "customer", ref, has_counterparties)]
+            if same := behind_counterparty(workspace, other, has_counterparties):
                 links.append(Link(("counterparty", other.fingerprint), counterparty_key(other), same))
     if workspace.wallets:
         for kind in ("customer", "account"):
@@ -45,6 +44,18 @@ def links_of(
                 if same := same_wallet(workspace, kind, ref, has_counterparties):
                     links.append(Link((kind, ref), ref, same))
     return links
+
+
+def behind_counterparty(
+    workspace: Workspace, other: Counterparty, has_counterparties: bool = True
+) -> list[PartyKey]:
+    """The customer that it may be comes first. Naming one hides nothing that is known of its number."""
+    if not (ref := possible_customer(workspace, other)):
+        return []
+    same = [("customer", ref), *same_wallet(workspace, "customer", ref, has_counterparties)]
+    if other.identifier != ref and is_wallet(workspace, other.identifier):
+        same += [("customer", other.identifier), ("account", other.identifier)]
+    return same
 
 
 def same_wallet(workspace: Workspace, kind: str, ref: str, has_counterparties: bool = True) -> list[PartyKey]:

@@ -5,11 +5,10 @@ from datetime import UTC, date, datetime
 import msgspec
 
 from speculapro.records.model import Counterparty
-from speculapro.records.wallets import possible_customer
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.parties.book import Details, broader_refs, make_party, most_specific
-from speculapro.workspace.parties.links import joined, same_wallet
+from speculapro.workspace.parties.links import behind_counterparty, joined, same_wallet
 from speculapro.workspace.parties.names import (
     KnownParty,
     NamedParty,
@@ -93,8 +92,7 @@ async def _as_rules_read(by: Requester, party: KnownParty) -> Details | None:
         refs = broader_refs(workspace, party.given) if party.given else []
         broader = await known_parties(by, [(party.kind, ref) for ref in refs])
         details = most_specific([details, *(each.details for each in broader)])
-        customer = possible_customer(workspace, party.given or Counterparty(party.ref, party.identifier))
-        same = [("customer", customer), *same_wallet(workspace, "customer", customer)] if customer else []
+        same = behind_counterparty(workspace, party.given or Counterparty(party.ref, party.identifier))
     else:
         same = same_wallet(workspace, party.kind, party.ref)
     for other in await known_parties(by, same):
