@@ -50,8 +50,13 @@ class _WalletList(frozenset[str]):
 
 def listed_in(workspace: Workspace, items: Iterable[str]) -> frozenset[str]:
     """A list as the workspace's rules read it."""
+    return stored_list_in(workspace, (reference_in(workspace, item) for item in items))
+
+
+def stored_list_in(workspace: Workspace, items: Iterable[str]) -> frozenset[str]:
+    """The same of items that have their form already. Respelling millions would stall a worker."""
     if not workspace.wallets:
         return frozenset(items)
-    listed = _WalletList(reference_in(workspace, item) for item in items)
+    listed = _WalletList(items)
     listed.country = workspace.country
     return listed

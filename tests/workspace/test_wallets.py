@@ -6,6 +6,7 @@ from speculapro.base.errors import UserError
 from speculapro.engine.evaluator import Evaluator
 from speculapro.features.readings import Reading, Signals
 from speculapro.records.identity import digest_of
+from speculapro.records.phones import phone_number
 from speculapro.workspace import registry
 from speculapro.workspace.parties.book import PartyBook
 from speculapro.workspace.parties.lookup import PartyCache, load_party_book
@@ -53,6 +54,13 @@ def test_a_reference_that_is_no_phone_number_stays_as_it_is(ref):
     assert (record.customer, record.account, record.counterparty.identifier) == (ref, "savings", ref)
 
 
+def test_bank_accounts_as_long_as_a_phone_number_stay_apart():
+    first, second = (paying(WALLETS, each, None) for each in ("100000071", "0100000071"))
+    assert (first.customer, second.customer) == ("100000071", "0100000071")
+    first, second = (paying(WALLETS, ABENA, "712345678", name=name) for name in ("Abena", "Yaw"))
+    assert first.counterparty.fingerprint != second.counterparty.fingerprint
+
+
 def test_without_wallets_nothing_is_respelled_and_naming_the_customer_changes_no_digest():
     plain, named = (paying(PLAIN, "0240000071", "0240000072", ours=ours) for ours in (None, "c-2"))
     assert (plain.customer, plain.account, plain.counterparty.identifier) == ("0240000071", "", "0240000072")
@@ -77,6 +85,16 @@ def test_a_sanctioned_wallet_is_sanctioned_in_every_part_and_spelling(book, kind
     paid = read_by_rules(book, paying(book.workspace, YAW, "240000071", name="Anyone"), *paths)
     assert paid == [[], [], "", ["sanctioned"]]
     assert book.rows("parties", "show", "--customer", "0240000071")[0]["designations"] == ["sanctioned"]
+
+
+@pytest.mark.parametrize("kind", ["customer", "account"])
+def test_naming_the_customer_behind_a_sanctioned_number_does_not_clear_it(book, kind):
+    load(book, f"kind,external_id,designations\n{kind},0240000071,sanctioned\ncustomer,C-7,pep\n")
+    record = paying(book.workspace, "C-1", "233240000071", ours="C-7")
+    paths = ("counterparty.designations", "counterparty.customer_external_id")
+    assert read_by_rules(book, record, *paths) == [["pep", "sanctioned"], "C-7"]
+    store(book, record)
+    assert book.rows("parties", "show", "--counterparty", ABENA)[0]["designations"] == ["pep", "sanctioned"]
 
 
 def test_in_any_workspace_a_counterparty_has_what_is_known_of_the_customer_that_it_is(new_book):
@@ -190,6 +208,13 @@ def test_a_listed_number_matches_in_any_spelling(book):
     assert not any(each in listed for each in (YAW, "+KP", "", 7))
     book.cli("lists", "remove", "watched", "0240000071")
     assert ABENA not in book.setup().lists["watched"]
+
+
+def test_loading_a_stored_list_respells_none_of_it(book):
+    book.cli("lists", "add", "watched", "0240000071", "0240000072")
+    before = phone_number.cache_info()
+    assert sorted(book.setup().lists["watched"]) == [ABENA, YAW]
+    assert phone_number.cache_info() == before
 
 
 def test_a_wallet_is_found_once_and_by_the_start_of_its_local_number(book):

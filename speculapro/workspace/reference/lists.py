@@ -13,7 +13,7 @@ from speculapro.files.cells.text import as_reference
 from speculapro.files.tables import column_key, read_table
 from speculapro.files.tables.source import Lines, open_source
 from speculapro.records.model import Workspace
-from speculapro.records.wallets import listed_in, reference_in
+from speculapro.records.wallets import reference_in, stored_list_in
 from speculapro.records.wire import Unreadable, quoted
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection
@@ -164,7 +164,7 @@ async def revisions(conn: Connection, workspace: Workspace) -> dict[str, int]:
 
 async def load_items(conn: Connection, workspace: Workspace, name: str) -> frozenset[str]:
     [row] = await rows.fetch_all(conn, workspace.id, rows.untyped, SQL["items"], name=name)
-    return listed_in(workspace, msgspec.json.decode(row["items"] or "[]", type=frozenset[str]))
+    return stored_list_in(workspace, msgspec.json.decode(row["items"] or "[]", type=frozenset[str]))
 
 
 async def summaries(by: Requester) -> list[Summary]:
