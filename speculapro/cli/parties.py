@@ -22,7 +22,7 @@ from speculapro.workspace.parties.profile import Profile, show_party
 
 TABLE = (
     *("kind", "name", "is_placeholder", "risk_rating", "kyc_level"),
-    *("opened_at", "designations", "attributes", "segment"),
+    *("opened_at", "designations", "attributes", "segment", "ref"),
 )
 TRANSACTION_TABLE = (
     *("occurred_at", "external_id", "direction", "type", "status", "amount"),

@@ -232,6 +232,30 @@ def test_a_wallet_is_found_once_and_by_the_start_of_its_local_number(book):
     assert (paid["display_name"], paid["segment"]) == (f"Abena Ofori ({ABENA})", "agent")
 
 
+@pytest.mark.parametrize(
+    ("row", "note"),
+    [
+        ("customer,254722000345,,sanctioned", "write its +"),
+        ("counterparty,254722000345,Trader,sanctioned", "write its +"),
+        ("customer,Total,,pep", "if it is a total"),
+        ("counterparty,+254722000345,Trader,sanctioned", None),
+        ("customer,233240000071,,sanctioned", None),
+    ],
+)
+def test_a_doubtful_reference_in_a_party_file_gets_a_note(tmp_path, row, note):
+    path, notes = tmp_path / "parties.csv", []
+    path.write_text(f"kind,external_id,counterparty_name,designations\n{row}\n")
+    read_party_file(path, WALLETS, on_note=notes.append)
+    assert [note in each for each in notes] == ([True] if note else [])
+
+
+def test_the_table_of_parties_tells_namesakes_apart(book):
+    load(book, "external_id,name\n0240000071,Corner Shop\n0240000072,Corner Shop\n")
+    table = book.cli("parties", "list").stdout
+    assert ABENA in table
+    assert YAW in table
+
+
 def test_two_spellings_of_one_wallet_may_not_disagree(tmp_path):
     (tmp_path / "parties").write_text("external_id,risk_rating\n0240000071,low\n233240000071,high\n")
     with pytest.raises(UserError, match=":3: line 2"):

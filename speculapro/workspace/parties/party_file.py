@@ -21,7 +21,7 @@ from speculapro.records.entities import PARTY_KINDS
 from speculapro.records.fingerprint import fingerprint
 from speculapro.records.model import Workspace
 from speculapro.records.normalise import MAX_NAME_LENGTH, MAX_REFERENCE_LENGTH, MAX_WORD_LENGTH
-from speculapro.records.wallets import reference_in
+from speculapro.records.wallets import is_wallet, reference_in
 from speculapro.records.wire import Unreadable, missing, quoted
 from speculapro.workspace.parties.book import Update
 from speculapro.workspace.parties.designations import read_designations, source_named
@@ -74,7 +74,7 @@ def read_party_file(
         if first != update:
             raise Invalid(f"{name}:{row.line}: line {line} has this {update.kind} too; keep one row")
     if on_note:
-        for note in (*notes, *(f"{name}: {doubt}" for doubt in _doubts(list(found.values())))):
+        for note in (*notes, *(f"{name}: {doubt}" for doubt in _doubts(list(found.values()), workspace))):
             on_note(note)
     return [update for _, update in found.values()]
 
@@ -85,7 +85,7 @@ def _is_total(row: Row) -> bool:
     return row.values.keys().isdisjoint(FACTS) and any(_TOTAL.fullmatch(str(each)) for each in labels)
 
 
-def _doubts(updates: list[tuple[int, Update]]) -> Iterator[str]:
+def _doubts(updates: list[tuple[int, Update]], workspace: Workspace) -> Iterator[str]:
     """The first of each kind of value that is stored as given, and that rules are unlikely to look for."""
     for line, update in updates:
         if not re.fullmatch("([A-Z]{2})?", given := update.fields.get("nationality", "")):
@@ -99,6 +99,13 @@ def _doubts(updates: list[tuple[int, Update]]) -> Iterator[str]:
         if answers := _ANSWERS.intersection(each.name for each in update.fields.get("designations", ())):
             yield f"line {line}: the designation is {quoted(min(answers))}; name it in a mapping's `values`"
             break
+    for line, update in updates:
+        ref = update.fields.get("label", update.ref).partition(" ")[0]
+        if update.fields.get("designations") and ref.isdigit() and is_wallet(workspace, "+" + ref):
+            yield f"line {line}: if {quoted(ref)} is a phone number, write its +, or it may be missed"
+            break
+    if updates and _TOTAL.fullmatch(updates[-1][1].ref):
+        yield f"line {updates[-1][0]} was read as a party; if it is a total, `skip` it in a mapping"
 
 
 class _PartyReader:
