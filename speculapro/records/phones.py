@@ -162,5 +162,5 @@ def _numbering(country: str, restores_zero: bool = True) -> _Numbering | None:
         mobile_lengths=mobile,
         rewrites=bool(metadata.national_prefix_transform_rule),
         after_own_zero=_AFTER_OWN_ZERO.get(str(metadata.country_code), "") if restores_zero else "",
-        plan=re.compile(metadata.general_desc.national_number_pattern if metadata.general_desc else r"\d+"),
+        plan=re.compile((metadata.general_desc and metadata.general_desc.national_number_pattern) or r"\d+"),
     )
