@@ -16,6 +16,7 @@ import pytest
 from argon2 import PasswordHasher
 from psycopg.conninfo import make_conninfo
 
+from speculapro.backtest.findings import as_found
 from speculapro.backtest.results import ResultLine, Summary
 from speculapro.base.text import json_line
 from speculapro.casework import alerts, case_actions
@@ -23,6 +24,7 @@ from speculapro.dev.supervised import Supervised
 from speculapro.servers.process import HOST, free_port
 from speculapro.workspace.access import keys, users
 from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.parties.book import PartyBook
 from speculapro.workspace.rules import drafts
 from tests.support.books import Book, hit_on, migrated_database, payment
 from tests.support.stack import fresh_name
@@ -205,7 +207,7 @@ class Office(Book):
         return self.run(case_actions.open_case(self.operator, str(self.alert(customer, **fields).id)))
 
     def backtest(self, status: str) -> str:
-        """Its row alone: no process runs it."""
+        """Its rows alone: no process runs it."""
         row = {"id": str(uuid4()), "status": status, "until": datetime.now(UTC) + timedelta(hours=1)}
         self.sql(
             """INSERT INTO backtests (workspace_id, id, status, started_by, alive_until, finished_at,
@@ -217,6 +219,12 @@ class Office(Book):
             report=b"<p>A report</p>" if status == "done" else None,
             summary=json_line(_NOTHING_FOUND) if status == "done" else None,
         )
+        for number in (1, 2) if status == "done" else ():
+            record = payment(f"t-{number}")
+            parties = PartyBook(self.workspace).look_up([record])
+            found = json_line(as_found(self.workspace, hit_on(record), parties)).encode()
+            query = "INSERT INTO backtest_hits VALUES (%(workspace)s, %(id)s, %(number)s, %(hit)s)"
+            self.sql(query, id=row["id"], number=number, hit=found)
         return row["id"]
 
 
