@@ -89,6 +89,29 @@ def test_a_parameter_moves_only_the_way_that_takes_hits_away(when, expected):
     assert ways(load_draft(json.dumps(document))) == expected
 
 
+@pytest.mark.parametrize(
+    ("when", "expected"),
+    [
+        ("txn.amount >= params.law * params.a", {}),
+        ("txn.amount - params.a >= params.by[txn.type]", {}),
+        ("txn.amount >= params.law && !(txn.amount < params.a)", {}),
+        ("features.over >= 1 && txn.amount >= params.a", {}),
+        ("txn.amount < params.law && txn.amount >= params.a", {"a": "up"}),
+        ("txn.amount >= params.law * 1.0 && customer.age_days >= params.a * 2.0", {"a": "up"}),
+    ],
+)
+def test_no_other_parameter_moves_a_legal_threshold(when, expected):
+    over = {"entity": "customer", "agg": "count", "window": "1d", "where": "txn.amount >= params.law"}
+    document = {
+        "id": "r",
+        "params": {"law": 500.0, "by": {"x": 9.0}, "a": 1.0},
+        "set_by_law": ["law", "by"],
+        "features": {"over": over},
+        "when": when,
+    }
+    assert ways(load_draft(json.dumps(document))) == expected
+
+
 def test_a_copy_of_a_packs_rule_without_the_key_keeps_what_the_law_sets():
     lawful = [rule for rule in load_pack("all") if rule.set_by_law]
     older = [build(msgspec.structs.replace(rule.written, set_by_law=msgspec.UNSET)) for rule in lawful]
@@ -183,6 +206,10 @@ def test_the_written_rules_give_what_the_proposal_says(backtest):
 @pytest.mark.slow
 def test_the_later_part_has_no_say_in_the_values(backtest):
     lines = write_book(backtest).splitlines()
+    backtest.write(
+        r_yaml=RULES + "---\nid: own.huge\nfeatures: {most: {entity: customer, agg: max, window: 90d}}\n"
+        "when: features.most > 8000.0"
+    )
     options = (*USUAL, "--rules", "r.yaml", "--alert-budget", "150", "--split", "2026-04-15")
     first = backtest.summary(*options)["proposal"]
     louder = (
@@ -191,6 +218,8 @@ def test_the_later_part_has_no_say_in_the_values(backtest):
     backtest.write(r_csv="\n".join(louder))
     second = backtest.summary(*options, "--out", "second")["proposal"]
     assert second["changes"] == first["changes"] != []
+    assert second["earlier"] == first["earlier"]
+    assert "own.huge" in [each["before"]["name"] for each in second["rules"]]
     assert not second["is_met"]
 
 

@@ -51,20 +51,41 @@ def set_by_law(rule: Rule) -> set[str]:
 def find_levers(rule: Rule, workspace: Workspace) -> list[Lever]:
     if rule.action == "block":
         return []
-    in_when = list(_ways(check_when(rule.written, rule.features).tree, 1))
+    when = check_when(rule.written, rule.features).tree
+    in_when, comparisons = list(_ways(when, 1)), list(_comparisons(when, 1))
     in_where: list[tuple[str, int]] = []
     for name, feature in rule.written.features.items():
         for way in {way for path, way in in_when if path == f"features.{name}"} if feature.where else ():
             tree = check(str(feature.where).strip(), variables.for_where(workspace, rule.params)).tree
             in_where += _ways(tree, way * _GROWS.get(feature.agg, 0))
+            comparisons += _comparisons(tree, way * _GROWS.get(feature.agg, 0))
     fixed, levers = set_by_law(rule), []
+    tied = _tied_to(fixed, rule, comparisons)
     for keys, value in leaves(rule.params).items():
         paths = set(_paths(keys))
         ways = {way for path, way in (*in_when, *in_where) if path in paths}
-        if keys[0] not in fixed and type(value) in (int, float) and ways in ({1}, {-1}):
+        is_free = keys[0] not in fixed and paths.isdisjoint(tied)
+        if is_free and type(value) in (int, float) and ways in ({1}, {-1}):
             is_tallied = any(path in paths for path, _ in in_where)
             levers.append(Lever(keys, _values(value, ways == {-1}, is_tallied), is_tallied))
     return [lever for lever in levers if lever.values]
+
+
+def _tied_to(fixed: set[str], rule: Rule, comparisons: list[set[tuple[str, int]]]) -> set[str]:
+    """What could move a legal threshold: a factor on it, or another bound on the same side of its figure."""
+    by_law = {path for keys in leaves(rule.params) if keys[0] in fixed for path in _paths(keys)}
+    legal = [reads for reads in comparisons if any(path in by_law for path, _ in reads)]
+    bounded = {(path, way) for reads in legal for path, way in reads if path}
+    return {path for reads in comparisons if reads & bounded for path, _ in reads}
+
+
+def _comparisons(node: Node, way: int) -> Iterator[set[tuple[str, int]]]:
+    """What each one reads, as `_ways` gives it."""
+    if node.is_call("<", "<=", ">", ">="):
+        yield set(_ways(node, way))
+    else:
+        for arg, follows in zip(node.args, _follows(node), strict=False):
+            yield from _comparisons(arg, way * follows)
 
 
 def _ways(node: Node, way: int) -> Iterator[tuple[str, int]]:

@@ -35,9 +35,11 @@ _DAY = timedelta(days=1)
 def propose(whole: Backtest, budget: float, split: datetime | None, replay: Replay) -> Proposal:
     """`whole` has run already."""
     rules = list(filter(raises_alerts, whole.setup.rules))
-    noisy = [running for running in rules if whole.findings.of(running).hits]
+    later_from = _later_from(whole, split)
+    # Not those that hit only later: their windows would give the later part a say in the warm-up.
+    noisy = [each for each in rules if any(day < later_from for *_, day in whole.findings.of(each).days)]
     warm_on = _warm_on(whole, noisy)
-    earlier, later = _parts(whole, split, warm_on)
+    earlier, later = _parts(whole, later_from, warm_on)
     tightenings = _survey(whole, noisy, earlier, replay)
     steps = choose(tightenings, budget * earlier.customer_months / 1000)
     chosen = {each.rule.id: step.values for each, step in zip(tightenings, steps, strict=True) if step.values}
@@ -84,10 +86,8 @@ def _warm_on(whole: Backtest, rules: list[RunningRule]) -> date:
     return whole.findings.day_of(whole.earliest + longest) if whole.earliest else date.min
 
 
-def _parts(whole: Backtest, split: datetime | None, warm_on: date) -> tuple[Period, Period]:
-    """The earlier one leaves out the warm-up, but never more than half of its transactions."""
-    activity = whole.activity
-    days = sorted(activity.transactions_on)
+def _later_from(whole: Backtest, split: datetime | None) -> date:
+    days = sorted(whole.activity.transactions_on)
     if len(days) < 2:
         raise Invalid(
             Field("alert_budget"), " needs transactions on two days or more, and better on months of them"
@@ -98,7 +98,14 @@ def _parts(whole: Backtest, split: datetime | None, warm_on: date) -> tuple[Peri
             Field("split"),
             f": give a day from {days[0] + _DAY} to {days[-1]}, so that both parts have records",
         )
-    earlier_from = min(warm_on, _day_after(whole, [day for day in days if day < later_from], 0.5))
+    return later_from
+
+
+def _parts(whole: Backtest, later_from: date, warm_on: date) -> tuple[Period, Period]:
+    """The earlier one leaves out the warm-up, but never more than half of its transactions."""
+    activity = whole.activity
+    days = sorted(day for day in activity.transactions_on if day < later_from)
+    earlier_from = min(warm_on, _day_after(whole, days, 0.5))
     earlier, later = activity.period(earlier_from, later_from - _DAY), activity.period(later_from)
     assert earlier and later
     return earlier, later
