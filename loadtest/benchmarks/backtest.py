@@ -6,6 +6,7 @@ Each --workers also drains the same records from Apache Kafka with the same rule
 """
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -32,7 +33,7 @@ def time_backtest(records: Path) -> tuple[float, str]:
         summary, _ = process.communicate()
     if status:
         raise click.ClickException("the backtest failed")
-    hits = summary.splitlines()[-1].split()[-3]
+    [hits] = re.findall(r"^all that alert +(\S+)", summary, re.MULTILINE)
     cpu_s = usage.ru_utime + usage.ru_stime
     return (
         elapsed_s,
