@@ -1,5 +1,6 @@
 """The feature store's work in a second process, so that reading and evaluating go on meanwhile."""
 
+import gc
 import multiprocessing
 import signal
 from collections import deque
@@ -80,6 +81,7 @@ class Tallier:
 
 
 def _in_child(plan: Plan, pipe: Connection, parents_end: Connection) -> None:
+    gc.freeze()  # the parent's garbage may be a client whose threads were not forked, and crash when freed
     parents_end.close()
     # These reach the whole process group. The parent's end closing is the sign to clear up.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -9,7 +9,6 @@ import os
 import signal
 import time
 from contextlib import closing
-from decimal import Decimal
 
 import pytest
 import redis
@@ -24,6 +23,7 @@ from speculapro.services.kafka.config import client_config
 from speculapro.services.postgres.connect import connect
 from speculapro.services.redis import RedisClient
 from speculapro.workspace import registry
+from tests.chaos.recount import Recount
 from tests.faults import traffic
 from tests.faults.lossy_proxy import LossyProxy
 from tests.faults.scenario import SEED
@@ -48,17 +48,13 @@ def wait_for_work(supervisor) -> None:
 
 
 def test_the_undisturbed_run_agrees_with_plain_sums(undisturbed):
-    sent = {record["external_id"]: record for record in traffic.records(SEED) + traffic.decisions(SEED)}
-    money = [record for record in sent.values() if record["direction"] != "event"]
-    for probe in traffic.probes():
-        customer, values = probe["customer_external_id"], undisturbed.tallies[probe["external_id"]]
-        own = [Decimal(record["amount"]) for record in money if record["customer_external_id"] == customer]
-        assert values["customer_sum"] == float(sum(own))
-        if shop := probe.get("counterparty"):
-            paid = [Decimal(record["amount"]) for record in money if record["counterparty"] == shop]
-            assert (values["shop_count"], values["shop_sum"]) == (len(paid) + 1, float(sum(paid)))
-    assert sum(hit[1] == "faults.values" for hit in undisturbed.hits) == len(money)
-    assert len(undisturbed.stored) == len(sent) + len(traffic.probes())
+    recount = Recount(traffic.records(SEED) + traffic.decisions(SEED) + traffic.probes())
+    for external_id, values in undisturbed.tallies.items():
+        expected = recount.hits[external_id, 0, "faults.probe"]
+        assert values == {name: value for name, value in expected.items() if name != "subject"}
+    assert len(undisturbed.tallies) == len(traffic.probes())
+    assert len(undisturbed.hits) + len(undisturbed.tallies) == len(recount.hits)
+    assert len(undisturbed.stored) == len(recount.stored) + len(recount.updates)
     assert len(undisturbed.alerts) > 20
 
 

@@ -22,6 +22,7 @@ def counts(writer, workspace, records, size):
     return [values[0] for batch in batches for values in writer.values(plan, batch)]
 
 
+@pytest.mark.slow
 def test_distinct_counts_are_exact_to_2048_and_within_three_standard_errors_to_100000(writer):
     found = counts(writer, new_workspace(id=UUID(int=1)), payments(100_000, 5), 10_000)
     assert found[:2048] == list(range(1, 2049))

@@ -54,7 +54,8 @@ def pay_until_it_works(writer, plan):
 
 
 @pytest.mark.parametrize("mode", ["standalone", "sentinel", "cluster"])
-@pytest.mark.parametrize("flavour", ["valkey", pytest.param("redis", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("flavour", ["valkey", "redis"])
+@pytest.mark.slow
 def test_counts_go_on_after_flushed_scripts_and_a_killed_primary(new_writer, tmp_path, mode, flavour):
     with start_redis(tmp_path, mode, flavour) as server:
         settings, plan = settings_of(server), Plan(new_workspace(), [SHOP])

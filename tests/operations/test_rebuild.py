@@ -87,6 +87,7 @@ def payments(count: int, prefix: str = "t") -> list[dict]:
     return [payment("", f"{prefix}-{number}") for number in range(count)]
 
 
+@pytest.mark.slow
 def test_after_a_flush_and_a_rebuild_values_are_those_of_an_undisturbed_run(stack, redis):
     records = traffic(seed=5, count=1500)
     expected = undisturbed(stack, records)

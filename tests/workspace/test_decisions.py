@@ -8,6 +8,7 @@ from tests.support.writers import PATIENT, Client, running, settle
 pytestmark = pytest.mark.kafka
 
 
+@pytest.mark.slow
 def test_an_alerts_only_suppression_still_blocks_and_raises_no_alert(tmp_path_factory):
     with running(tmp_path_factory, "stream", "persist", "api", **PATIENT) as stack:
         client = Client(stack, "{id: test.block, action: block, realtime: true, when: txn.amount > 0.0}")

@@ -10,7 +10,7 @@ from tests.faults import traffic
 from tests.support.pipeline import command, invoke, listing, payment, send, sql
 from tests.support.writers import PATIENT, Client, addressed, frozen, running, settle
 
-pytestmark = pytest.mark.kafka
+pytestmark = [pytest.mark.slow, pytest.mark.kafka]
 
 LIMIT = """
 id: test.limit
@@ -144,7 +144,6 @@ def test_later_files_update_a_payment_and_its_alert(stack, tmp_path):
     assert party["activity"]["money_out"] == {"amount": "61000.00", "count": 1}
 
 
-@pytest.mark.slow
 def test_the_values_are_the_same_live_explained_rebuilt_and_in_a_backtest(stack, tmp_path):
     name, sent = Client(stack, traffic.RULES).name, traffic.records(3, 500)
     send(stack, addressed(name, sent[:400]))

@@ -161,6 +161,7 @@ def test_unreadable_records_are_moved_aside_with_their_reason(stack):
     eventually(lambda: persister.total("speculapro_dead_letters_total", reason="future") == 1)
 
 
+@pytest.mark.slow
 def test_a_letter_can_be_retried_once_its_workspace_exists(stack):
     name = fresh_name()
     send(stack, [payment(name, "t-1"), payment(name, "t-2")])

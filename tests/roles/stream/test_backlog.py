@@ -88,7 +88,8 @@ def test_hits_from_a_file_are_explained(new_stack):
     site = new_stack()  # or the persister would first store every other test's records
     name = create_workspace(site, schemes.RULES)
     records = schemes.traffic(3, 2000, 2, timedelta(hours=12))
-    with site.supervisor(workers=2), site.supervisor("persist"):
+    # On a busy machine a new broker can take longer than the usual wait to get all of a file's partitions.
+    with site.supervisor(workers=2, SP_STREAM_SETTLE="5s"), site.supervisor("persist"):
         command(site, "ingest", schemes.write(site, name, records), "-w", name)
         drain(site)
         drain(site, "persist")

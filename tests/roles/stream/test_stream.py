@@ -132,6 +132,7 @@ class TestRunning:
         )
         assert f'level=WARN msg="stream: rule error" tenant={name} rule=test.blind err=' in stream.log()
 
+    @pytest.mark.slow
     def test_lost_tallies_are_reported_until_a_rebuild(self, stack, stream):
         name = create_workspace(stack, COUNTING)
         send(stack, payments(name, [0]))

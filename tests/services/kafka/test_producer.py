@@ -36,6 +36,7 @@ def test_a_key_goes_to_the_partition_that_java_clients_choose(broker):
     assert [p for p, end in Admin(settings).end_offsets(TOPIC, range(64)).items() if end] == [62]
 
 
+@pytest.mark.slow
 def test_an_unconfirmed_record_fails_the_flush_and_a_dead_broker_is_named(broker):
     settings = from_mapping(broker.env)
     publisher = Publisher(settings, timeout_s=4)  # enough for the first record, on a busy machine
