@@ -25,13 +25,12 @@ from speculapro.features.snapshots import (
 )
 from speculapro.records.identity import Identity, identity_of
 from speculapro.records.lifecycle import Change, Payment, Payments, Verdict, payment_id_of
-from speculapro.records.model import NOWHERE, Place, Record, StoredRecord
+from speculapro.records.model import MONEY_DIRECTIONS, NOWHERE, Place, Record, StoredRecord
 from speculapro.records.packed import pack_placed, unpack_placed
 from speculapro.services.redis import RedisClient
 
 _HISTORY_CONTENT = bytes(CONTENT_BYTES)
 _MOST_UNKNOWN_REVERSALS = 100  # under one ID, as when a sender writes 0 for none
-_DIRECTIONS = ("in", "out", "internal")
 
 _Key = tuple[str, str]  # a customer, and the ID of a payment
 
@@ -83,7 +82,7 @@ class Histories:
         named = {}
         for record in records:
             named[identity_of(record)] = record
-            for direction in _DIRECTIONS if record.status == "reversal" else ():
+            for direction in MONEY_DIRECTIONS if record.status == "reversal" else ():
                 meant = msgspec.structs.replace(
                     record, external_id=payment_id_of(record), direction=direction
                 )
@@ -119,7 +118,7 @@ class Histories:
             change = changes[position] = self._change(payments[key], own, contents)
             if change.verdict is Verdict.UPDATE:
                 renewed |= self._first_entry(payments[key].by_identity[identity_of(own.record)], contents)
-            if change.is_new and (
+            if change.verdict.is_new and (
                 own.place == NOWHERE or all(own.place != old.place for old in histories[key])
             ):
                 histories[key].append(own)
@@ -184,7 +183,7 @@ class Histories:
         return history, earlier
 
     def _firsts_in_redis(self, key: _Key) -> list[StoredRecord]:
-        digests = filter(None, (self._digests.get((key[1], direction)) for direction in _DIRECTIONS))
+        digests = filter(None, (self._digests.get((key[1], direction)) for direction in MONEY_DIRECTIONS))
         found = map(self._first_in_redis, digests)
         # A reversal is left out: a decision may have counted it, and has not undone its payment.
         return [

@@ -59,7 +59,7 @@ class SoleWriter:
             change = Payments(each.record for each in history).take(record)
             self.conflicts += change.verdict is Verdict.CONFLICT
             self.unknown_reversals += change.names_no_payment and not record.backfill
-        if change is None or change.is_new:
+        if change is None or change.verdict.is_new:
             self._histories.put(key, pack_history([*history, StoredRecord(record, NOWHERE)]))
         return change
 

@@ -155,11 +155,10 @@ class FeatureStore:
         appending = [] if work.is_appended else self._journals.appending(plan.keys, work.batch, lease)
         await self._journals.fetch(plan.keys, work.batch, appending)
         self._misplaced += work.batch.read()
-        for identity, position in work.positions.items() if doubts else ():
-            if (reading := work.readings[identity]) and (
-                columns := (doubts or {}).get(work.origins[position])
-            ):
-                reading.inexact = tuple(sorted({*reading.inexact, *columns}))
+        if doubts:
+            for identity, position in work.positions.items():
+                if (reading := work.readings[identity]) and (columns := doubts.get(work.origins[position])):
+                    reading.inexact = tuple(sorted({*reading.inexact, *columns}))
         due = self._journals.due(work.batch, with_turns=not more_to_read)
         asking = self._journals.asking_unread(plan.keys, due)
         unread = unread_in(asking, await self._save_snapshots(work, asking))

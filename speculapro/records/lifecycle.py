@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from speculapro.records.identity import Identity, digest_of, identity_of, parties_of
-from speculapro.records.model import BLOCKED, MONEY_STATUSES, Record
+from speculapro.records.model import BLOCKED, MONEY_DIRECTIONS, MONEY_STATUSES, Record
 
 MAX_UPDATES = 100
 
@@ -22,6 +22,10 @@ class Verdict(Enum):
     UPDATE = auto()
     DUPLICATE = auto()
     CONFLICT = auto()
+
+    @property
+    def is_new(self) -> bool:
+        return self in (Verdict.FIRST, Verdict.UPDATE)
 
 
 class Adjustment(Record, kw_only=True):
@@ -37,10 +41,6 @@ class Change(msgspec.Struct, gc=False):
     adjustments: list[Adjustment] = []
     counted: Record | None = None  # after the adjustments; rules run on it
     names_no_payment: bool = False  # of a reversal
-
-    @property
-    def is_new(self) -> bool:
-        return self.verdict in (Verdict.FIRST, Verdict.UPDATE)
 
     @property
     def records(self) -> list[Record]:
@@ -212,7 +212,7 @@ class Payments:
             is_undone = payment.net_minor is None
             return first.account == reversal.account, not is_undone, first.direction != reversal.direction
 
-        under_id = (self.by_identity.get((payment_id_of(reversal), way)) for way in ("in", "out", "internal"))
+        under_id = (self.by_identity.get((payment_id_of(reversal), way)) for way in MONEY_DIRECTIONS)
         theirs = [
             each
             for each in under_id

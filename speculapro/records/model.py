@@ -7,7 +7,8 @@ from uuid import UUID
 
 import msgspec
 
-DIRECTIONS = ("in", "out", "internal", "event")
+MONEY_DIRECTIONS = ("in", "out", "internal")
+DIRECTIONS = (*MONEY_DIRECTIONS, "event")
 MONEY_STATUSES = ("completed", "pending")
 STATUSES = (*MONEY_STATUSES, "failed", "reversal")
 BLOCKED = "blocked"  # the status of the API's own notice that it has refused a payment

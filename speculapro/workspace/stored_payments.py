@@ -21,16 +21,17 @@ class StoredPayments:
         self.payments = payments
 
     def judge(self, record: Record) -> Verdict:
-        identity = identity_of(record)
-        if identity in self.payments.by_identity or identity not in self.known:
-            return self.payments.judge(record)
-        # A plain repeat, or else its month has been dropped.
-        return Verdict.CONFLICT if conflicts(self.known[identity].digest, record) else Verdict.DUPLICATE
+        return self._by_digest(record) or self.payments.judge(record)
 
     def take(self, record: Record) -> Verdict:
-        if (verdict := self.judge(record)) in (Verdict.FIRST, Verdict.UPDATE):
-            self.payments.take(record)
-        return verdict
+        return self._by_digest(record) or self.payments.take(record).verdict
+
+    def _by_digest(self, record: Record) -> Verdict | None:
+        """For a stored identity whose records were not read: a plain repeat, or one of a dropped month."""
+        identity = identity_of(record)
+        if identity in self.payments.by_identity or identity not in self.known:
+            return None
+        return Verdict.CONFLICT if conflicts(self.known[identity].digest, record) else Verdict.DUPLICATE
 
 
 async def find_payments(conn: Connection, workspace: Workspace, records: Sequence[Record]) -> StoredPayments:

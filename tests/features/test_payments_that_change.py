@@ -123,7 +123,7 @@ def test_net_and_gross_match_a_recount_through_crashes_and_roll_ups(writers, ran
     expected, payments = expected_readings(plan, sent), Payments()
     stored = []
     for offset, each in enumerate(sent):
-        if payments.take(each).is_new:
+        if payments.take(each).verdict.is_new:
             number = len(payments.by_identity[each.external_id, each.direction].versions) - 1
             stored.append(StoredRecord(replace(each, update=number), place(offset)))
     done = 0

@@ -52,7 +52,7 @@ def _sift(
     new, duplicates, repeats = [], [], []
     for index, each in enumerate(sent):
         identity, verdict = identity_of(each.record), stored.take(each.record)
-        if verdict in (Verdict.FIRST, Verdict.UPDATE):
+        if verdict.is_new:
             new.append(each)
             continue
         duplicates.append(Duplicate(index, *identity, differs=verdict is Verdict.CONFLICT))

@@ -176,7 +176,11 @@ class StreamJob(Job):
                 rules = ",".join(rule_id for rule_id, *_ in part.unevaluated[0].rules)
                 log.warn("stream: slow rules are deferred", tenant=name, rules=rules)
         changes, messages = part.work.changes, part.group.messages
-        new = {at: each for at, each in changes.items() if each.is_new and part.batch.is_fresh(messages[at])}
+        new = {
+            at: each
+            for at, each in changes.items()
+            if each.verdict.is_new and part.batch.is_fresh(messages[at])
+        }
         metrics.add(catalogue.UPDATES, sum(each.verdict is Verdict.UPDATE for each in new.values()), name)
         unknown = [part.group.records[at] for at, each in new.items() if each.names_no_payment]
         metrics.add(catalogue.UNKNOWN_REVERSALS, len(unknown), name)
