@@ -6,9 +6,9 @@ PYTHON ?= $(shell for each in python3 python3.14 python3.13 python3.12 python3.1
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
-# The kernel is compiled, so a change to it needs the install again.
+# The kernels are compiled, so a change to one needs the install again.
 INSTALL_INPUTS := pyproject.toml setup.py constraints.txt \
-	$(wildcard speculapro/features/kernel/*.py speculapro/features/kernel/*.pxd)
+	$(wildcard speculapro/*/kernel/*.py speculapro/*/kernel/*.pxd)
 
 .PHONY: demo console install test test-apache test-browser chaos lint format loadtest wheel clean
 
@@ -50,7 +50,7 @@ wheel: .venv/tools
 	$(BIN)/python -m build
 
 clean:
-	rm -rf .venv build dist *.egg-info speculapro/features/kernel/*.so
+	rm -rf .venv build dist *.egg-info speculapro/*/kernel/*.so
 
 .venv/product: $(INSTALL_INPUTS) | $(BIN)/pip
 	@echo "Installing SpeculaPro into .venv" >&2

@@ -1,4 +1,4 @@
-"""What pyproject.toml cannot say: two package roots, and a kernel that is compiled where it can be."""
+"""What pyproject.toml cannot say: two package roots, and kernels that are compiled where they can be."""
 
 import runpy
 from pathlib import Path
@@ -12,7 +12,7 @@ OFFSETS = {name: value for name, value in runpy.run_path(str(LAYOUT)).items() if
 
 kernel = [
     Extension(".".join(path.with_suffix("").parts), [str(path)], extra_compile_args=["-O3", "-g0"])
-    for path in sorted(LAYOUT.parent.glob("[a-z]*.py"))
+    for path in sorted(Path("speculapro").glob("*/kernel/[a-z]*.py"))
     if path != LAYOUT
 ]
 # Forced, because Cython does not notice a change to the offsets.

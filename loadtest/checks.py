@@ -102,13 +102,15 @@ async def final_tallies(recount: Recount, tenants: Tenants, probes: Table) -> Ch
     check = Check("final tallies equal a recount")
     async with tenants.store() as store:
         for plan, records in tenants.records(probes):
-            readings = await store.apply(plan, records, await store.lease())
+            readings = await store.apply(
+                plan, records, await store.lease(), look_up=PartyBook(plan.workspace).find
+            )
             for record, reading in zip(records, readings, strict=True):
-                if reading is None:
+                if reading is None or record.direction == "event":
                     check.expect(record.direction == "event", f"{record.external_id} was given no values")
                     continue
                 for feature, value in zip(plan.features, reading.values, strict=True):
-                    if can_recount(feature):
+                    if can_recount(feature) and not isinstance(value, list):
                         _compare(check, recount, feature, position_of(record.external_id), value)
     return check
 
@@ -142,7 +144,7 @@ def _exact_reading(recount: Recount, features: Sequence[Feature], position: int)
     pairs = zip(features, values, strict=True)
     if any(feature.agg in DISTINCT_AGGS and value > EXACT_PARTIES for feature, value in pairs):
         return None
-    return Reading(values, Signals())
+    return Reading([*values], Signals())
 
 
 def _money_at(table: Table, positions: Column) -> Table:
@@ -156,3 +158,12 @@ def _rules_by_position(hits: Sequence[StoredHit], rules: set[str]) -> Mapping[in
         if hit.rule in rules:
             found.setdefault(hit.position, set()).add(hit.rule)
     return found
+
+
+def stored(url: str, tenants: Tenants, sent: int) -> Check:
+    check = Check("the persister stored each record once")
+    query = "SELECT count(*) FROM records WHERE workspace_id = ANY(%s)"
+    with psycopg.connect(url) as conn:
+        [(count,)] = conn.execute(query, [[each.id for each in tenants.workspaces]])
+    check.expect(count == sent, f"{count:,} of {sent:,} records are stored")
+    return check

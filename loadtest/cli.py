@@ -5,15 +5,16 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from loadtest import chart, report, scenarios
+from loadtest import ceiling, chart, releases, report, scenarios
 from loadtest.baselines import flink, postgres, sql
-from loadtest.results import Result, add_result, read_results
+from loadtest.baselines.environments import install
+from loadtest.results import Result, add_result, middle_of, read_results
 from loadtest.scenarios import Run
 from loadtest.servers import ServerSource
 from loadtest.stream import StreamTest
@@ -42,22 +43,37 @@ class _Bench:
     servers: ServerSource
     reload: bool
     flink_python: str
-    flink_parallelism: int
+    p99_ms: int
+    release: Path | None  # the bin folder of the one to compare with
 
     def measure(self, name: str, standard: Run) -> Result:
+        if self.release and "@" in name:
+            run = scenarios.STREAM[name.partition("@")[0]](standard)
+            return releases.measure(self.release, run, self.scratch)
         if name in scenarios.STREAM:
-            run = scenarios.STREAM[name](standard)
-            with self.servers.open(run.settings) as servers:
-                return StreamTest(run, servers, self.out / "logs").measure(reload=self.reload)
+            return self._stream(scenarios.STREAM[name](standard))
+        if name == scenarios.CEILING:
+            return ceiling.highest_rate(
+                lambda rate: self._stream(replace(standard, paced=True, rate=rate)),
+                standard.rate,
+                self.p99_ms,
+            )
+        with tempfile.TemporaryDirectory(dir=self.scratch) as directory:
+            return self._baseline(name, standard, Path(directory))
+
+    def _stream(self, run: Run) -> Result:
+        # The release's broker is new each time, and one that Java has compiled by now would flatter us.
+        with self.servers.open(run.settings, new_broker=bool(self.release)) as servers:
+            return StreamTest(run, servers, self.out / "logs").measure(reload=self.reload)
+
+    def _baseline(self, name: str, standard: Run, directory: Path) -> Result:
         features = [feature for feature in standard.features if sql.can_express(feature)]
         if not features:
             raise UsageError(f"{name}: the rules have no feature that plain SQL computes; leave it out")
-        directory = self.scratch / f"{name}-baseline"
-        directory.mkdir()
         workload, records = standard.workload, standard.records
         if name == "postgres":
             return postgres.run(workload, features, max(records // POSTGRES_SHARE, 1), directory)
-        return flink.run(workload, features, records, directory, self.flink_python, self.flink_parallelism)
+        return flink.run(workload, features, records, directory, self.flink_python, standard.workers)
 
 
 @click.command(epilog="Scenarios: " + ", ".join(scenarios.NAMES))
@@ -69,6 +85,10 @@ class _Bench:
 @_number("--rate", 3_000, 1_000_000, "Records a second, for latency and soak.")
 @_number("--seconds", 20, 3_600, "Of the latency scenario.")
 @_number("--soak-seconds", 1_200, 86_400, "Of the soak.")
+@_number("--linger-ms", scenarios.USUAL_LINGER_MS, 10_000, "How long the paced sender gathers records.")
+@_number("--p99-ms", 1_000, 60_000, "The latency that the ceiling must hold.")
+@_number("--rounds", 1, 100, "Run the scenarios in turn this often, and give medians.")
+@click.option("--against", metavar="COMMIT", help="Also run an earlier release, and give ratios.")
 @_number("--seed", 1, 2**32 - 1, "Of the workload.")
 @click.option("--rules", "rule_paths", multiple=True, metavar="PATH", help="Your own rule files or folders.")
 @click.option(
@@ -91,30 +111,49 @@ def command(names: Sequence[str], out: Path, env_file: Path | None, reload: bool
     chosen, run, path = scenarios.expand(names or ["standard"]), _standard_run(**given), out / "results.json"
     _make_folder(out / "logs")
     read_results(path)  # a file that cannot be added to is refused before the work, not after it
-    flink_python = given["flink_python"] or (flink.install() if "flink" in chosen else "")
+    if against := given["against"]:
+        chosen = _with_release(chosen, run, against, own_setup=bool(env_file or given["rule_paths"]))
+    flink_python = given["flink_python"] or (
+        install("flink", "Apache Flink", "--flink-python") if "flink" in chosen else ""
+    )
     if "flink" in chosen:
         flink.find_version(flink_python)
-    correct = True
+    release = releases.install(against, with_loadtest=True) if against else None
+    rounds: dict[str, list[Result]] = {name: [] for name in chosen}
     with ExitStack() as exits, _one_line_failures():
         scratch = Path(
             exits.enter_context(tempfile.TemporaryDirectory(dir=out, prefix="servers-"))
         ).absolute()
         servers = ServerSource(scratch, env_file, exits)
-        bench = _Bench(scratch, out.absolute(), servers, reload, flink_python, run.workers)
-        for name in chosen:
+        bench = _Bench(scratch, out.absolute(), servers, reload, flink_python, given["p99_ms"], release)
+        for name in chosen * given["rounds"]:
             note(f"{name}: running")
             result = bench.measure(name, run)
             result.basis = _basis(run, env_file)
-            add_result(path, name, result)
+            rounds[name].append(result)
+            add_result(path, name, middle_of(rounds[name]))
             for line in (f"{name}: {result.per_second:,.0f} txn/s", *report.problems(name, result)):
                 note(line)
-            correct &= result.correct
     results = read_results(path)
     report.print_report(results)
+    report.print_comparison({name: results[name] for name in chosen})
     chart.draw(results, out / "chart.png")
     note(f"Wrote {path} and {out / 'chart.png'}")
-    if not correct:
+    if not all(results[name].correct for name in chosen):
         raise UserError("a check failed, so the figures mean nothing; see above")
+
+
+def _with_release(names: list[str], run: Run, commit: str, *, own_setup: bool) -> list[str]:
+    """Each scenario that the release can run is followed by the release's."""
+    if own_setup or run.linger_ms != scenarios.USUAL_LINGER_MS:
+        raise UsageError(
+            "--against compares the standard setup; leave out --rules, --env-file and --linger-ms"
+        )
+    if set(names).isdisjoint(scenarios.IN_EVERY_RELEASE):
+        raise UsageError(f"--against needs one of {', '.join(scenarios.IN_EVERY_RELEASE)}")
+    short = releases.full_name(commit)[:7]
+    theirs = {name: [f"{name}@{short}"] for name in scenarios.IN_EVERY_RELEASE}
+    return [each for name in names for each in (name, *theirs.get(name, ()))]
 
 
 def _standard_run(rule_paths: Sequence[str], assignments: Sequence[str], **given: Any) -> Run:
@@ -128,7 +167,10 @@ def _standard_run(rule_paths: Sequence[str], assignments: Sequence[str], **given
         workload=Workload(**{name: given[name] for name in ("seed", "customers", "history_days")}),
         rules=load_rules(rule_paths or [scenarios.STANDARD_RULES]),
         settings=settings,
-        **{name: given[name] for name in ("workers", "records", "rate", "seconds", "soak_seconds")},
+        **{
+            name: given[name]
+            for name in ("workers", "records", "rate", "seconds", "soak_seconds", "linger_ms")
+        },
     )
 
 

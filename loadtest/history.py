@@ -19,6 +19,7 @@ from loadtest.workload import Workload
 from speculapro.features.keys import KEY_TTL_S, LAYOUT_VERSION
 from speculapro.servers.process import wait_until
 from speculapro.servers.programs import cache_directory
+from speculapro.workspace.parties.book import PartyBook
 
 BATCH = 10_000
 _KEYS_AT_ONCE = 1_000
@@ -39,8 +40,10 @@ async def load(workload: Workload, tenants: Tenants) -> None:
                 for first in range(0, len(days), BATCH):
                     batch = days.take(slice(first, first + BATCH))
                     for plan, records in tenants.records(batch, workload.history):
-                        await store.apply(plan, records, await store.lease())
-                        await store.release(plan.workspace, records)
+                        find = PartyBook(plan.workspace).find
+                        work = await store.begin(plan, records, await store.lease(), look_up=find)
+                        await store.finish(work)
+                        await store.release_finished(work)
                     progress.advance(task, len(batch))
 
 

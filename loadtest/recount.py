@@ -24,7 +24,7 @@ _AGGREGATES: dict[str, Callable[[Column], Any]] = {
 
 
 def can_recount(feature: Feature) -> bool:
-    return feature.where is None
+    return feature.where is None and not feature.is_derived
 
 
 def in_one_partition(feature: Feature) -> bool:

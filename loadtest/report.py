@@ -1,6 +1,7 @@
 """Results as tables."""
 
-from collections.abc import Mapping
+import statistics
+from collections.abc import Mapping, Sequence
 
 from loadtest.results import Result
 from speculapro.cli.output import print_rows
@@ -10,6 +11,7 @@ from speculapro.operations.migrate import PARTITIONS
 PROJECTED_WORKERS = (16, PARTITIONS)
 SERVER_CORES = 8  # for PostgreSQL and for Kafka, in the projection
 NOISY_SHARE = 0.1
+_HELD_AGAINST = (("drain", "flink"), ("drain", "workspaces-x500"))
 
 
 def relative_speed(results: Mapping[str, Result], name: str) -> float | None:
@@ -34,6 +36,35 @@ def print_report(results: Mapping[str, Result]) -> None:
         _print([_projection_row(drain, n, shards) for n in PROJECTED_WORKERS for shards in (1, len(TAGS))])
 
 
+def print_comparison(results: Mapping[str, Result]) -> None:
+    """Of one command's results: medians with their ranges, and their ratios to what they are held against."""
+    spreads = [{"scenario": name, **_spreads(each)} for name, each in results.items() if each.rounds]
+    pairs = [(name.partition("@")[0], name) for name in results if "@" in name]
+    pairs += [pair for pair in _HELD_AGAINST if results.keys() >= set(pair)]
+    _print(spreads)
+    _print([{"scenario": a, "against": b, **_ratios(results[a], results[b])} for a, b in pairs])
+
+
+def _by_figure(result: Result) -> dict[str, list[float]]:
+    return {name: [each[name] for each in result.rounds or [result.figures]] for name in result.figures}
+
+
+def _spreads(result: Result) -> dict[str, str]:
+    return {
+        name: f"{statistics.median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})"
+        for name, values in _by_figure(result).items()
+    }
+
+
+def _ratios(ours: Result, theirs: Result) -> dict[str, str]:
+    other = {name: statistics.median(values) for name, values in _by_figure(theirs).items()}
+    return {
+        name: f"{statistics.median(values) / other[name]:.2f}x"
+        for name, values in _by_figure(ours).items()
+        if other.get(name)
+    }
+
+
 def problems(name: str, result: Result) -> list[str]:
     lines = [
         f"{name}: FAILED {check.wrong:,} of {check.compared:,}: {check.name}: {check.examples[0]}"
@@ -47,10 +78,11 @@ def problems(name: str, result: Result) -> list[str]:
     return lines
 
 
-def _print(rows: list[dict[str, object]]) -> None:
+def _print(rows: Sequence[Mapping[str, object]]) -> None:
     if rows:
         print()
-        print_rows(rows, list(rows[0]), "table")
+        columns = dict.fromkeys((name for row in rows for name in row), "")
+        print_rows([{**columns, **row} for row in rows], list(columns), "table")
 
 
 def _figure(value: float | None, form: str = ",.0f") -> str:
@@ -62,6 +94,7 @@ def _speed_row(results: Mapping[str, Result], name: str) -> dict[str, object]:
     return {
         "scenario": name,
         "txn/s": _figure(result.per_second),
+        **({"stored/s": _figure(result.stored_per_second)} if result.stored_per_second else {}),
         "of drain": _figure(relative_speed(results, name), ".0%"),
         "cpu us": _figure(result.cpu_us["total"]),
         **{part: _figure(result.cpu_us.get(part)) for part in ("workers", "redis", "postgres", "kafka")},

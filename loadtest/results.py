@@ -49,17 +49,46 @@ class Result(msgspec.Struct, kw_only=True, omit_defaults=True):
     per_second: float
     cpu_us: dict[str, float]  # for each record
     checks: list[Check]
+    stored_per_second: float | None = None  # by the persister, if it ran too
     step_us: dict[str, float] = {}  # time in each step of a batch, waiting included
     hit_share: float | None = None
     latency_ms: dict[str, dict[str, float]] = {}
     memory: dict[str, float] = {}
     timeline: list[dict[str, float]] = []
+    rounds: list[dict[str, float]] = []  # the `figures` of each, if it was run more than once
     machine: dict[str, Any] = msgspec.field(default_factory=_machine)
     measured_at: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
 
     @property
     def correct(self) -> bool:
         return not any(check.wrong for check in self.checks) and any(check.compared for check in self.checks)
+
+    @property
+    def p99_ms(self) -> float | None:
+        """To the committed alert, or record if there was none."""
+        waits = self.latency_ms.get("alert") or self.latency_ms.get("record")
+        return waits["p99"] if waits else None
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """Those that are compared between rounds and between releases."""
+        found = {
+            "txn/s": self.per_second,
+            "stored/s": self.stored_per_second,
+            "cpu us": self.cpu_us["total"],
+            "redis us": self.cpu_us.get("redis"),
+            "p99 ms": self.p99_ms,
+            "kb a customer": self.memory.get("redis_kb_per_customer"),
+            "replay bytes": self.memory.get("redis_replay_bytes_per_record"),
+        }
+        return {name: value for name, value in found.items() if value is not None}
+
+
+def middle_of(rounds: list[Result]) -> Result:
+    """The round with the median CPU, or one that failed a check, with the figures of all."""
+    ordered = sorted(rounds, key=lambda each: each.cpu_us["total"])
+    chosen = next((each for each in rounds if not each.correct), ordered[len(rounds) // 2])
+    return msgspec.structs.replace(chosen, rounds=[each.figures for each in rounds] * (len(rounds) > 1))
 
 
 def read_results(path: Path) -> dict[str, Result]:

@@ -1,4 +1,5 @@
 # The standard workload's rules. Thresholds are set so that about 1% of its transactions hit.
+# The limits read net features, as the packs do.
 id: load.burst
 description: Several transactions within minutes
 features:
@@ -26,8 +27,8 @@ when: features.otp_failures_1h >= 1 && txn.amount >= 200.0
 id: load.split_cash
 description: Cash deposits that together pass a threshold
 features:
-  cash_24h: {entity: customer, agg: sum, direction: in, type: cash_in, window: 24h}
-  deposits_24h: {entity: customer, agg: count, direction: in, type: cash_in, window: 24h}
+  cash_24h: {entity: customer, agg: sum, direction: in, type: cash_in, window: 24h, net: true}
+  deposits_24h: {entity: customer, agg: count, direction: in, type: cash_in, window: 24h, net: true}
 when: >-
   txn.type == "cash_in" && txn.amount < 1500.0 && features.cash_24h >= 1500.0 && features.deposits_24h
   >= 2
@@ -35,19 +36,19 @@ when: >-
 id: load.daily_limit
 description: Over the daily limit
 features:
-  out_24h: {entity: customer, agg: sum, direction: out, window: 24h}
+  out_24h: {entity: customer, agg: sum, direction: out, window: 24h, net: true}
 when: txn.direction == "out" && features.out_24h > 5000.0
 ---
 id: load.weekly_limit
 description: Over the weekly limit
 features:
-  out_7d: {entity: customer, agg: sum, direction: out, window: 7d}
+  out_7d: {entity: customer, agg: sum, direction: out, window: 7d, net: true}
 when: txn.direction == "out" && features.out_7d > 8000.0
 ---
 id: load.monthly_limit
 description: Over the monthly limit
 features:
-  out_30d: {entity: customer, agg: sum, direction: out, window: 30d}
+  out_30d: {entity: customer, agg: sum, direction: out, window: 30d, net: true}
 when: txn.direction == "out" && features.out_30d > 18000.0
 ---
 id: load.fan_out

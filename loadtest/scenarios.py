@@ -12,6 +12,8 @@ from speculapro.rules.definition import Rule
 
 STANDARD_RULES = Path(__file__).with_name("rules.yaml")
 SOAK_REPLAY_WINDOW = "5m"
+# librdkafka sends a request for each partition. Sent sooner, they cost the broker as much as the workers.
+USUAL_LINGER_MS = 250
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +25,9 @@ class Run:
     rate: int  # records a second, when paced
     seconds: float  # of pacing
     soak_seconds: float
+    linger_ms: int = USUAL_LINGER_MS  # of the paced sender
     paced: bool = False
+    persisted: bool = False  # as many persist workers run too
     settings: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -52,24 +56,37 @@ def _more_history(run: Run) -> Run:
     return replace(run.with_workload(daily_records=10), rules=rulesets.on_large_amounts(run.rules))
 
 
+def _sparse(run: Run) -> Run:
+    more = run.with_workload(
+        customers=run.workload.customers * 10, history_days=max(run.workload.history_days // 2, 1)
+    )
+    return replace(more, records=max(run.records // 4, 1))
+
+
 STREAM: dict[str, Callable[[Run], Run]] = {
     "drain": lambda run: run,
     "one-worker": lambda run: replace(run, workers=1),
     "latency": lambda run: replace(run, paced=True),
+    "sparse": _sparse,
+    "persisted": lambda run: replace(run, persisted=True),
     "hot": lambda run: run.with_workload(hot_share=0.5),
     "all-hit": lambda run: replace(run, rules=[*run.rules, rulesets.always_hits()]),
     "rules-x10": lambda run: replace(run, rules=rulesets.tenfold(run.rules)),
     "workspaces-x10": lambda run: run.with_workload(workspaces=10),
+    "workspaces-x500": lambda run: run.with_workload(workspaces=500),
     "customers-x10": lambda run: run.with_workload(customers=run.workload.customers * 10),
     "history-x10": _more_history,
     "soak": _soak,
 }
+CEILING = "ceiling"
 BASELINES = ("postgres", "flink")
+IN_EVERY_RELEASE = ("drain", "one-worker", "latency", "sparse", "customers-x10")
 GROUPS = {
     "standard": ("drain", "one-worker", "latency", *BASELINES),
     "growth": ("drain", "hot", "all-hit", "rules-x10", "workspaces-x10", "customers-x10", "history-x10"),
+    "budgets": ("drain", "flink", "sparse", "latency", "persisted", "workspaces-x500"),
 }
-NAMES = (*GROUPS, *STREAM, *BASELINES)
+NAMES = (*GROUPS, *STREAM, CEILING, *BASELINES)
 
 
 def expand(names: Iterable[str]) -> list[str]:

@@ -57,7 +57,7 @@ class ServerSource:
         return self._exits.enter_context(start_apache_kafka(self._directory))
 
     @contextmanager
-    def open(self, settings: Mapping[str, str]) -> Iterator[Servers]:
+    def open(self, settings: Mapping[str, str], *, new_broker: bool = False) -> Iterator[Servers]:
         run_id = secrets.token_hex(4)
         # Last, so that no setting can turn test traffic onto a real topic.
         apart = {
@@ -69,7 +69,10 @@ class ServerSource:
             if self._own_env is None:
                 postgres = exits.enter_context(start_postgres(self._directory))
                 redis = exits.enter_context(start_redis(self._directory))
-                started = (postgres, redis, self._kafka)
+                kafka = (
+                    exits.enter_context(start_apache_kafka(self._directory)) if new_broker else self._kafka
+                )
+                started = (postgres, redis, kafka)
                 env = {name: value for server in started for name, value in server.env.items()}
                 pids = {server.name: server.pids for server in started}
                 servers = Servers({**_PRIVATE_SETTINGS, **settings, **env, **apart}, pids, run_id)

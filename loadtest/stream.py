@@ -48,20 +48,26 @@ class StreamTest:
         with ExitStack() as exits:
             asyncio.run(self._tenants.create(self._table.take(slice(run.workload.history))))
             self._fill_redis(exits, reload=reload)
-            self._workers = exits.enter_context(Supervised(self._logs, env, "stream", run.workers))
-            self._watch = exits.enter_context(CommitWatch(self._servers.settings.db_system_url, self._topic))
+            self._roles: dict[str, tuple[Supervised, CommitWatch]] = {}
+            url = self._servers.settings.db_system_url
+            for role in ("stream", "persist") if run.persisted else ("stream",):
+                workers = exits.enter_context(Supervised(self._logs, env, role, run.workers))
+                self._roles[role] = workers, exits.enter_context(CommitWatch(url, self._topic, role))
+            self._workers = self._roles["stream"][0]
             wait_until(self._is_balanced, "the workers to share the partitions")
             self._traffic.send(run.workload.history, self._start)
             self._wait_for(run.workload.history, self._start)
             steps_before = self._step_totals(run.warm_up)
             with self._sampling() as timeline:
                 meter, due = self._pace() if run.paced else self._release_backlog()
-                committed = self._wait_for(self._start, self._stop)
+                committed, *stored = self._wait_for(self._start, self._stop)
                 cpu_us = meter.microseconds_each(run.measured)
             steps = self._step_totals(run.warm_up + run.measured)
             memory = self._memory(timeline)
             hits, in_alerts = checks.read_hits(self._tenants)
             found = self._check(hits, in_alerts)
+            if run.persisted:
+                found.append(checks.stored(url, self._tenants, self._stop - run.workload.history))
         early = int((committed < due).sum())
         found[0].expect(not early, f"{early} records were committed before their clock started")
         hit_rows, alert_rows = self._rows(hits), self._rows([hit for hit in hits if hit.alerted])
@@ -72,6 +78,7 @@ class StreamTest:
             records=run.measured,
             seconds=round(seconds, 3),
             per_second=round(run.measured / seconds),
+            stored_per_second=round(run.measured / (stored[0].max() - due[0])) if stored else None,
             cpu_us=cpu_us,
             step_us={s: round((steps[s] - steps_before.get(s, 0)) * 1e6 / run.measured, 1) for s in steps},
             hit_share=round(len(hit_rows) / run.measured, 4),
@@ -92,13 +99,17 @@ class StreamTest:
         history.restore_or_load(workload, self._tenants, self._redis, reload=reload)
 
     def _is_balanced(self) -> bool:
-        self._workers.require_running()
-        owned = [s.value for s in self._workers.metrics() if s.name == metrics.PARTITIONS.name]
+        return all(self._is_shared_by(workers) for workers, _ in self._roles.values())
+
+    def _is_shared_by(self, workers: Supervised) -> bool:
+        workers.require_running()
+        owned = [s.value for s in workers.metrics() if s.name == metrics.PARTITIONS.name]
         everyone = len(owned) == self._run.workers and sum(owned) == self._topic.partitions
         return everyone and max(owned) - min(owned) <= 1
 
     def _meter(self) -> CpuMeter:
-        return CpuMeter({"workers": [self._workers.pid], **self._servers.pids})
+        persisters = {"persisters": [self._roles["persist"][0].pid]} if self._run.persisted else {}
+        return CpuMeter({"workers": [self._workers.pid], **persisters, **self._servers.pids})
 
     def _release_backlog(self) -> tuple[CpuMeter, Column]:
         with self._traffic.backlog(self._start, self._stop):
@@ -106,13 +117,15 @@ class StreamTest:
         return meter, np.full(self._run.measured, released)
 
     def _pace(self) -> tuple[CpuMeter, Column]:
-        return self._meter(), self._traffic.pace(self._start, self._stop, self._run.rate)
+        run = self._run
+        return self._meter(), self._traffic.pace(self._start, self._stop, run.rate, run.linger_ms)
 
-    def _wait_for(self, start: int, stop: int) -> Column:
-        """Returns when each of these records was committed."""
+    def _wait_for(self, start: int, stop: int) -> list[Column]:
+        """Returns when each of these records was committed, by each role."""
         places = self._traffic.places(start, stop)
-        self._watch.wait_for(*places, self._workers.require_running)
-        return self._watch.times(*places)
+        for workers, watch in self._roles.values():
+            watch.wait_for(*places, workers.require_running)
+        return [watch.times(*places) for _, watch in self._roles.values()]
 
     def _step_totals(self, records: int) -> dict[str, float]:
         """Seconds spent on each step of a batch, once the metrics have caught up with this many records."""
@@ -177,6 +190,7 @@ class StreamTest:
             "features": len(run.features),
             "workers": run.workers,
             "rate": run.rate if run.paced else None,
+            "linger_ms": run.linger_ms if run.paced else None,
             "batch_max": settings.stream_batch_max,
             "replay_window_s": settings.replay_ttl_s,
             "servers": self._servers.description,

@@ -17,8 +17,6 @@ from speculapro.services.kafka.producer import message_key, producer_config
 
 _TIMEOUT_S = 600
 _TICK_S = 0.005
-# librdkafka sends a request for each partition. Sent sooner, they cost the broker as much as the workers.
-_PACED_LINGER_MS = 250
 _PREPARED_RECORDS = 200_000
 
 
@@ -65,9 +63,9 @@ class Traffic:
         yield
         producer.commit_transaction(_TIMEOUT_S)
 
-    def pace(self, start: int, stop: int, rate: int) -> Column:
+    def pace(self, start: int, stop: int, rate: int, linger_ms: int) -> Column:
         """Send on a fixed schedule, whatever the workers do. Returns when each record was due."""
-        producer = self._producer(**{"linger.ms": _PACED_LINGER_MS})
+        producer = self._producer(**{"linger.ms": linger_ms})
         producer.list_topics(self._topic.name, timeout=30)
         records = self._records(start, stop)
         prepared = list(islice(records, _PREPARED_RECORDS))

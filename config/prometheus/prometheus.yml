@@ -18,3 +18,5 @@ scrape_configs:
         labels: {role: api}
       - targets: ["127.0.0.1:9467"]
         labels: {role: console}
+      - targets: ["127.0.0.1:9468"]
+        labels: {role: worker}

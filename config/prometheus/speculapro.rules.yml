@@ -193,3 +193,44 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value | humanize }} sign-ins were refused in ten minutes."
+
+      - alert: SpeculaProScheduledRulesStopped
+        expr: count(up{job="speculapro", role="worker"}) unless count(speculapro_worker_ready{role="worker"} == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No worker on any host can run scheduled rules, screen customers or send events.
+
+      - alert: SpeculaProScheduledRulesOverdue
+        expr: max by (workspace) (speculapro_scheduled_overdue_seconds) > 900
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A scheduled rule in {{ $labels.workspace }} is {{ $value | humanizeDuration }} overdue."
+
+      - alert: SpeculaProScheduledRulesFailing
+        expr: max by (workspace) (speculapro_scheduled_rules_failing) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} scheduled rules in {{ $labels.workspace }} failed at their last run."
+
+      - alert: SpeculaProScreeningLate
+        expr: max by (workspace) (speculapro_screening_waiting_seconds) > 3600
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Customers of {{ $labels.workspace }} have waited {{ $value | humanizeDuration }} to be screened."
+
+      - alert: SpeculaProDeliveriesLate
+        expr: max by (workspace) (speculapro_delivery_waiting_seconds) > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "An event of {{ $labels.workspace }} has waited {{ $value | humanizeDuration }} for its receiver."
+
+      - alert: SpeculaProDeliveriesGivenUp
+        expr: max by (workspace) (speculapro_deliveries_given_up) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} events of {{ $labels.workspace }} never arrived, and are no longer tried."

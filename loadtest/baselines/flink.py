@@ -9,9 +9,7 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
-import tomllib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -30,7 +28,6 @@ from loadtest.usage import cpu_seconds, machine_cpu_seconds
 from loadtest.workload import ABSENT, MINOR_UNITS, Table, Workload
 from speculapro.base.errors import UsageError, UserError
 from speculapro.features.definitions import Feature
-from speculapro.servers import programs
 from speculapro.servers.process import HOST, Launch, log_tail, spawn
 
 WRITE_EVERY = 50  # every feature is computed for every record; only these rows are written
@@ -70,19 +67,6 @@ class Row(NamedTuple):
     position: int
     stamp_s: float
     values: list[float]
-
-
-def install() -> str:
-    """Put the `flink` dependency group into a cached environment of its own, and return its Python."""
-    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
-
-    def fill(folder: Path) -> None:
-        programs.run([sys.executable, "-m", "venv", "--without-pip", str(folder)], "cannot set up Flink")
-        pip = [sys.executable, "-m", "pip", "--python", str(folder / "bin" / "python"), "install", "--quiet"]
-        failure = "cannot install apache-flink; install it yourself and pass --flink-python"
-        programs.run([*pip, "--no-compile", *project["dependency-groups"]["flink"]], failure)
-
-    return str(programs.cached("flink", "Apache Flink", fill) / "bin" / "python")
 
 
 def find_version(python: str) -> str:

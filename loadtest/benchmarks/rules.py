@@ -1,4 +1,4 @@
-"""What the 31 pack rules cost for one transaction, compiled and in celpy's interpreter.
+"""What the pack rules cost for one transaction, compiled and in celpy's interpreter.
 
     python -m loadtest.benchmarks.rules
 
@@ -53,7 +53,7 @@ class Interpreted:
 
     def __init__(self, rule: Rule, plan: Plan) -> None:
         features = {name: (each, plan.index(each)) for name, each in rule.features_in(plan.workspace).items()}
-        declarations = variables.for_when(plan.workspace, rule.params, features)
+        declarations = variables.for_when(plan.workspace, rule.params, features, bool(rule.events))
         paths = {".".join(path.split(".")[:2]) for path in check(rule.when, declarations).reads}
         environment = celpy.Environment()
         self.id = rule.id
@@ -78,7 +78,7 @@ async def read_traffic(plan: Plan, customers: int) -> list[Batch]:
     async with private_store() as store:
         for start in range(0, len(records), BATCH):
             part = records[start : start + BATCH]
-            readings = await tally(store, plan, part)
+            readings = await tally(store, plan, part, book.find)
             money = [record for record, reading in zip(part, readings, strict=True) if reading]
             batches.append(Batch(money, list(filter(None, readings)), book.look_up(money)))
     for place, party in enumerate(batches[-1].parties["customer"].values()):
@@ -110,7 +110,7 @@ def time_celpy(evaluator: Evaluator, batches: list[Batch], sample: int) -> float
     for batch in batches:
         for record, reading in zip(batch.records, batch.readings, strict=True):
             hits = evaluator.evaluate([record], [reading], batch.parties).hits
-            arguments = (record, reading.values, reading.signals, batch.parties, evaluator.setup.lists)
+            arguments = (record, reading.values, reading.signals, batch.parties, evaluator.setup.lists, None)
             cases.append((arguments, {hit.rule for hit in hits}))
     random.Random(1).shuffle(cases)
     hitting = [case for case in cases if case[1]][: sample // 2]
@@ -134,7 +134,7 @@ def time_celpy(evaluator: Evaluator, batches: list[Batch], sample: int) -> float
 @click.option("--list-items", type=click.IntRange(5), default=500_000, show_default=True)
 def main(customers: int, sample: int, list_items: int) -> None:
     workspace = Workspace(id=uuid4(), name=traffic.WORKSPACE, currency=traffic.CURRENCY, exponent=2)
-    rules = [RunningRule(rule, 1) for rule in load_pack("all")]
+    rules = [RunningRule(rule, 1) for rule in load_pack("all") if rule.when]
 
     def setup(items: int) -> Setup:
         return Setup(workspace, rules, dict.fromkeys(LISTS, frozenset(f"item-{n}" for n in range(items))))

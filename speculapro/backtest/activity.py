@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import date
+from itertools import compress
 from zoneinfo import ZoneInfo
 
 from speculapro.backtest.results import Period
@@ -28,17 +29,16 @@ class Activity:
         return self.transactions_on.total()
 
     def add(self, records: Sequence[Record]) -> None:
-        """Those that rules ran on. An update shows its customer as active, but is no further transaction."""
+        """Those that rules ran on. An update or an event shows activity, but is no transaction."""
         zone, bits, days_of = self._zone, self._bits, self._days_of
         days = [record.occurred_at.astimezone(zone).date() for record in records]
         for day in set(days) - bits.keys():
             bits[day] = 1 << len(bits)
         for record, day in zip(records, days, strict=True):
             days_of[record.customer] = days_of.get(record.customer, 0) | bits[day]
-        self.transactions_on.update(
-            day for record, day in zip(records, days, strict=True) if not record.update
-        )
-        self._count_payments([record for record in records if not record.update])
+        is_new = [not record.update and record.direction != "event" for record in records]
+        self.transactions_on.update(compress(days, is_new))
+        self._count_payments(list(compress(records, is_new)))
 
     def period(self, first: date = date.min, last: date = date.max) -> Period | None:
         """Cut to the days from the first transaction to the last, if there is any.

@@ -37,7 +37,16 @@ def _about_rules(backtest: Backtest) -> Iterator[Message]:
     blind = defaultdict(list)
     for running in backtest.setup.rules:
         if (count := backtest.findings.of(running)).errors:
-            yield (f"{name_of(running)} failed on {count.errors:,} transactions; first: {count.first_error}",)
+            failed = (
+                "did not finish:"
+                if running.rule.schedule
+                else f"failed on {count.errors:,} transactions; first:"
+            )
+            yield (f"{name_of(running)} {failed} {count.first_error}",)
+        if off := ", ".join(f"{name} on {times:,}" for name, times in count.inexact.items()):
+            yield (f"{name_of(running)} read inexact values on some records: {off}.",)
+        for note in count.cut_short:
+            yield (f"{name_of(running)} was cut short: {note}.",)
         if clauses := lacks(backtest, running):
             blind[", and ".join(clauses)].append(name_of(running))
     for lacking, names in blind.items():
@@ -62,7 +71,8 @@ def _about_reference_data(backtest: Backtest, takes_files: bool) -> Iterator[Mes
 
 def _reads_details(rule: Rule) -> bool:
     paths = (path.split(".") for path in check_when(rule.written, rule.features).reads)
-    return any(owner in PARTY_KINDS and field in _DETAILS for owner, field, *_ in paths)
+    in_when = any(owner in PARTY_KINDS and field in _DETAILS for owner, field, *_ in paths)
+    return in_when or any(feature.party_kinds for feature in rule.features.values())
 
 
 def _about_labels(backtest: Backtest) -> Iterator[Message]:

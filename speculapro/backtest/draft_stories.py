@@ -4,7 +4,7 @@ import threading
 
 import msgspec
 
-from speculapro.backtest.child import run_child
+from speculapro.base.child import run_child
 from speculapro.base.errors import Unavailable
 from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.rules.drafts import Problem, read_draft

@@ -2,9 +2,9 @@
 
 import asyncio
 
-from speculapro.backtest.child import serve
 from speculapro.backtest.draft_stories import StoryOutcome
 from speculapro.backtest.stories import run_stories
+from speculapro.base.child import serve
 from speculapro.rules.files import load_draft
 from speculapro.workspace.rules.drafts import as_problem
 

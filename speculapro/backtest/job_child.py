@@ -14,13 +14,13 @@ import psycopg
 from speculapro.backtest import sources, summary
 from speculapro.backtest.budget.proposal import PASSES, propose
 from speculapro.backtest.cautions import cautions
-from speculapro.backtest.child import serve
 from speculapro.backtest.jobs import MAX_HITS, MAX_SILENCE, SQL, Order
 from speculapro.backtest.labels import Labels
 from speculapro.backtest.report.page import render
 from speculapro.backtest.request import Request, base_of
 from speculapro.backtest.results import FoundHit, Proposal
 from speculapro.backtest.run import Backtest
+from speculapro.base.child import serve
 from speculapro.base.errors import Unavailable, spell
 from speculapro.base.text import json_line
 from speculapro.records.wallets import reference_in

@@ -10,10 +10,10 @@ from uuid import UUID, uuid4
 import msgspec
 import psycopg
 
-from speculapro.backtest.child import run_child
 from speculapro.backtest.results import FoundHit, Summary
 from speculapro.backtest.results import ResultLine as ResultLine
 from speculapro.backtest.terms import Terms
+from speculapro.base.child import run_child
 from speculapro.base.errors import Action, Conflict, Field, NotFound, Unavailable, UsageError, with_fields
 from speculapro.base.times import parse_time
 from speculapro.records.model import Workspace

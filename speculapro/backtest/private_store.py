@@ -11,6 +11,7 @@ from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
 from speculapro.features.store import LEASE_S, FeatureStore, LeaseExpired
 from speculapro.records.model import Record
+from speculapro.records.party import LookUp
 from speculapro.servers.redis import start_redis
 from speculapro.services.redis import REDIS_ERRORS, RedisClient
 
@@ -19,15 +20,15 @@ _REPLAY_TTL_S = 60
 
 
 @asynccontextmanager
-async def private_redis() -> AsyncIterator[RedisClient]:
+async def private_store() -> AsyncIterator[FeatureStore]:
     with (
-        TemporaryDirectory(prefix="speculapro-backtest-") as directory,
+        TemporaryDirectory(prefix="speculapro-stories-") as directory,
         start_redis(Path(directory), persistent=False) as server,
     ):
         # A trip may wait for any amount of our own arithmetic, and a dead server closes its socket.
         redis = RedisClient(RedisSettings(url=server.url), patient=True)
         try:
-            yield redis
+            yield FeatureStore(redis, _REPLAY_TTL_S)
         except LeaseExpired:
             raise Unavailable(
                 f"a batch stood still for {LEASE_S} s, as when the machine sleeps; run it again"
@@ -40,13 +41,9 @@ async def private_redis() -> AsyncIterator[RedisClient]:
             await redis.close()
 
 
-@asynccontextmanager
-async def private_store() -> AsyncIterator[FeatureStore]:
-    async with private_redis() as redis:
-        yield FeatureStore(redis, _REPLAY_TTL_S)
-
-
-async def tally(store: FeatureStore, plan: Plan, records: Sequence[Record]) -> list[Reading | None]:
-    readings = await store.apply(plan, records, await store.lease())
+async def tally(
+    store: FeatureStore, plan: Plan, records: Sequence[Record], look_up: LookUp | None = None
+) -> list[Reading | None]:
+    readings = await store.apply(plan, records, await store.lease(), look_up=look_up)
     await store.release(plan.workspace, records)
     return readings

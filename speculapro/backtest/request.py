@@ -14,6 +14,7 @@ from speculapro.base.errors import Conflict, Field, UsageError, require_one_of, 
 from speculapro.base.times import parse_time
 from speculapro.base.yaml_file import suggest
 from speculapro.engine.setup import Setup, SetupCache
+from speculapro.names.watchlist import Watchlists, watchlist_of
 from speculapro.records.model import Workspace
 from speculapro.records.rates import Rates
 from speculapro.records.wallets import listed_in
@@ -28,6 +29,8 @@ from speculapro.workspace.parties.party_file import read_party_file
 from speculapro.workspace.reference.lists import read_list_file
 from speculapro.workspace.reference.rates import load_rates
 from speculapro.workspace.rules.sources import rule_source
+from speculapro.workspace.screening import loading, watchlists
+from speculapro.workspace.screening.files import read_list
 
 
 class Request(msgspec.Struct, frozen=True, kw_only=True):
@@ -44,6 +47,7 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     mapping: Path | None = None
     rates: Path | None = None
     lists: tuple[str, ...] = ()
+    watchlists: tuple[str, ...] = ()
     party_files: tuple[Path, ...] = ()
     parties_mapping: Path | None = None
     since: str | None = None
@@ -96,7 +100,7 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
 
     def _check_outputs(self, *other_inputs: Path | None) -> None:
         """Before the run, which may be long."""
-        lists = (Path(text.partition("=")[2]) for text in self.lists)
+        lists = (Path(text.partition("=")[2]) for text in (*self.lists, *self.watchlists))
         inputs = (*self.files, *self.rule_paths, *self.party_files, *lists, *other_inputs)
         taken = {
             path.resolve()
@@ -169,6 +173,9 @@ async def _stored_base(db_url: str, name: str, with_texts: bool) -> Base:
     async with database(db_url) as conn:
         workspace = await registry.find(conn, name)
         setup = await SetupCache().get(conn, name) or Setup(workspace)
+        # All of them, since the rules that are tried need not be those that run.
+        names = [each.name for each in await watchlists.summaries(Requester(conn, workspace))]
+        setup = msgspec.structs.replace(setup, watchlists=await loading.load(conn, workspace, names))
         if with_texts:
             by = Requester(conn, workspace)
             setup = msgspec.structs.replace(setup, rules=[await with_text(by, each) for each in setup.rules])
@@ -185,9 +192,9 @@ def prepare(request: Request, base: Base) -> tuple[Backtest, Terms]:
     """Suppressions are left out: they are about today, and would hide what the rules find."""
     workspace, rules = base.setup.workspace, _rules(request, base)
     lists = {**base.setup.lists, **dict(_list(text, rules, workspace) for text in request.lists)}
-    setup = Setup(
-        workspace, rules, lists, unloadable=base.setup.unloadable if rules is base.setup.rules else []
-    )
+    unloadable = base.setup.unloadable if rules is base.setup.rules else []
+    screened = {**base.setup.watchlists, **_watchlists(request.watchlists, rules)}
+    setup = Setup(workspace, rules, lists, unloadable=unloadable, watchlists=screened)
     terms = _terms(request, workspace.timezone)
     terms.check()
     backtest = Backtest(
@@ -238,6 +245,18 @@ def _list(text: str, rules: list[RunningRule], workspace: Workspace) -> tuple[st
         remedy = suggest(name, read) if read else "leave it out"
         raise UsageError(Field("list", text), f": no rule reads this list; {remedy}")
     return name, listed_in(workspace, read_list_file(Path(path).expanduser()))
+
+
+def _watchlists(texts: tuple[str, ...], rules: list[RunningRule]) -> Watchlists:
+    paths: dict[str, list[Path]] = {}
+    for text in texts:
+        name, _, path = text.partition("=")
+        if not path or not any(name in each.rule.watchlists for each in rules):
+            raise UsageError(
+                Field("watchlist", text), ": give NAME=FILE, for a list that a rule screens against"
+            )
+        paths.setdefault(name, []).append(Path(path).expanduser())
+    return {name: watchlist_of(name, read_list(own).entries) for name, own in paths.items()}
 
 
 def _labels(request: Request, workspace: Workspace) -> Labels | None:

@@ -7,6 +7,8 @@ from uuid import UUID
 
 import msgspec
 
+from speculapro.records.hit import Value
+
 
 class ResultLine(msgspec.Struct):
     """A job that an earlier release ran has only the first four fields."""
@@ -126,6 +128,11 @@ class Summary(msgspec.Struct, kw_only=True):
         return [*self.lines, self.total] if len(self.lines) > 1 else self.lines
 
 
+class FoundTransaction(msgspec.Struct):
+    external_id: str
+    direction: str
+
+
 class FoundHit(msgspec.Struct, kw_only=True):
     id: UUID
     external_id: str | None
@@ -139,7 +146,7 @@ class FoundHit(msgspec.Struct, kw_only=True):
     shadow: bool
     suppression: UUID | None
     alert: UUID | None
-    features: dict[str, int | float]
+    features: dict[str, Value]
     inputs: dict[str, Any]
     subject_name: str  # as in `hits list`
     party_name: str  # the subject's imported name, or a counterparty's on the record
@@ -148,3 +155,5 @@ class FoundHit(msgspec.Struct, kw_only=True):
     severity: str
     action: str
     update: int  # which of its payment's updates it is about, or 0 for the first record
+    transactions: list[FoundTransaction] = []  # all that it is about
+    inexact: list[str] = []  # the features whose values may be off

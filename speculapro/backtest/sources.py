@@ -10,6 +10,7 @@ from typing import cast
 
 from speculapro.backtest.request import Base, Request
 from speculapro.backtest.run import Backtest, Feed
+from speculapro.files.aside import read_aside
 from speculapro.files.intake import Intake
 from speculapro.files.ordering import Spill, in_time_order
 from speculapro.files.rates import read_rates
@@ -18,24 +19,27 @@ from speculapro.records.model import Record
 from speculapro.services.postgres.migrate import database
 from speculapro.workspace.stored_records import stored_records
 
-BATCH_RECORDS = 5_000
+BATCH_RECORDS = 15_000  # the more of them share a journal, the less each costs
 WARM_UP = timedelta(days=192)  # longer than any tally or profile is kept
 # Devices only need telling apart: their hashes are never shown, nor compared with live ones.
 _HASH_KEY = b"backtest"
 Replay = Callable[[Backtest], None]  # runs one on the same records as the others
 
 
-def read_files(request: Request, base: Base, intake: Intake) -> Iterator[Accepted]:
-    rates = read_rates(request.rates) if request.rates else base.rates
-    label = "" if request.labels else request.label or ""
-    return intake.rows(
-        base.setup.workspace,
-        rates,
+@contextmanager
+def reading_files(request: Request, base: Base, intake: Intake) -> Iterator[Iterator[Accepted]]:
+    workspace = base.setup.workspace
+    read = partial(
+        intake.read,
+        workspace,
+        read_rates(request.rates) if request.rates else base.rates,
         _HASH_KEY,
-        label=label,
+        label="" if request.labels else request.label or "",
         imported=base.parties.imported_customers,
         any_tenant=not request.workspace_name,
     )
+    with read_aside(read, intake, BATCH_RECORDS) as rows:
+        yield intake.counted(rows, workspace)
 
 
 @contextmanager

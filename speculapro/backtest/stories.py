@@ -13,6 +13,8 @@ from speculapro.engine.setup import Setup
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
 from speculapro.features.store import FeatureStore
+from speculapro.names.watchlist import watchlist_of
+from speculapro.records.hit import Value
 from speculapro.records.model import Record
 from speculapro.records.party import Parties
 from speculapro.rules.definition import Rule, RunningRule
@@ -45,13 +47,14 @@ class _StorySources(Sources):
 
     async def look_up_parties(self, records: Sequence[Record]) -> Parties:
         parties = PartyBook(self.story.workspace).look_up(records)
-        for kind, told in self.story.parties.items():
-            for ref, met in parties[kind].items():
-                parties[kind][ref] = msgspec.structs.replace(told, customer_since=met.customer_since)
+        for kind, by_reference in parties.items():
+            for ref, met in by_reference.items():
+                if told := self.story.told_of(kind, ref):
+                    by_reference[ref] = msgspec.structs.replace(told, customer_since=met.customer_since)
         return parties
 
     async def add_to_tallies(self, plan: Plan, records: Sequence[Record]) -> None:
-        self._readings = await tally(self.store, plan, records)
+        self._readings = await tally(self.store, plan, records, self.look_up_parties)
 
     async def read_tallies(self) -> list[Reading | None]:
         return self._readings
@@ -68,7 +71,13 @@ class _StorySources(Sources):
 
 async def _run(store: FeatureStore, rule: Rule, story: Story) -> list[str]:
     rule = rule.with_params(story.params) if story.params else rule
-    evaluator = Evaluator(Setup(workspace=story.workspace, rules=[RunningRule(rule, 1)], lists=story.lists))
+    watchlists = {name: watchlist_of(name, story.watchlists.get(name, ())) for name in rule.watchlists}
+    setup = Setup(story.workspace, [RunningRule(rule, 1)], story.lists, watchlists=watchlists)
+    if rule.schedule:
+        from speculapro.backtest.scheduled_stories import failures_of  # DuckDB starts slowly
+
+        return failures_of(setup, story)
+    evaluator = Evaluator(setup)
     sources = _StorySources(store, story)
     finish = await evaluate(evaluator, [step.record for step in story.steps], sources)
     await finish()
@@ -88,5 +97,12 @@ def _problems(evaluator: Evaluator, step: Step, reading: Reading | None, outcome
         verdict = "should hit and did not" if step.hit else "hit and should not"
         yield f"{verdict} ({read})" if read else verdict
     for name, expected in step.features.items():
-        if not math.isclose(values[name], expected, rel_tol=1e-12, abs_tol=1e-6):
-            yield f"read {name} = {values[name]}, not {expected:.15g}"
+        if not _is_close(values[name], expected):
+            wanted = expected if isinstance(expected, list) else f"{expected:.15g}"
+            yield f"read {name} = {values[name]}, not {wanted}"
+
+
+def _is_close(value: Value, expected: Value) -> bool:
+    if isinstance(value, list) or isinstance(expected, list):
+        return value == expected
+    return math.isclose(value, expected, rel_tol=1e-12, abs_tol=1e-6)

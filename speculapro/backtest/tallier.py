@@ -1,23 +1,25 @@
-"""The feature store's work in a second process, so that reading and evaluating go on meanwhile."""
+"""The feature store's work in other processes, so that reading and evaluating go on meanwhile."""
 
-import gc
-import multiprocessing
-import signal
+import os
 from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, closing
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 import msgspec
-import uvloop
 
-from speculapro.backtest.private_store import private_redis
-from speculapro.base.errors import Unavailable, UserError
+from speculapro.base.forked import Forked
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
-from speculapro.features.sole_writer import SoleWriter
+from speculapro.features.sole_writer import Share, SoleWriter, Tallied, readings_from
+from speculapro.records.entities import PARTY_KINDS
 from speculapro.records.model import Record
+from speculapro.records.packed import pack_all, unpack_all
+from speculapro.workspace.parties.book import PartyBook
+
+_MOST_SHARES = 8  # every one reads every record, so more would only wait for the rules
 
 
 class Unmatched(NamedTuple):
@@ -27,84 +29,54 @@ class Unmatched(NamedTuple):
     reversals: int = 0
 
 
-_Reply = tuple[list[Reading | None], Unmatched] | str  # text says why it failed
-_encode_records = msgspec.json.Encoder().encode
-_decode_records = msgspec.json.Decoder(list[Record]).decode
 _encode_reply = msgspec.msgpack.Encoder().encode
-_decode_reply = msgspec.msgpack.Decoder(_Reply).decode
-_HUNG_UP = (EOFError, OSError)
+_decode_reply = msgspec.msgpack.Decoder(Tallied).decode
+
+
+def usual_shares() -> int:
+    """One for each core that is not reading the files or running the rules."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(max(1, cores - 2), _MOST_SHARES)
 
 
 class Tallier:
-    """Forks, so make it while no other thread is running. The child ends when the parent does."""
+    """Forks, so make it while no other thread is running. The children end when the parent does."""
 
-    def __init__(self, plan: Plan) -> None:
-        context = multiprocessing.get_context("fork")
-        self._pipe, theirs = context.Pipe()
-        self._child = context.Process(target=_in_child, args=(plan, theirs, self._pipe))
-        self._child.start()
+    def __init__(self, plan: Plan, parties: PartyBook) -> None:
+        self._plan = plan
+        with ExitStack() as stack:
+            count = usual_shares()
+            serving = (partial(_serve, plan, parties, Share(number, count)) for number in range(count))
+            self._children = [stack.enter_context(closing(Forked("keeps the tallies", it))) for it in serving]
+            self.close = stack.pop_all().close
         self.unmatched = Unmatched()
         self._is_busy = False
-        self._replies: deque[bytes] = deque()
-        theirs.close()
+        self._replies: deque[list[bytes]] = deque()
 
     def send(self, records: Sequence[Record]) -> None:
-        message = _encode_records(records)
+        message = pack_all(records)
         self._collect()  # first, or both ends could be waiting to write
-        with suppress(*_HUNG_UP):  # the next receive says why
-            self._pipe.send_bytes(message)
+        for child in self._children:
+            child.send(message)
         self._is_busy = True
 
     def readings(self) -> list[Reading | None]:
         """Of the oldest batch that has been sent and not read."""
         if not self._replies:
             self._collect()
-        reply: _Reply = _decode_reply(self._replies.popleft())
-        if isinstance(reply, str):
-            raise Unavailable(reply)
-        readings, self.unmatched = reply
-        return readings
-
-    def close(self) -> None:
-        self._pipe.close()
-        self._child.join()
+        shares = list(map(_decode_reply, self._replies.popleft()))
+        self.unmatched = Unmatched(shares[0].conflicts, shares[0].unknown_reversals)
+        return readings_from(self._plan, shares)
 
     def _collect(self) -> None:
-        try:
-            if self._is_busy:
-                self._replies.append(self._pipe.recv_bytes())
-                self._is_busy = False
-        except _HUNG_UP:
-            raise Unavailable(
-                "the process that keeps the tallies ended early; check that there is memory free"
-            ) from None
+        if self._is_busy:
+            self._replies.append([child.receive() for child in self._children])
+            self._is_busy = False
 
 
-def _in_child(plan: Plan, pipe: Connection, parents_end: Connection) -> None:
-    gc.freeze()  # the parent's garbage may be a client whose threads were not forked, and crash when freed
-    parents_end.close()
-    # These reach the whole process group. The parent's end closing is the sign to clear up.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: None)
-    try:
-        uvloop.run(_serve(plan, pipe))
-    except UserError as error:
-        with suppress(*_HUNG_UP):
-            pipe.send_bytes(_encode_reply(str(error)))
-
-
-async def _serve(plan: Plan, pipe: Connection) -> None:
-    async with private_redis() as redis:
-        writer = SoleWriter(redis, plan)
-        while message := _next_message(pipe):
-            readings = await writer.apply(_decode_records(message))
-            reply = _encode_reply((readings, Unmatched(writer.conflicts, writer.unknown_reversals)))
-            with suppress(*_HUNG_UP):
-                pipe.send_bytes(reply)
-
-
-def _next_message(pipe: Connection) -> bytes:
-    try:
-        return pipe.recv_bytes()
-    except _HUNG_UP:
-        return b""
+def _serve(plan: Plan, parties: PartyBook, share: Share, pipe: Connection) -> None:
+    # What is known of a wallet comes from its sightings as any kind of party.
+    look_up = partial(parties.look_up, kinds=PARTY_KINDS if plan.workspace.wallets else plan.party_kinds)
+    writer = SoleWriter(plan, look_up=look_up, share=share)
+    while True:
+        pipe.send(_encode_reply(writer.tally(unpack_all(pipe.recv_bytes()))))

@@ -53,9 +53,9 @@ def _feature_name(node: Node) -> str:
 
 def _numbers(node: Node, checked: Checked) -> Iterator[float]:
     """A constant's value, or every value of a table such as `params.limits[customer.kyc_level]`."""
-    if node.is_call("[]") and not _is_constant(node):
+    if node.is_call("[]") and not node.is_constant:
         node = node.args[0]
-    if not _is_constant(node):
+    if not node.is_constant:
         return
     constant = compile_function(Checked(node, checked.declarations, is_condition=False))
     try:
@@ -65,7 +65,3 @@ def _numbers(node: Node, checked: Checked) -> Iterator[float]:
     for number in value.values() if isinstance(value, dict) else [value]:
         if type(number) in (int, float) and math.isfinite(number):
             yield number
-
-
-def _is_constant(node: Node) -> bool:
-    return not any(part.kind in ("read", "named_list", "name") for part in node.walk())

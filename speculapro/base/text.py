@@ -14,6 +14,11 @@ _UNSAFE = re.compile(f"[\x00-\x1f\ud800-\udfff{_INVISIBLE}]")
 _UNSAFE_IN_JSON = re.compile(f"[{_INVISIBLE}]")
 
 
+class File(msgspec.Struct):
+    name: str
+    content: bytes
+
+
 def fault_in(text: str, most: int = MAX_TEXT_CHARS) -> str:
     """What is wrong with it, if anything."""
     if not text.strip():

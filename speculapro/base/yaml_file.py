@@ -72,17 +72,20 @@ def suggest(given: str, names: Iterable[str]) -> str:
 
 def read_documents(path: Path) -> list["Document"]:
     """The file's documents, without the empty ones."""
+    return parse_documents(read_text(path), str(path))
+
+
+def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise YamlError(f"{path}: the file is over {MAX_BYTES:,} bytes; split it")
-        text = content.decode("utf-8-sig")
+        return content.decode("utf-8-sig")
     except OSError as error:
         raise YamlError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise YamlError(f"{path}: the file is not UTF-8 text; save it as UTF-8") from None
-    return parse_documents(text, str(path))
 
 
 def parse_documents(text: str, source: str) -> list["Document"]:

@@ -3,7 +3,7 @@
 from uuid import UUID
 
 from speculapro.base.errors import Action, Conflict, NotFound
-from speculapro.casework import case_actions, cases, changes, timeline
+from speculapro.casework import case_actions, cases, changes, matches, timeline
 from speculapro.casework.alerts import (
     Alert,
     AlertFilter,
@@ -66,6 +66,8 @@ async def mark_closed(by: Requester, alert: Alert, disposition: str) -> None:
     """The caller holds the subject's lock."""
     closing = {"disposition": disposition, "actor": by.actor.name, "reason": by.actor.reason}
     await by.execute(SQL["close"], id=alert.id, is_verified=by.actor.is_verified, **closing)
+    if disposition == "false_positive":
+        await matches.clear(by, alert.id)
     after = {"status": "closed", "disposition": disposition, "hit_count": alert.hit_count}
     await audit.record(by, "alert.close", alert.id, {"status": "open"}, after)
     await _tell_case(by, alert.case, "alert_closed", {"alert": alert.id, "disposition": disposition})
@@ -87,6 +89,7 @@ async def reopen_alert(by: Requester, id: str | UUID) -> Alert:
         case_id = case.id if case else None
         assignee = case.assignee if case else alert.assignee
         await by.execute(SQL["reopen"], id=alert.id, case=case_id, assignee=assignee, breached=alert.breached)
+        await matches.withdraw(by, alert.id)
         before = {"status": "closed", "disposition": alert.disposition, "closed_by": alert.closed_by}
         await audit.record(by, "alert.reopen", alert.id, before, {"status": "open"})
         await _tell_case(by, case_id, "alert_reopened", {"alert": alert.id})

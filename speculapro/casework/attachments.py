@@ -8,7 +8,7 @@ from uuid import UUID, uuid4
 import msgspec
 
 from speculapro.base.errors import Invalid, NotFound, TooLarge
-from speculapro.base.text import checked_text
+from speculapro.base.text import File, checked_text
 from speculapro.casework import changes
 from speculapro.casework.case_actions import noted
 from speculapro.casework.cases import Case, find_case, lock_open_case
@@ -28,11 +28,6 @@ class Attachment(msgspec.Struct):
     sha256: str
     added_by: str
     at: datetime
-
-
-class File(msgspec.Struct):
-    name: str
-    content: bytes
 
 
 async def attach(by: Requester, id: str | UUID, name: str, content: bytes) -> Case:

@@ -49,12 +49,12 @@ async def open_case(
         if ENTITIES[subject_type].label:  # its alerts go by a fingerprint, so none would ever join the case
             raise UsageError(f"a {subject_type}'s case needs ", Field("alert"))
         ref = checked_text(subject_type, subject or "", MAX_REFERENCE_LENGTH)
-        about = await _whose_alerts(by, subject_type, ref)
+        about = await whose_alerts(by, subject_type, ref)
         await lock_subjects(by, [about])
         return await _open(by, about, await open_alert_of(by, about), priority)
 
 
-async def _whose_alerts(by: Requester, kind: str, ref: str) -> Subject:
+async def whose_alerts(by: Requester, kind: str, ref: str) -> Subject:
     """The party, which must exist. With wallets an account's alerts, and so its case, are its customer's."""
     party = await resolve(by, kind, ref)
     if by.workspace.wallets and kind == "account":

@@ -5,7 +5,7 @@ from uuid import UUID
 import msgspec
 
 from speculapro.base.errors import Conflict
-from speculapro.casework import alert_actions, changes, timeline
+from speculapro.casework import alert_actions, changes, matches, timeline
 from speculapro.casework.alerts import open_alert_of
 from speculapro.casework.case_actions import noted
 from speculapro.casework.cases import Case, lock_case, lock_open_case, open_case_of
@@ -72,6 +72,8 @@ async def reopen_case(by: Requester, id: str | UUID) -> Case:
         if alert := await open_alert_of(by, case.about):
             await changes.update(by, "alert", alert.id, case_id=case.id, assignee=case.assignee)
             await timeline.add(by, case.id, "alert_linked", {"alert": alert.id, "new_alert": True})
+            if closed_with:
+                await matches.withdraw(by, UUID(closed_with))
         elif closed_with:
             await alert_actions.reopen_alert(by, closed_with)
         return await lock_case(by, case.id)

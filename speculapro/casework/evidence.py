@@ -9,11 +9,12 @@ import msgspec
 from psycopg.rows import kwargs_row
 
 from speculapro.base.errors import UserError
-from speculapro.casework import attachments, hits, timeline
+from speculapro.casework import attachments, filings, hits, timeline
 from speculapro.casework.alerts import Alert, AlertFilter, find_alert, list_alerts
 from speculapro.casework.cases import Case, find_case
 from speculapro.casework.hits import HitFilter, StoredHit, list_hits
 from speculapro.casework.merge import RuleHits
+from speculapro.casework.paths import Path, add_names, path_in
 from speculapro.casework.reasons import Reason, reason_for
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.sql import load_queries
@@ -30,6 +31,7 @@ class Evidence(msgspec.Struct):
     hit_count: int
     newest: StoredHit
     reason: Reason | None  # for the newest hit; None if this release cannot read the rule
+    path: Path | None  # of the newest hit, if the rule has a pattern
     hits: list[StoredHit]  # by the time of their transactions
 
 
@@ -41,6 +43,7 @@ class CaseInFull(Case, kw_only=True):
     alerts: list[Alert]
     timeline: list[timeline.TimelineEntry]
     attachments: list[attachments.Attachment]
+    reports: list[filings.Report]
 
 
 async def show_alert(by: Requester, id: str | UUID, limit: int = NEWEST_HITS) -> AlertInFull:
@@ -65,7 +68,9 @@ async def summarise(by: Requester, id: str | UUID, limit: int) -> AlertInFull:
         with suppress(UserError):
             reason = reason_for(by.workspace, version.load(), newest)
         own = [hit for hit in by_id.values() if (hit.rule, hit.version) == (each.rule, each.version)]
-        evidence.append(Evidence(each.version, version.document, each.hits, newest, reason, own))
+        if path := path_in(version.document, newest):
+            await add_names(by, path.parties)
+        evidence.append(Evidence(each.version, version.document, each.hits, newest, reason, path, own))
     return AlertInFull(**msgspec.structs.asdict(alert), evidence=evidence)
 
 
@@ -93,4 +98,5 @@ async def case_in_full(by: Requester, id: str | UUID) -> CaseInFull:
         alerts=[alert async for alert in list_alerts(by, AlertFilter(case=case.id))],
         timeline=await timeline.read(by, case.id),
         attachments=await attachments.of_case(by, case.id),
+        reports=[each async for each in filings.list_reports(by, filings.ReportFilter(case=case.id))],
     )

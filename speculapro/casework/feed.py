@@ -2,21 +2,27 @@
 
 from datetime import datetime
 from typing import Annotated, Any
+from uuid import UUID
 
 import msgspec
 
 from speculapro.base.errors import Conflict, Field
 from speculapro.casework import alerts, cases
 from speculapro.services.postgres import rows
+from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.listing import Page, check_limit
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace.access.requester import Requester
 
 SQL = load_queries(__file__)
+EVENT_TYPES = (
+    *("alert.opened", "alert.updated", "alert.closed"),
+    *("case.opened", "case.updated", "case.overdue", "case.closed"),
+)
 
 
 class Event(msgspec.Struct):
-    type: str  # alert or case, then opened, updated or closed: alert.opened
+    type: str  # one of EVENT_TYPES
     timestamp: datetime
     data: Annotated[Any, msgspec.Meta(description="The alert or the case, as it was just after.")]
 
@@ -25,11 +31,21 @@ async def read_feed(by: Requester, limit: int = 100, cursor: str | None = None) 
     """The events after the cursor. The page's own cursor is good for later, also when nothing follows yet."""
     check_limit(limit)
     async with by.transaction():
-        await by.execute(SQL["take_turn"])
-        await by.execute(SQL["place"], limit=limit)
+        await place(by.conn, by.workspace.id, limit)
     position = await _position(by, cursor) if cursor else 0
     found = await by.fetch_all(rows.untyped, SQL["read"], after=position, limit=limit)
-    return Page([_event(by, **row) for row in found], _cursor(**found[-1]) if found else cursor)
+    return Page([event_of(by, **row) for row in found], _cursor(**found[-1]) if found else cursor)
+
+
+async def place(conn: Connection, workspace_id: UUID, limit: int) -> None:
+    """Gives positions to committed events that have none. Call inside a transaction."""
+    await rows.execute(conn, workspace_id, SQL["take_turn"])
+    await rows.execute(conn, workspace_id, SQL["place"], limit=limit)
+
+
+async def note_overdue_cases(conn: Connection) -> None:
+    """One event for each deadline that an open case has passed, in any workspace. Needs the system role."""
+    await conn.execute(SQL["note_overdue"])
 
 
 def _cursor(position: int, at: datetime, **_: object) -> str:
@@ -46,7 +62,7 @@ async def _position(by: Requester, cursor: str) -> int:
     return position
 
 
-def _event(by: Requester, type: str, at: datetime, data: dict[str, Any], position: int) -> Event:
+def event_of(by: Requester, type: str, at: datetime, data: dict[str, Any], position: int) -> Event:
     is_alert = type.startswith("alert.")
     return Event(
         type, at, alerts.from_row(by.workspace, at, **data) if is_alert else cases.from_row(at, **data)

@@ -17,3 +17,23 @@ WHERE workspace_id = %(workspace)s AND feed.id = placed.id;
 SELECT position, at, type, data FROM feed
 WHERE workspace_id = %(workspace)s AND position > %(after)s
 ORDER BY position LIMIT %(limit)s;
+
+-- name: note_overdue
+-- The lock puts the event in its place among the case's others. A case that is locked waits for the next look.
+WITH late AS MATERIALIZED (
+    SELECT c.* FROM workspaces, LATERAL (
+        SELECT * FROM cases c
+        WHERE workspace_id = workspaces.id AND status = 'open' AND due_order < now() AND opened_at > '-infinity'
+            AND NOT EXISTS (
+                SELECT FROM overdue_notices
+                WHERE (workspace_id, case_id, due_at) = (c.workspace_id, c.id, c.sla_due_at) OFFSET 0
+            )
+        LIMIT 1000 FOR NO KEY UPDATE SKIP LOCKED
+    ) c
+), noted AS (
+    INSERT INTO overdue_notices SELECT workspace_id, id, sla_due_at FROM late
+    ON CONFLICT DO NOTHING RETURNING workspace_id, case_id
+)
+INSERT INTO feed (workspace_id, type, data)
+SELECT late.workspace_id, 'case.overdue', to_json(late) FROM late
+JOIN noted ON (noted.workspace_id, case_id) = (late.workspace_id, late.id) ORDER BY sla_due_at;

@@ -10,6 +10,7 @@ import msgspec
 
 from speculapro.base.errors import Action, NotFound
 from speculapro.casework.subjects import IS_ABOUT
+from speculapro.records.hit import Value
 from speculapro.records.model import Workspace
 from speculapro.records.money import to_major
 from speculapro.records.wallets import reference_in
@@ -48,7 +49,7 @@ class StoredHit(msgspec.Struct, kw_only=True):
     score: int
     amount: Decimal  # in the base currency, of all its transactions
     transaction: dict[str, Any] | None
-    features: dict[str, int | float]
+    features: dict[str, Value]
     inputs: dict[str, Any]
     inexact: list[str] = []  # the features whose values may be off
     transactions: list[HitTransaction] = []  # all that it is about

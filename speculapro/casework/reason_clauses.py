@@ -22,6 +22,7 @@ _COMPARISONS = {
 }
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
+_HOW_MANY = {"exists": ("none", "some"), "all": ("not all", "all")}
 _SEARCHES = {
     "contains": ("did not contain", "contained"),
     "startsWith": ("did not start with", "started with"),
@@ -122,6 +123,9 @@ def statement(terms: Terms, node: Node, holds: bool, with_value: bool) -> str:
         if field == "designations":
             return f"the {owner} {was} designated {named(item)}"
         return f"{named(item)} {was} in {terms.name(container)}"
+    if node.kind == "loop" and node.name in _HOW_MANY:
+        listed, test = terms.among(node)
+        return f"for {_HOW_MANY[node.name][holds]} of {listed}, {test}"
     if node.kind == "has" and path.startswith("customer.hours_since."):
         return f"the customer's record showed {'an' if holds else 'no'} earlier {words.event(node.name)}"
     if node.kind == "has" and path and not is_constant(node):

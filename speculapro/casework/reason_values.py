@@ -19,7 +19,7 @@ _FROM_JSON: dict[str, Callable[[Any], Any]] = {"double": float, "timestamp": dat
 
 
 def is_constant(node: Node) -> bool:
-    return not any(part.kind in ("read", "named_list", "name") for part in node.walk())
+    return node.is_constant
 
 
 class Recorded:
@@ -68,6 +68,8 @@ def _substituted(node: Node) -> Node:
         return _asking("has", path)
     if path := path_of(node):
         return _asking("read", path, node.type)
+    if node.kind == "screen":
+        return _asking("read", to_text(node, resolve_params=False), node.type)
     computed = replace(node, args=tuple(map(_substituted, node.args)))
     # Of a large list or map, a hit keeps only the answer.
     if node.is_call("in", "[]"):

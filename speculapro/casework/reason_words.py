@@ -1,10 +1,13 @@
 """Plain words for what a condition reads, and numbers as people write them."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 from itertools import count
 
-from speculapro.features.definitions import DISTINCT_AGGS, Feature
+from speculapro.features.definitions import Feature
+from speculapro.features.expressions import Expression
 from speculapro.records.model import Workspace
 
 MONEY = "money"
@@ -27,6 +30,20 @@ _OWNERS = {
     "account_counterparty": "the account's {} with this counterparty",
 }
 _DISTINCT = {"counterparty": "accounts or customers", "device": "customers"}
+_ROUNDED_AMOUNT = re.compile(r"int\(\(txn\.amount / (?:double\()?([\d.]+)\)?\) \+ 0\.5\)")
+_PARTS = {
+    "customer.external_id": "customer",
+    "account.external_id": "account",
+    "device.id": "device",
+    "txn.ip": "IP address",
+}
+_COUNTED = {
+    "customer.external_id": "customers",
+    "account.external_id": "accounts",
+    "device.id": "devices",
+    "txn.country": "countries",
+    "txn.amount": "amounts",
+}
 _MEASURES = {
     "count": "the number of",
     "sum": "the total of",
@@ -141,18 +158,48 @@ def kind_of_transaction(direction: str, type_: str) -> str:
 
 
 def measure(feature: Feature) -> str:
-    if feature.agg in DISTINCT_AGGS:
-        return f"the number of different {_DISTINCT.get(feature.entity, 'counterparties')} in"
-    return _MEASURES[feature.agg].replace("the ", "the net " if feature.net else "the ")
+    if feature.limit:
+        return f"the newest {_with_unit(f'{feature.limit:,}', 'amounts')} of"
+    if feature.agg == "distinct" and feature.of:
+        return (
+            f"the number of different {_COUNTED.get(feature.of.text) or f'values of {_named(feature.of)}'} in"
+        )
+    if feature.is_distinct:
+        things = feature.agg.removeprefix("distinct_") if feature.by else _DISTINCT.get(feature.entity)
+        return f"the number of different {things or 'counterparties'} in"
+    text = _MEASURES[feature.agg].replace("the ", "the net " if feature.net else "the ")
+    return f"{text} {_named(feature.of)} in" if feature.of else text
+
+
+def unit_of(feature: Feature) -> str:
+    """Nothing tells what an attribute is measured in."""
+    return "" if feature.is_count or (feature.of and feature.of.text != "txn.amount") else MONEY
+
+
+def _named(expression: Expression) -> str:
+    """Without an article, such as “fee” or customer's nationality."""
+    if expression.text in _PARTS:
+        return _PARTS[expression.text]
+    if rounded_to := _ROUNDED_AMOUNT.fullmatch(expression.text):
+        return f"amount to the nearest {rounded_to[1].removesuffix('.0')}"
+    if expression.reads == (expression.text,):
+        with suppress(Unspeakable):
+            return field(expression.text)[0].removeprefix("the ").removeprefix("transaction's ")
+    return f"`{expression.text}`"
 
 
 def counted(feature: Feature) -> str:
     """The records that a feature measures, but for its `where`."""
     kinds = [f"{kind_of_transaction(feature.direction, each)}s" for each in feature.types or [""]]
-    if feature.agg in DISTINCT_AGGS and feature.kind.distinct_with_events and feature.direction == "any":
+    if feature.direction == "any" and "event" in feature.directions:
         kinds.append("account events")
-    nouns = ["other" if feature.exclude_current else "", _STATUSES.get(feature.status), joined(kinds)]
-    owned = _OWNERS.get(feature.entity, f"the {feature.entity}'s {{}}").format(" ".join(filter(None, nouns)))
+    nouns = " ".join(
+        filter(None, ["other" * feature.exclude_current, _STATUSES.get(feature.status), joined(kinds)])
+    )
+    if feature.by:
+        owned = f"the {nouns} with the same {joined([*map(_named, feature.by)])}"
+    else:
+        owned = _OWNERS.get(feature.entity, f"the {feature.entity}'s {{}}").format(nouns)
     channels = f" by {joined([*map(quoted, feature.channels)], 'or')}" if feature.channels else ""
     hour = " at this hour of the day" if feature.hours == "same_hour" else ""
     return f"{owned}{channels}{hour} {_window(feature.window)}"

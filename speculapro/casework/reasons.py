@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 import msgspec
 
+from speculapro.casework import matches
 from speculapro.casework import reason_words as words
 from speculapro.casework.hits import StoredHit
+from speculapro.casework.paths import path_in
 from speculapro.casework.reason_clauses import Check, against_limit, roundness, sides, statement
+from speculapro.casework.reason_findings import evidence_sentence, path_sentence
 from speculapro.casework.reason_terms import Terms, is_lookup
 from speculapro.casework.reason_values import Parts, Recorded, is_constant
 from speculapro.casework.reason_words import Unspeakable
@@ -18,9 +21,10 @@ from speculapro.cel.errors import EvaluationError
 from speculapro.cel.inputs import path_of
 from speculapro.cel.printer import to_text
 from speculapro.cel.tree import Node
-from speculapro.features.definitions import DISTINCT_AGGS, Feature
+from speculapro.features.definitions import Feature
 from speculapro.records.model import Workspace
 from speculapro.rules import variables
+from speculapro.rules.built_in import is_built_in
 from speculapro.rules.definition import Rule, check_when, from_stored
 
 __all__ = ["Check", "Reason", "reason_for"]
@@ -44,30 +48,53 @@ class _Prepared(NamedTuple):
     tree: Node
     parts: Parts
     features: dict[str, tuple[Feature, str]]
+    shared_filter: list[str]  # a `where` that all of several features have is told once
 
 
 def reason_for(workspace: Workspace, rule: Rule, hit: StoredHit) -> Reason:
     """Never raises. What has no words, or was not recorded, is quoted from the condition."""
+    if is_built_in(hit.rule, hit.version):
+        return Reason(matches.built_in_sentence(hit.subject_type, hit.inputs), [])
+    if rule.schedule:
+        return Reason(_finding(workspace, rule, hit), [])
     try:
-        tree, parts, features = _prepared(workspace, rule.canonical)
-        terms = Terms(workspace, parts, Recorded(hit), features)
-        reason = _reason(terms, list(_facts(terms, tree, True)), _doubts(features, hit))
+        tree, parts, features, shared_filter = _prepared(workspace, rule.canonical)
+        terms = Terms(workspace, parts, Recorded(hit), features, _filter)
+        kind = {"txn.direction": "event", "txn.type": _event_type(rule, hit)} if rule.events else {}
+        remarks = shared_filter + _remarks(terms, features, hit)
+        reason = _reason(terms, list(_facts(terms, tree, True)), kind, remarks)
     except Exception:  # an alert must open, whatever its hit holds
         reason = None
     return reason or Reason(f"The condition `{' '.join(rule.when.split())}` held.", [])
 
 
+def _finding(workspace: Workspace, rule: Rule, hit: StoredHit) -> str:
+    with suppress(Exception):  # an alert must open, whatever its hit holds
+        if path := path_in(rule.document, hit):
+            return path_sentence(workspace, path, hit.inputs)
+    return evidence_sentence(rule.description, hit.inputs, hit.transactions)
+
+
+def _event_type(rule: Rule, hit: StoredHit) -> str:
+    return rule.events[0] if len(rule.events) == 1 else str((hit.transaction or {}).get("type", ""))
+
+
 @lru_cache(maxsize=512)
 def _prepared(workspace: Workspace, canonical: str) -> _Prepared:
     rule, parts = from_stored(canonical), Parts()
-    features = {}
+    features, shared_filter = {}, []
+    is_shared = len(rule.features) > 2 and len({each.where for each in rule.written.features.values()}) == 1
     for name, feature in rule.features.items():
         counted = words.counted(feature)
         if where := rule.written.features[name].where:
             tree = check(where.strip(), variables.for_where(workspace, rule.params)).tree
-            counted += f" (those where {_filter(Terms(workspace, parts, Recorded(), {}), tree, True)})"
+            those = f"those where {_filter(Terms(workspace, parts, Recorded(), {}, _filter), tree, True)}"
+            if is_shared:
+                shared_filter = [f"the counts and totals cover only {those}"]
+            else:
+                counted += f" ({those})"
         features[name] = feature, counted
-    return _Prepared(check_when(rule.written, rule.features).tree, parts, features)
+    return _Prepared(check_when(rule.written, rule.features).tree, parts, features, shared_filter)
 
 
 def _filter(terms: Terms, node: Node, holds: bool, within: str = "") -> str:
@@ -107,11 +134,11 @@ def _facts(terms: Terms, node: Node, holds: bool) -> Iterator[_Fact]:
         yield _Fact(node, holds)
 
 
-def _reason(terms: Terms, facts: list[_Fact], doubts: list[str]) -> Reason | None:
+def _reason(terms: Terms, facts: list[_Fact], kind: dict[str, str], remarks: list[str]) -> Reason | None:
+    """`kind` has the record's direction and type, as far as they are known without the facts."""
     checks: list[Check] = []
     numbers: list[str] = []
     plain: list[str] = []
-    kind: dict[str, str] = {}
     last_threshold = ""
     for fact in facts:
         compared = sides(*fact)
@@ -139,7 +166,7 @@ def _reason(terms: Terms, facts: list[_Fact], doubts: list[str]) -> Reason | Non
         plain.insert(0, f"this was {'an' if noun.lstrip('“')[0] in 'aeio' else 'a'} {noun}")
     if not numbers and not plain:
         return None
-    texts = filter(None, [words.joined(numbers), words.joined(list(dict.fromkeys(plain))), *doubts])
+    texts = filter(None, [words.joined(numbers), words.joined(list(dict.fromkeys(plain))), *remarks])
     return Reason(" ".join(f"{text[0].upper()}{text[1:]}." for text in texts), checks)
 
 
@@ -184,11 +211,16 @@ def _quotation(fact: _Fact) -> str:
     return f"the condition `{text}` {'held' if fact.holds else 'did not hold'}"
 
 
-def _doubts(features: dict[str, tuple[Feature, str]], hit: StoredHit) -> list[str]:
-    doubts = []
+def _remarks(terms: Terms, features: dict[str, tuple[Feature, str]], hit: StoredHit) -> list[str]:
+    """Each screening's match, each list of amounts, and what is in doubt."""
+    remarks = list(map(matches.in_words, matches.matches_in(hit.inputs)))
     for name, (feature, counted) in features.items():
+        value = hit.features.get(name, 0)
+        if isinstance(value, list) and value:
+            remarks.append(f"{words.measure(feature)} {counted} were {terms.amounts(value)}")
         if name in hit.inexact:
-            doubts.append(f"the figure for {words.measure(feature)} {counted} may be off")
-        elif feature.agg in DISTINCT_AGGS and hit.features.get(name, 0) > words.EXACT_PARTIES:
-            doubts.append(f"a count of over {words.EXACT_PARTIES} different parties is an estimate")
-    return list(dict.fromkeys(doubts))
+            remarks.append(f"the figure for {words.measure(feature)} {counted} may be off")
+        elif feature.is_distinct and isinstance(value, int) and value > words.EXACT_PARTIES:
+            things = "values" if feature.agg == "distinct" else "parties"
+            remarks.append(f"a count of over {words.EXACT_PARTIES} different {things} is an estimate")
+    return list(dict.fromkeys(remarks))

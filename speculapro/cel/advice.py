@@ -16,6 +16,10 @@ _SPELLINGS = {
     "str": "string(x)",
     "lower": "x.lowerAscii()",
     "upper": "x.upperAscii()",
+    "strip": "x.trim()",
+    "find": "x.indexOf(part)",
+    "slice": "x.substring(start, end)",
+    "quote": "strings.quote(x)",
     "not": "!(x)",
     "now": "txn.occurred_at",
     "abs": "x < 0.0 ? -x : x",
@@ -50,7 +54,7 @@ def unknown_field(node: Node, owner: str, known: Iterable[str], remedy: str = ""
 
 def unknown_function(node: Node) -> Mistake:
     methods = [*overloads.METHODS, *LOOP_BODIES]
-    close = nearest(node.name, sorted([*overloads.FUNCTIONS, *methods, "has"]))
+    close = nearest(node.name, sorted([*overloads.FUNCTIONS, *methods, "has", "screen"]))
     if node.name in _SPELLINGS:
         remedy = f"write {_SPELLINGS[node.name]}"
     elif close:

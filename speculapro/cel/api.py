@@ -11,7 +11,7 @@ from speculapro.cel.compiler import QUICK_FAILURES, Translator
 from speculapro.cel.declarations import Declarations
 from speculapro.cel.emit import Namespace, expression, statements
 from speculapro.cel.errors import CelError, EvaluationError, Mistake
-from speculapro.cel.inputs import Input, bounded, find_inputs, find_reads, recorded, size_label
+from speculapro.cel.inputs import Input, bounded, find_inputs, find_reads, path_of, recorded, size_label
 from speculapro.cel.meter import Meter
 from speculapro.cel.parser import parse
 from speculapro.cel.printer import to_text
@@ -49,6 +49,16 @@ class Checked:
     def lists(self) -> frozenset[str]:
         """The names of the lists that it reads."""
         return frozenset(node.value[1] for node in self.tree.walk() if node.kind == "named_list")
+
+    @property
+    def watchlists(self) -> frozenset[str]:
+        """The names of the lists that it screens against."""
+        return frozenset(node.args[1].value for node in self.tree.walk() if node.kind == "screen")
+
+    def lists_screening(self, path: str) -> set[str]:
+        """Those against which it screens that very variable, without a birth date."""
+        calls = (node.args for node in self.tree.walk() if node.kind == "screen")
+        return {args[1].value for args in calls if len(args) == 2 and path_of(args[0]) == path}
 
     @property
     def canonical(self) -> str:

@@ -3,15 +3,28 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from speculapro.cel import advice, overloads, times
+from speculapro.cel import advice, overloads, text_checks, times
 from speculapro.cel.constants import Constants, type_of
 from speculapro.cel.declarations import Constant, Declaration, Declarations, NamedLists, Object, Variable
 from speculapro.cel.errors import EvaluationError, Mistake
 from speculapro.cel.limits import MAX_STEPS, TIME_FUNCTION_STEPS
 from speculapro.cel.meter import compile_pattern
 from speculapro.cel.printer import field_path
-from speculapro.cel.tree import Node
-from speculapro.cel.types import BOOL, DYN, INT, STRING, TYPE, UINT, Type, can_equal, join, list_of, map_of
+from speculapro.cel.tree import TRANSFORMS, Node
+from speculapro.cel.types import (
+    BOOL,
+    DOUBLE,
+    DYN,
+    INT,
+    STRING,
+    TYPE,
+    UINT,
+    Type,
+    can_equal,
+    join,
+    list_of,
+    map_of,
+)
 
 Scope = Mapping[str, Type]  # the variables of the loops around a node
 _TYPE_NAMES = ("bool", "int", "uint", "double", "string", "bytes", "list", "map", "null_type", "type")
@@ -48,6 +61,7 @@ def _least_steps(node: Node) -> int:
 class _Checker:
     def __init__(self, declarations: Declarations) -> None:
         self._names = declarations.names
+        self._screening = declarations.screening
         self._constants = Constants()
         self._guarded: set[tuple[str, str]] = set()  # keys of parameters that has() has asked about
 
@@ -61,6 +75,8 @@ class _Checker:
             return self._loop(node, scope)
         if node.kind == "has" and self._declared(field := replace(node, kind="select"), scope):
             return _has_declared(node, self.check(field, scope))
+        if node.is_call("screen"):
+            return self._screen(node, scope)
         if node.kind in ("call", "method"):
             _require_known(node)
         node = replace(node, args=tuple(self.check(arg, scope) for arg in node.args))
@@ -125,16 +141,52 @@ class _Checker:
                 raise advice.unknown_field(node, owner.name, map(str, owner.value))
         return replace(node, type=DYN if owner.type == DYN else owner.type.parameters[1])
 
+    def _screen(self, node: Node, scope: Scope) -> Node:
+        if not self._screening:
+            raise Mistake(node.offset, "screen can only be used in when")
+        if scope:
+            raise Mistake(
+                node.offset, "a hit keeps one match for each screen, so it cannot be used in a loop"
+            )
+        args = tuple(self.check(arg, scope) for arg in node.args)
+        if len(args) not in (2, 3) or any(arg.type not in (STRING, DYN) for arg in args):
+            example = 'screen(customer.name, "un", customer.birth_date)'
+            raise Mistake(
+                node.offset, f"screen takes a name, a list and perhaps a birth date, as in {example}"
+            )
+        if args[1].kind != "literal" or args[1].type != STRING:
+            raise Mistake(args[1].offset, "the list must be a string in quotes or a parameter")
+        return Node("screen", node.offset, "screen", args, self._screening, DOUBLE)
+
     def _loop(self, node: Node, scope: Scope) -> Node:
         items = self.check(node.args[0], scope)
         if items.type.kind not in ("list", "map", "dyn"):
             raise Mistake(node.offset, f"{node.name} loops over a list or a map, not {items.type}")
-        element = DYN if items.type == DYN else items.type.parameters[0]
-        bodies = [self.check(body, {**scope, node.value: element}) for body in node.args[1:]]
-        for test in bodies[:-1] if node.name == "map" else bodies:
+        types = items.type.parameters or (DYN, DYN)
+        if items.type.kind == "list" and len(node.value) == 2:
+            types = (INT, *types)
+        inner = {**scope, **dict(zip(node.value, types, strict=False))}
+        bodies = [self.check(body, inner) for body in node.args[1:]]
+        for test in bodies[:-1] if node.name in TRANSFORMS else bodies:
             require_bool(test)
-        result = {"map": list_of(bodies[-1].type), "filter": list_of(element)}.get(node.name, BOOL)
-        return replace(node, args=(items, *bodies), type=result)
+        return replace(node, args=(items, *bodies), type=_loop_type(node.name, types[0], bodies[-1]))
+
+
+def _loop_type(name: str, first_variable: Type, body: Node) -> Type:
+    match name:
+        case "filter":
+            return list_of(first_variable)
+        case "map" | "transformList":
+            return list_of(body.type)
+        case "transformMap":
+            return map_of(first_variable, body.type)
+        case "transformMapEntry" if body.type.kind not in ("map", "dyn"):
+            raise Mistake(
+                body.offset, f"{name} needs a map for each item, not {body.type}; write {{key: value}}"
+            )
+        case "transformMapEntry":
+            return map_of(DYN, DYN) if body.type == DYN else body.type
+    return BOOL
 
 
 def _dotted(node: Node) -> list[str]:
@@ -255,6 +307,7 @@ def _overloaded(node: Node) -> Type:
     found = overloads.candidates(node.name, types)
     if not found:
         raise advice.mismatch(node, node.args)
+    text_checks.refuse_failing(node)
     if node.name in ("timestamp", "duration"):
         _try_now(found[0].function, node.args[0])
     if node.name in times.TIMESTAMP_PARTS and len(node.args) == 2:

@@ -13,6 +13,7 @@ from speculapro.cel import overloads, values
 from speculapro.cel.checker import steps_per_item
 from speculapro.cel.emit import Namespace, expression
 from speculapro.cel.errors import EvaluationError
+from speculapro.cel.inputs import MATCH_OF, find_reads
 from speculapro.cel.limits import CHARS_PER_STEP
 from speculapro.cel.meter import LOOPS, compile_pattern, decide
 from speculapro.cel.printer import to_text
@@ -36,7 +37,7 @@ def fold(node: Node) -> Node:
     try:
         if node.kind in ("list", "map"):
             value = args if node.kind == "list" else values.build_map(args)
-        elif node.kind in ("call", "method") and overloads.candidates(node.name) and not _concatenates(node):
+        elif node.kind in ("call", "method") and overloads.candidates(node.name) and not _grows(node):
             value = overloads.dispatch(node.name, *args)
         else:
             return node
@@ -49,13 +50,21 @@ def _concatenates(node: Node) -> bool:
     return node.is_call("+") and node.type.kind in _SIZED_KINDS
 
 
+def _is_metered(node: Node) -> bool:
+    return node.kind in ("call", "method") and node.name in overloads.METERED
+
+
+def _grows(node: Node) -> bool:
+    return _concatenates(node) or _is_metered(node)
+
+
 class Translator:
     def __init__(self, namespace: Namespace, *, quick: bool) -> None:
         self._namespace = namespace
         self._refer = namespace.refer
         self._call = namespace.call
         self._quick = quick
-        self._loop_variables: list[str] = []
+        self._loop_variables: list[tuple[str, ...]] = []
         self.needs_meter = False  # the expression reads `_meter`
 
     def as_bool(self, node: Node) -> ast.expr:
@@ -71,8 +80,9 @@ class Translator:
             case "named_list":
                 return self._metered("listed", self._container(node))
             case "name":
-                depth = max(i for i, name in enumerate(self._loop_variables) if name == node.name)
-                return expression(f"_item{depth}")
+                depth = max(i for i, names in enumerate(self._loop_variables) if node.name in names)
+                names = self._loop_variables[depth]
+                return expression(f"_item{depth}" + (f"[{names.index(node.name)}]" if names[1:] else ""))
             case "select":
                 return self._index(node.args[0], Node("literal", node.offset, value=node.name, type=STRING))
             case "has":
@@ -82,6 +92,8 @@ class Translator:
                 return items if node.kind == "list" else self._call(values.build_map, items)
             case "loop":
                 return self._loop(node)
+            case "screen":
+                return self._screen(node)
         return self._operation(node)
 
     def _operation(self, node: Node) -> ast.expr:
@@ -112,7 +124,19 @@ class Translator:
                 return self._metered("matches", self.translate(first), pattern)
         return self._overloaded(node)
 
+    def _screen(self, node: Node) -> ast.expr:
+        name, listed, born, *_ = [*map(self.translate, node.args), self._refer("")]
+        reads = self._refer(tuple(find_reads(node.args[0])))
+        both = expression(node.value, name=name, listed=listed, born=born, reads=reads)
+        return expression(f"a[{int(node.name == MATCH_OF)}]", a=both)
+
     def _overloaded(self, node: Node) -> ast.expr:
+        if _is_metered(node):
+            self.needs_meter = True
+            given = map(self.translate, node.args)
+            return self._call(
+                overloads.dispatch_metered, expression("_meter"), self._refer(node.name), *given
+            )
         args = [self._operand(arg, weigh=_concatenates(node)) for arg in node.args]
         types = [arg.type for arg in node.args]
         if DYN in types:
@@ -172,7 +196,8 @@ class Translator:
         return self._refer(to_text(node, resolve_params=False) if is_path else "the value")
 
     def _loop(self, node: Node) -> ast.expr:
-        items = self._metered("items", self.translate(node.args[0]), self._refer(steps_per_item(node)))
+        visit = "items" if len(node.value) == 1 else "pairs"
+        items = self._metered(visit, self.translate(node.args[0]), self._refer(steps_per_item(node)))
         item = f"_item{len(self._loop_variables)}"
         self._loop_variables.append(node.value)
         bodies = [self._operand(body) for body in node.args[1:]]
@@ -194,9 +219,14 @@ class Translator:
         )
 
     def _operand(self, node: Node, weigh: bool = False) -> ast.expr:
-        """A value that may be read from end to end. A loop could repeat that, so there it is paid for."""
+        """A value that may be read from end to end.
+
+        That is paid for in a loop, which could repeat it, and after a function that could have made it long.
+        """
         code = self.translate(node)
-        if not (weigh or self._loop_variables) or node.type.kind not in _SIZED_KINDS:
+        if node.type.kind not in _SIZED_KINDS:
+            return code
+        if not (weigh or self._loop_variables or any(map(_is_metered, node.walk()))):
             return code
         weighed = self._metered("weigh", code)
         if self._quick and node.type == STRING and node.kind in ("read", "name", "literal"):

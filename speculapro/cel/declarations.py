@@ -46,3 +46,5 @@ class Declarations:
     arguments: tuple[str, ...]  # of the compiled function
     names: Mapping[str, Declaration]
     helpers: Mapping[str, object] = field(default_factory=dict)  # "_" starts the compiler's own names
+    # For screen(): gives the score and the match, from `name`, `listed`, `born` and the name's `reads`.
+    screening: str = ""

@@ -37,6 +37,10 @@ class EvaluationError(Exception):
     """A condition has no value for these inputs: a missing key, an overflow, too much work."""
 
 
+class MissingKey(EvaluationError):
+    """A map lacks the key, as when a record was sent without an attribute."""
+
+
 class TooManySteps(EvaluationError):
     """The condition was cut off. Unlike a missing key, this says nothing about the transaction."""
 

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec.json import encode
 
 from speculapro.cel.limits import MAX_INPUT_BYTES, MAX_INPUTS_BYTES
@@ -14,6 +16,7 @@ from speculapro.cel.tree import Node
 from speculapro.cel.types import INT, STRING
 from speculapro.cel.values import keys_of
 
+MATCH_OF = "match of "  # starts the label of a screening's match
 _KEPT_CHARS = 100  # of a long text
 _OMITTED = "inputs omitted"  # no path has a space
 
@@ -39,6 +42,9 @@ def find_inputs(node: Node) -> Iterator[Input]:
     else:
         for arg in node.args:
             yield from find_inputs(arg)
+        if node.kind == "screen":
+            yield Input(label := to_text(node, resolve_params=False), node)
+            yield Input(MATCH_OF + label, replace(node, name=MATCH_OF))
         if (container := _searched_by(node)) and not _uses_loop_variable(node):
             yield Input(to_text(node, resolve_params=False), node, container)
 
@@ -57,6 +63,8 @@ def size_label(label: str) -> str:
 
 def recorded(label: str, value: Any) -> dict[str, Any]:
     """The value ready for JSON or, if it is too large, its size and the start of a text."""
+    if label.startswith(MATCH_OF):
+        return {label: msgspec.to_builtins(value)} if value else {}
     if not isinstance(value, str | list | dict):
         return {label: to_json(value)}
     if len(value) <= MAX_INPUT_BYTES and len(encode(plain := to_json(value))) <= MAX_INPUT_BYTES:
@@ -66,13 +74,13 @@ def recorded(label: str, value: Any) -> dict[str, Any]:
 
 
 def bounded(inputs: dict[str, Any]) -> dict[str, Any]:
-    """Without the largest entries, if that is what it takes to fit."""
+    """Without the largest entries, if that is what it takes to fit. A match goes last: clearing needs it."""
     excess = len(encode(inputs)) - MAX_INPUTS_BYTES
     if excess <= 0:
         return inputs
     excess += len(encode({_OMITTED: len(inputs)}))
     sizes = {label: len(encode({label: value})) - 1 for label, value in inputs.items()}
-    for label in sorted(sizes, key=sizes.__getitem__, reverse=True):
+    for label in sorted(sizes, key=lambda each: (each.startswith(MATCH_OF), -sizes[each])):
         if excess > 0:
             excess -= sizes[label]
             del inputs[label]

@@ -5,11 +5,12 @@ Each evaluation that uses one has its own Meter, and pays before it works.
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Any, TypeVar
 
 from speculapro.cel.errors import EvaluationError, TooManySteps
 from speculapro.cel.limits import CHARS_PER_STEP, MAX_PATTERN_SIZE, MAX_STEPS
-from speculapro.cel.values import as_bool, keys_of, kind_of
+from speculapro.cel.values import BoolKey, as_bool, build_map, keys_of, kind_of
 
 T = TypeVar("T")
 Body = Callable[[Any], Any]
@@ -47,6 +48,14 @@ class Meter:
             raise EvaluationError(f"a loop needs a list or a map, found {kind_of(container)}")
         self.charge(len(container) * steps_each)
         return container if isinstance(container, list) else keys_of(container)
+
+    def pairs(self, container: Any, steps_each: int) -> list[tuple[Any, Any]]:
+        """A map goes by its keys: their stored order can differ between the stream and a rebuild."""
+        items = self.items(container, steps_each)
+        if isinstance(container, list):
+            return list(enumerate(items))
+        pairs = zip(items, container.values(), strict=True)
+        return sorted(pairs, key=lambda pair: (type(pair[0]) is not bool, type(pair[0]) is str, pair[0]))
 
     def matches(self, text: object, pattern: Any) -> bool:
         if not isinstance(text, str):
@@ -100,10 +109,29 @@ def _map(items: list[Any], *bodies: Body) -> list[Any]:
     return [transform(item) for item in items if all(as_bool(test(item)) for test in tests)]
 
 
+def _transform_map(pairs: list[Any], *bodies: Body) -> dict[Any, Any]:
+    *tests, transform = bodies
+    entries = _map(pairs, *tests, lambda pair: (pair[0], transform(pair)))
+    return {BoolKey(key) if type(key) is bool else key: value for key, value in entries}
+
+
+def _transform_entries(pairs: list[Any], *bodies: Body) -> dict[Any, Any]:
+    keys_and_values: list[Any] = []
+    for entries in _map(pairs, *bodies):
+        if not isinstance(entries, dict):
+            raise EvaluationError(f"transformMapEntry needs a map for each item, found {kind_of(entries)}")
+        keys_and_values += chain.from_iterable(zip(keys_of(entries), entries.values(), strict=True))
+    return build_map(keys_and_values)
+
+
+# With two variables, an item is a pair.
 LOOPS: dict[str, Callable[..., Any]] = {
     "all": lambda items, test: decide(False, (partial(test, item) for item in items)),
     "exists": lambda items, test: decide(True, (partial(test, item) for item in items)),
     "exists_one": lambda items, test: sum(as_bool(test(item)) for item in items) == 1,
     "filter": lambda items, test: [item for item in items if as_bool(test(item))],
     "map": _map,
+    "transformList": _map,
+    "transformMap": _transform_map,
+    "transformMapEntry": _transform_entries,
 }

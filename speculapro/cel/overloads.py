@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from speculapro.cel import numbers, times
+from speculapro.cel import formatting, numbers, strings, times
 from speculapro.cel.errors import EvaluationError
+from speculapro.cel.meter import Meter
 from speculapro.cel.numbers import as_int, as_uint
 from speculapro.cel.types import (
     BOOL,
@@ -35,6 +36,7 @@ class Overload:
     result: Type
     function: Callable[..., Any]
     inline: str = ""  # Python over `a` and `b` with the same result, unless it raises ZeroDivisionError
+    is_metered: bool = False  # the function takes a Meter first
 
 
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -127,7 +129,29 @@ def _conversions() -> Iterator[Overload]:
             yield Overload(target.kind, (kind,), target, function)
 
 
+def _string_extensions() -> Iterator[Overload]:
+    yield Overload("charAt", ("string", "int"), STRING, strings.char_at)
+    yield Overload("reverse", ("string",), STRING, lambda text: text[::-1])
+    yield Overload("format", ("string", "list"), STRING, formatting.format_values, is_metered=True)
+    for number in ((), ("int",)):
+        yield Overload("substring", ("string", "int", *number), STRING, strings.substring)
+        yield Overload("indexOf", ("string", "string", *number), INT, strings.index_of)
+        yield Overload("lastIndexOf", ("string", "string", *number), INT, strings.last_index_of)
+        yield Overload(
+            "split", ("string", "string", *number), list_of(STRING), strings.split, is_metered=True
+        )
+        yield Overload("replace", (*["string"] * 3, *number), STRING, strings.replace, is_metered=True)
+    for separator in ((), ("string",)):
+        yield Overload("join", ("list", *separator), STRING, strings.join, is_metered=True)
+
+
+def _functions() -> Iterator[Overload]:
+    yield from _conversions()
+    yield Overload("strings.quote", ("string",), STRING, strings.quote, is_metered=True)
+
+
 def _methods() -> Iterator[Overload]:
+    yield from _string_extensions()
     yield Overload("contains", ("string", "string"), BOOL, operator.contains, "b in a")
     yield Overload("startsWith", ("string", "string"), BOOL, str.startswith, "a.startswith(b)")
     yield Overload("endsWith", ("string", "string"), BOOL, str.endswith, "a.endswith(b)")
@@ -141,10 +165,11 @@ def _methods() -> Iterator[Overload]:
         yield Overload(name, ("duration",), INT, span_part)
 
 
-_ALL = (*_orderings(), *_arithmetic(), *_time_arithmetic(), *_conversions(), *_methods())
+_ALL = (*_orderings(), *_arithmetic(), *_time_arithmetic(), *_functions(), *_methods())
 _BY_SIGNATURE = {(overload.name, overload.kinds): overload for overload in _ALL}
 METHODS = frozenset({"size", "matches", *(overload.name for overload in _methods())})
-FUNCTIONS = frozenset({"size", "matches", "dyn", "type", *(overload.name for overload in _conversions())})
+FUNCTIONS = frozenset({"size", "matches", "dyn", "type", *(overload.name for overload in _functions())})
+METERED = frozenset(overload.name for overload in _ALL if overload.is_metered)
 
 
 def candidates(name: str, types: Sequence[Type] | None = None) -> list[Overload]:
@@ -161,7 +186,15 @@ def candidates(name: str, types: Sequence[Type] | None = None) -> list[Overload]
 
 
 def dispatch(name: str, *args: object) -> Any:
+    return _chosen(name, args).function(*args)
+
+
+def dispatch_metered(meter: Meter, name: str, *args: object) -> Any:
+    return _chosen(name, args).function(meter, *map(meter.weigh, args))
+
+
+def _chosen(name: str, args: Sequence[object]) -> Overload:
     kinds = tuple(map(kind_of, args))
     if overload := _BY_SIGNATURE.get((name, kinds)):
-        return overload.function(*args)
+        return overload
     raise EvaluationError(f"{name} does not apply to {' and '.join(kinds)}")

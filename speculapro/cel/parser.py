@@ -120,7 +120,7 @@ class _TreeBuilder:
                 return node("select", children[1].start_pos, self._word(children[1]), children[:1])
             case "member_dot_arg":
                 parts = [children[0], *_items(children[2:])]
-                return _as_loop(node("method", children[1].start_pos, self._word(children[1]), parts))
+                return _as_method(node("method", children[1].start_pos, self._word(children[1]), parts))
             case "ident_arg" | "dot_ident_arg":
                 return _as_has(node("call", start, self._word(children[0]), _items(children[1:])))
             case "list_lit":
@@ -181,12 +181,24 @@ def _as_has(call: Node) -> Node:
     return Node("has", field.offset, field.name, field.args)
 
 
+def _as_method(method: Node) -> Node:
+    owner, *args = method.args
+    if (owner.kind, owner.name, method.name) == ("name", "strings", "quote"):
+        return Node("call", owner.offset, "strings.quote", tuple(args))
+    return _as_loop(method) if method.name in LOOP_BODIES else method
+
+
 def _as_loop(method: Node) -> Node:
-    if method.name not in LOOP_BODIES:
-        return method
-    if len(method.args) - 2 not in LOOP_BODIES[method.name] or method.args[1].kind != "name":
-        raise Mistake(
-            method.offset, f"{method.name} takes a name and an expression, as in {method.name}(x, x > 0)"
-        )
-    items, variable, *bodies = method.args
-    return Node("loop", method.offset, method.name, (items, *bodies), value=variable.name)
+    items, *args = method.args
+    forms = LOOP_BODIES[method.name]
+    for count, bodies in forms.items():
+        if len(args) - count in bodies and all(arg.kind == "name" for arg in args[:count]):
+            names = tuple(arg.name for arg in args[:count])
+            if len(set(names)) < count:
+                raise Mistake(args[1].offset, f"both variables are called {names[0]}; rename one")
+            name = "exists_one" if method.name == "existsOne" else method.name
+            return Node("loop", method.offset, name, (items, *args[count:]), value=names)
+    takes, example = ("a name", "x, x > 0") if 1 in forms else ("two names", "key, value, ...")
+    raise Mistake(
+        method.offset, f"{method.name} takes {takes} and an expression, as in {method.name}({example})"
+    )

@@ -6,14 +6,13 @@ It may include a value that never comes up, and never leaves out one that does. 
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from typing import Any
 
 from speculapro.cel import overloads, values
-from speculapro.cel.errors import EvaluationError
+from speculapro.cel.errors import EvaluationError, TooManySteps
 from speculapro.cel.meter import Meter, compile_pattern
 from speculapro.cel.tree import Node
 
@@ -87,6 +86,8 @@ def _operation(name: str, args: list[Possible]) -> Possible:
         return Possible([False], args[1].because)
     if name not in _OPERATIONS and not overloads.candidates(name):
         return ANYTHING
+    if name in overloads.METERED:
+        return _apply(partial(overloads.dispatch_metered, Meter(), name), args)
     result = _apply(_OPERATIONS.get(name) or partial(overloads.dispatch, name), args)
     finds_nothing = result.values == [] if name == "[]" else name in ("==", "in") and not result.can_be(True)
     if finds_nothing:
@@ -104,9 +105,13 @@ def _apply(function: Callable[..., Any], args: Sequence[Possible]) -> Possible:
         return ANYTHING
     results = {}
     for operands in product(*choices):
-        with suppress(EvaluationError):
+        try:
             result = function(*operands)
-            results[type(result), repr(result)] = result  # to Python, 1 and true are one key
+        except TooManySteps:
+            return ANYTHING  # the combinations share one meter, and a transaction has its own
+        except EvaluationError:
+            continue
+        results[type(result), repr(result)] = result  # to Python, 1 and true are one key
     return Possible(list(results.values()), _reasons(args))
 
 
@@ -141,8 +146,8 @@ def _if_absent(container: Possible, key: Possible, result: list[Any]) -> Possibl
 def _loop(node: Node, inputs: Inputs, items: Mapping[str, Possible]) -> Possible:
     over = possible(node.args[0], inputs, items)
     if over.values in ([[]], [{}]):
-        empty: Any = [] if node.name in ("filter", "map") else node.name == "all"
-        return Possible([empty], over.because)
+        empty: dict[str, Any] = {"list": [], "map": {}, "bool": node.name == "all"}
+        return Possible([empty[node.type.kind]], over.because)
     if node.name not in ("exists", "exists_one"):
         return ANYTHING
     item = ANYTHING
@@ -150,7 +155,11 @@ def _loop(node: Node, inputs: Inputs, items: Mapping[str, Possible]) -> Possible
         item = Possible(sorted(over.members), over.because, never=over.never)
     elif over.values and all(type(each) is list for each in over.values):
         item = Possible([member for each in over.values for member in each], over.because)
-    test = possible(node.args[1], inputs, {**items, node.value: item})
+    pair = {"list": (ANYTHING, item), "map": (item, ANYTHING)}.get(
+        node.args[0].type.kind, (ANYTHING, ANYTHING)
+    )
+    variables = zip(node.value, pair if len(node.value) == 2 else (item,), strict=True)
+    test = possible(node.args[1], inputs, {**items, **dict(variables)})
     return ANYTHING if test.can_be(True) else Possible([False], test.because)
 
 

@@ -32,10 +32,10 @@ def to_text(node: Node, resolve_params: bool = True) -> str:
         case "map":
             return _map(parts[::2], parts[1::2])
         case "loop":
-            return f"{operands[0]}.{node.name}({', '.join([node.value, *parts[1:]])})"
+            return f"{operands[0]}.{node.name}({', '.join([*node.value, *parts[1:]])})"
         case "method":
             return f"{operands[0]}.{node.name}({', '.join(parts[1:])})"
-        case "call":
+        case "call" | "screen":
             return _call(node.name, parts, operands)
     return node.name
 

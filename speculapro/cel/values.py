@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any
 
-from speculapro.cel.errors import EvaluationError
+from speculapro.cel.errors import EvaluationError, MissingKey
 from speculapro.cel.types import Type
 
 INT_MIN, INT_MAX, UINT_MAX = -(2**63), 2**63 - 1, 2**64 - 1
@@ -96,7 +96,7 @@ def index(container: Any, key: Any, label: str) -> Any:
         try:
             return container[_to_key(key)]
         except KeyError:
-            raise EvaluationError(f"{label} has no key {quote(key)}; guard it with has() or in") from None
+            raise MissingKey(f"{label} has no key {quote(key)}; guard it with has() or in") from None
     if type(container) is not list:
         raise EvaluationError(f"{label} is of type {kind_of(container)}, not a map or a list")
     if type(key) not in _NUMBERS or not 0 <= key < len(container) or key != int(key):

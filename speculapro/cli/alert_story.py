@@ -3,20 +3,22 @@
 import sys
 import textwrap
 from collections.abc import AsyncIterator
-from typing import Any
 
 import click
 import msgspec
 
 from speculapro.casework.evidence import AlertInFull, Evidence
 from speculapro.casework.hits import HitTransaction, StoredHit
+from speculapro.casework.paths import path_in
 from speculapro.cli import queue
 from speculapro.cli.output import display, json_line, print_fields, safe_text
 from speculapro.cli.party_facts import who_it_is
+from speculapro.cli.path_text import print_path, print_search
 from speculapro.records.model import Workspace
 from speculapro.workspace.parties.profile import Profile
 
 _MAX_PARAM_CHARS = 1000
+_MAX_TRANSACTIONS = 10  # of one hit
 
 
 async def print_json(alert: AlertInFull, hits: AsyncIterator[StoredHit]) -> None:
@@ -58,7 +60,7 @@ def print_text(workspace: Workspace, alert: AlertInFull, party: Profile, hits: l
         _print_rule(each)
         for hit in hits:
             if (hit.rule, hit.version) == (each.rule["id"], each.version):
-                _print_hit(workspace, hit, each.rule["params"])
+                _print_hit(workspace, hit, each)
 
 
 def _print_rule(evidence: Evidence) -> None:
@@ -67,8 +69,7 @@ def _print_rule(evidence: Evidence) -> None:
     for text in (rule["description"], f"Newest hit: {evidence.reason.sentence}" if evidence.reason else ""):
         for line in textwrap.wrap(text, 100):
             click.echo(f"  {safe_text(line)}")
-    for number, line in enumerate(rule["when"].splitlines()):
-        click.echo(f"  {'     ' if number else 'when:'} {safe_text(line)}")
+    print_search(rule, "  ")
     parts = {f"{key}.{name}": value for key in ("params", "features") for name, value in rule[key].items()}
     print_fields({name: _in_short(value) for name, value in parts.items()}, "    ")
 
@@ -85,27 +86,41 @@ def _describe(workspace: Workspace, one: HitTransaction, subject: tuple[str, str
     amount = f"{one.amount:,f} {workspace.currency}"
     if facts["currency"] != workspace.currency:
         amount += f" ({facts['original_amount']} {facts['currency']})"
-    words = [display(one.occurred_at), one.external_id, f"{facts['type']} {one.direction}", amount]
+    words = [display(one.occurred_at), one.external_id, f"{facts['type']} {one.direction}"]
+    if one.direction != "event":
+        words.append(amount)
     if facts["status"] != "completed":
         words.append(facts["status"])
     if subject != ("customer", facts["customer"]):
         words.append(f"customer {facts['customer']}")
     if other := facts["counterparty"]:
-        name = " ".join(filter(None, (other["identifier"], other["name"])))
+        name = " ".join(filter(None, (other["identifier"] or other.get("customer"), other["name"])))
         words.append(f"{'from' if one.direction == 'in' else 'to'} {name}")
     return "  ".join(words)
 
 
-def _print_hit(workspace: Workspace, hit: StoredHit, params: dict[str, Any]) -> None:
-    lines = [_describe(workspace, each, (hit.subject_type, hit.subject)) for each in hit.transactions]
-    click.echo()
+def _print_transactions(workspace: Workspace, hit: StoredHit) -> None:
+    subject, earlier = (hit.subject_type, hit.subject), len(hit.transactions) - _MAX_TRANSACTIONS
+    if earlier > 0:
+        click.echo(f"  ({earlier:,} before these; `hits explain` lists them)")
+    lines = [_describe(workspace, each, subject) for each in hit.transactions[-_MAX_TRANSACTIONS:]]
     for line in lines or [display(hit.occurred_at)]:
         click.echo(f"  {safe_text(line)}")
+
+
+def _print_hit(workspace: Workspace, hit: StoredHit, evidence: Evidence) -> None:
+    click.echo()
+    if path := evidence.path if hit.id == evidence.newest.id else path_in(evidence.rule, hit):
+        print_path(path, workspace.currency, "  ")
+    else:
+        _print_transactions(workspace, hit)
     values = {f"features.{name}": value for name, value in hit.features.items()} | hit.inputs
-    printed = {f"params.{name}" for name in params}  # with the rule
+    printed = {f"params.{name}" for name in evidence.rule["params"]}  # with the rule
     read = {name: _as_cel(value) for name, value in values.items() if name not in printed}
     for name in hit.inexact:
         read[f"features.{name}"] += " (inexact: it may be off)"
+    if "hit" in read:  # a query's column
+        read['"hit"'] = read.pop("hit")
     print_fields(read | {"hit": hit.id}, "    ")
 
 

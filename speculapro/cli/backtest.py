@@ -41,6 +41,9 @@ _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 @click.option("--mapping", type=FILE, help="How the file's columns become records.")
 @click.option("--rates", type=FILE, help="Exchange rates: currency, date and rate.")
 @click.option("--list", "lists", multiple=True, metavar="NAME=FILE", help="A list that the rules read.")
+@click.option(
+    "--watchlist", "watchlists", multiple=True, metavar="NAME=FILE", help="A list that they screen against."
+)
 @click.option("--parties", "party_files", multiple=True, type=FILE, help="A file as for `parties import`.")
 @click.option("--parties-mapping", type=FILE, help="How the columns of --parties become details.")
 @click.option("--keep-order", is_flag=True, help="Take the records in file order, not time order.")

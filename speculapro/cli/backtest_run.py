@@ -38,10 +38,14 @@ def backtest(request: Request, output_format: str, env_file: Path | None) -> Non
         return _conclude(request, prepared, proposal, f"workspace {request.workspace_name}", [])
     with TerminalIntake(request.files, request.mapping, request.rejects) as intake:
         if request.dry_run:
-            intake.dry_run(sources.read_files(request, base, intake), base.setup.workspace, output_format)
+            with sources.reading_files(request, base, intake) as rows:
+                intake.dry_run(rows, base.setup.workspace, output_format)
             return intake.raise_if_rejected()
         prepared, terms = _prepared(request, base, output_format)
-        with sources.replaying(request, intake, sources.read_files(request, base, intake)) as replay:
+        with (
+            sources.reading_files(request, base, intake) as rows,
+            sources.replaying(request, intake, rows) as replay,
+        ):
             proposal = _run(prepared, terms, replay)
     left_out = (
         (intake.rejected, "Rows left out because they could not be read"),

@@ -82,6 +82,9 @@ async def show(by: Requester, id: str, output_format: str) -> None:
     if case.attachments:
         click.echo("\nAttachments")
         print_rows(case.attachments, ("id", "size", "added_by", "at", "name"), "table")
+    if case.reports:
+        click.echo("\nReports")
+        print_rows(case.reports, ("id", "name", "prepared_by", "filed_at", "filed_by", "reference"), "table")
     click.echo("\nTimeline")
     print_rows(case.timeline, ("at", "event", "actor", "details"), "table")
 
@@ -137,6 +140,18 @@ async def download(by: Requester, id: str, attachment: str, out: IO[bytes]) -> N
     """Save an attachment. `show` lists them."""
     content = (await attachments.download(by, id, attachment)).content
     out.write(content)
+
+
+@command.command()
+@queue.id_argument
+@options.out_option(required=True, help="The ZIP file to write.")
+@options.actor_options
+@options.for_requester
+async def export(by: Requester, id: str, out: Path) -> None:
+    """Save a case with all that it rests on, for an auditor."""
+    from speculapro.reports.case_export import export_case  # slow to import
+
+    options.save(out, (await export_case(by, id)).content)
 
 
 @command.command("set-priority")

@@ -141,7 +141,7 @@ def _figures(values: dict[str, Any]) -> str:
         for name in list(numbers)
         if name.startswith("params.")
     }
-    return f"{display(numbers)}, against {display(limits)}"
+    return f"{display(numbers)}, against {display(limits)}" if limits else display(numbers)
 
 
 def _print_field(label: str, text: str) -> None:

@@ -1,20 +1,21 @@
 """`speculapro hits explain`."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import click
 from msgspec.structs import asdict
 
-from speculapro.cli import options
+from speculapro.cli import explain_finding, options
 from speculapro.cli.output import display, note, print_fields, print_rows
-from speculapro.operations.explain import ExplainedHit, Explanation, explain_hits
+from speculapro.operations.explain import Counted, ExplainedHit, Explanation, explain_hits
+from speculapro.operations.explain_finding import ExplainedFinding
 from speculapro.records.model import Workspace
 from speculapro.workspace.access.requester import Requester
-from speculapro.workspace.parties.transactions import Transaction
 
 _FEATURE_COLUMNS = ("hit", "rule", "version", "feature", "window_start", "window_end", "value", "recount")
-CSV = (*_FEATURE_COLUMNS, "reconciled", "in_recount", *Transaction.__struct_fields__)
+CSV = (*_FEATURE_COLUMNS, "reconciled", "in_recount", *Counted.__struct_fields__, *explain_finding.CSV)
 TABLE = ("occurred_at", "external_id", "direction", "type", "amount", "customer", "account", "counterparty")
 TABLE_ROWS = 50
 
@@ -26,17 +27,22 @@ TABLE_ROWS = 50
 async def command(by: Requester, references: tuple[str, ...], output_format: str) -> None:
     """List each feature's window and the stored transactions that make up its value.
 
+    For a scheduled rule's hit, draw its path and say what has become of each payment.
+
     An ID is a hit's, or its first 8 or more characters, or a transaction's to explain all of its hits.
     """
     explained = [each for reference in references for each in await explain_hits(by, reference)]
     explanations = [feature for each in explained for feature in each.features]
+    findings = [each.finding for each in explained if each.finding]
     if output_format == "table":
         for one in explained:
-            _tell(by.workspace, one)
+            (explain_finding.tell if one.finding else _tell)(by.workspace, one)
     elif output_format == "jsonl":
         print_rows(explanations, Explanation, output_format)
+        print_rows(findings, ExplainedFinding, output_format)
     elif output_format == "csv":
-        print_rows((row for each in explanations for row in _flattened(each)), CSV, output_format)
+        rows = chain(*map(_flattened, explanations), *map(explain_finding.flattened, findings))
+        print_rows(rows, CSV, output_format)
     for each in explanations:
         if not each.reconciled:
             note(
@@ -66,7 +72,12 @@ def _tell(workspace: Workspace, explained: ExplainedHit) -> None:
             "When": " ".join(rule["when"].split()),
             "Subject": f"{hit.subject_type} {hit.subject_name}",
             "Transaction": "; ".join(
-                f"{each.external_id}, {each.direction}, {each.amount:f} {workspace.currency}"
+                f"{each.external_id}, {each.direction}, "
+                + (
+                    each.transaction["type"]
+                    if each.direction == "event"
+                    else f"{each.amount:f} {workspace.currency}"
+                )
                 for each in hit.transactions
             ),
             "Occurred": hit.occurred_at,
@@ -82,6 +93,7 @@ def _tell(workspace: Workspace, explained: ExplainedHit) -> None:
             {
                 "Feature": f"{each.feature} = {display(each.value)}",
                 "Definition": each.definition,
+                "By": each.by or None,
                 "Window": f"from {display(each.window_start)} until {display(each.window_end)}",
                 "Recount": f"{display(each.recount)} from {len(each.transactions):,} stored{verdict}",
             }
@@ -96,13 +108,14 @@ def _tell(workspace: Workspace, explained: ExplainedHit) -> None:
     click.echo()
 
 
-def _print_transactions(transactions: list[Transaction]) -> None:
+def _print_transactions(transactions: list[Counted]) -> None:
     if transactions:
         rows = (
             asdict(each) | {"counterparty": each.counterparty_identifier or each.counterparty_name}
             for each in transactions[-TABLE_ROWS:]
         )
-        print_rows(rows, (*TABLE, "undone") if any(each.undone for each in transactions) else TABLE, "table")
+        extra = [name for name in ("undone", "of") if any(getattr(each, name) for each in transactions)]
+        print_rows(rows, (*TABLE, *extra), "table")
     if (more := len(transactions) - TABLE_ROWS) > 0:
         click.echo(
             f"These are the newest {TABLE_ROWS}; --format csv also lists the {more:,} more before them."

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from msgspec.structs import asdict
 from rich.console import Console
@@ -67,8 +67,8 @@ class TerminalIntake(Intake):
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def rows(self, workspace: Workspace, *arguments: Any, **options: Any) -> Iterator[Accepted]:
-        rows, spellings = super().rows(workspace, *arguments, **options), Spellings(workspace)
+    def counted(self, read: Iterator[Accepted | Reject], workspace: Workspace) -> Iterator[Accepted]:
+        rows, spellings = super().counted(read, workspace), Spellings(workspace)
         with self._progress:
             for row in rows if not spellings.is_done else ():
                 if row.record.customer not in spellings.seen and (

@@ -1,11 +1,12 @@
 """The options that commands share, and the way from a command to the database."""
 
 import functools
+import os
 import sys
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -13,6 +14,9 @@ from speculapro.base.errors import Unavailable, UsageError
 from speculapro.base.text import fault_in
 from speculapro.cli.output import FORMATS, safe_text
 from speculapro.records.entities import ENTITIES, PARTY_KINDS
+
+if TYPE_CHECKING:
+    from speculapro.base.settings import Settings
 
 Result = TypeVar("Result")
 Body = Callable[..., Any]
@@ -55,6 +59,25 @@ since_option = click.option(
     "--since", metavar="TIME", help="A date, a time, or how long ago: 2026-03-01, 2026-03-01T09:00, 24h, 7d."
 )
 limit_option = click.option("--limit", type=click.IntRange(1, 10**12), metavar="N", help="Only the newest N.")
+
+
+def out_option(*, required: bool, help: str = "The file to write.") -> Callable[[Body], Body]:
+    def in_a_folder(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
+        if path and not os.access(path.parent, os.W_OK):  # before anything is recorded as done
+            raise click.BadParameter(f"there is no folder {str(path.parent)!r} to write in")
+        return path
+
+    kind = click.Path(dir_okay=False, writable=True, path_type=Path)
+    return click.option(
+        "--out", type=kind, required=required, callback=in_a_folder, metavar="FILE", help=help
+    )
+
+
+def save(path: Path, content: bytes) -> None:
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise Unavailable(f"cannot write {path}: {error.strerror}") from None
 
 
 def _actor_options(body: Body, *, needs_reason: bool) -> Body:
@@ -128,6 +151,13 @@ def describe_failure(error: Exception) -> str | None:
     if (kafka := sys.modules.get("confluent_kafka")) and isinstance(error, kafka.KafkaException):
         return f"Kafka: {cause}; run `speculapro doctor`"
     return None
+
+
+def loaded_settings() -> "Settings":
+    """In a command that has --env-file."""
+    from speculapro.base import settings
+
+    return settings.load(click.get_current_context().params["env_file"])
 
 
 def for_requester(body: Callable[..., Coroutine[Any, Any, None]]) -> Body:

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from speculapro.backtest import jobs
 from speculapro.base.errors import Conflict, Invalid, UsageError
 from speculapro.base.times import parse_time
-from speculapro.cli import options, rule_files
+from speculapro.cli import options, rule_files, rule_runs
 from speculapro.cli.backtest_summary import print_proposal, print_summary
 from speculapro.cli.output import note, print_rows, print_stream, print_yaml, safe_text
 from speculapro.rules.files import load_rules, packed_rule
@@ -18,8 +18,9 @@ from speculapro.workspace.rules.deployment import MAX_VERSION, Applied, Slot
 
 LIST_TABLE = (
     *("rule", "status", "active", "shadow", "severity", "hits", "shadow_hits", "errors"),
-    *("decided", "true_positives", "notes"),
+    *("decided", "true_positives"),
 )
+SCHEDULE_TABLE = ("schedule", "last_run", "took", "next_run")
 BACKTESTS = ("id", "status", "rule", "version", "started_at", "started_by", "records_done", "error")
 HISTORY = ("version", "slot", "created_at", "author", "approved_at", "approver", "changed", "reason", "pack")
 VERSION = click.IntRange(1, MAX_VERSION)
@@ -30,7 +31,7 @@ version_option = click.option("--version", type=VERSION, metavar="N", help="Whic
 shadow_option = click.option("--shadow", is_flag=True, help="Run in the shadow slot: hits, but no alerts.")
 
 
-@click.group("rules", commands=rule_files.COMMANDS)
+@click.group("rules", commands=[*rule_files.COMMANDS, *rule_runs.COMMANDS])
 def command() -> None:
     """Check, test, approve and deploy rules."""
 
@@ -160,7 +161,8 @@ async def list_rules(by: Requester, since: str, output_format: str) -> None:
     summaries = await overview.summarise(by, parse_time("since", since, by.workspace.timezone))
     if output_format != "table":
         return print_rows(summaries, overview.RuleSummary, output_format)
-    print_rows(map(_table_row, summaries), LIST_TABLE, output_format)
+    scheduled = SCHEDULE_TABLE if any(each.schedule or each.next_run_at for each in summaries) else ()
+    print_rows(map(_table_row, summaries), (*LIST_TABLE, *scheduled, "notes"), output_format)
     for summary in summaries:
         if summary.last_error:
             note(f"{summary.rule}: last error, {summary.last_error}")
@@ -169,7 +171,13 @@ async def list_rules(by: Requester, since: str, output_format: str) -> None:
 def _table_row(summary: overview.RuleSummary) -> dict[str, object]:
     share = summary.true_positive_share
     true_positives = None if share is None else f"{summary.true_positives} ({share:.0%})"
-    return asdict(summary) | {"decided": summary.alerts_decided, "true_positives": true_positives}
+    return asdict(summary) | {
+        "decided": summary.alerts_decided,
+        "true_positives": true_positives,
+        "last_run": summary.last_run_at,
+        "took": None if summary.last_run_seconds is None else f"{summary.last_run_seconds:,.1f} s",
+        "next_run": summary.next_run_at,
+    }
 
 
 @command.command()

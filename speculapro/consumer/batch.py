@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from speculapro.base.telemetry.metrics import STEP_TIME
 from speculapro.base.telemetry.worker import Worker
 from speculapro.consumer import progress
-from speculapro.consumer.ordering import Turn
+from speculapro.consumer.kernel.turns import Turn
 from speculapro.consumer.progress import Progress
 from speculapro.records.normalise import MAX_AHEAD_MS
 from speculapro.services.kafka.admin import Topic
@@ -74,6 +74,7 @@ class Batch:
         self.finish: Callable[[Connection], Awaitable[None]] | None = None
         self.begun_at = self.busy_s = self.cpu_s = 0.0
         self.committed = False
+        self.workspaces = self.setups_loaded = 0  # set by a handler whose cost grows with them
         self._role = role
         self._idle_limit_s = idle_limit_s
         # Set by `leave_out_done`.

@@ -13,8 +13,9 @@ from speculapro.consumer.batch import Batch, OffsetReused, Offsets
 from speculapro.consumer.database import Database
 from speculapro.consumer.inbox import Inbox
 from speculapro.consumer.job import Job
-from speculapro.consumer.ordering import Turn
+from speculapro.consumer.kernel.turns import Turn
 from speculapro.consumer.topic_guard import has_moved, settle_start
+from speculapro.features.store import LEASE_S, LeaseExpired
 from speculapro.records.normalise import clock_ms
 from speculapro.services.kafka.admin import Admin, Topic
 from speculapro.services.kafka.subscription import Polled
@@ -68,6 +69,12 @@ class BatchQueue:
         self.batches = [
             self._batch(each.polled, each.turns, each.stretch) for each in self.batches if each.polled.ends
         ]
+
+    def renew_old_lease(self) -> None:
+        if self.batches and 0 < self.batches[0].begun_at < time.monotonic() - LEASE_S / 2:
+            if len(self.batches) > 1 and sum(batch.busy_s for batch in self.batches) > LEASE_S / 2:
+                raise LeaseExpired("beginning its batches took half of their lease")  # and would again
+            self.start_over()
 
     def _batch(self, polled: Polled, turns: list[Turn], stretch: int) -> Batch:
         batch = Batch(self._job.role, self._topic, polled, turns, self._worker, self._idle_limit_s)

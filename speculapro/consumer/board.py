@@ -13,7 +13,8 @@ from uuid import uuid4
 import msgspec
 
 from speculapro.base.telemetry import log
-from speculapro.consumer.ordering import Position, Turn
+from speculapro.consumer.kernel.turns import Turn
+from speculapro.consumer.ordering import Position
 from speculapro.features.keys import COMMON_PREFIXES
 from speculapro.features.scripts import script
 from speculapro.services.kafka.admin import Topic

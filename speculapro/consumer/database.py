@@ -23,7 +23,8 @@ class Database:
             async with self.session() as conn:
                 await require_system_role(conn)
                 await require_current(conn)
-                await check_hash_key(conn, self._settings.hash_key)
+                if self._settings.hash_key:  # the worker role needs none
+                    await check_hash_key(conn, self._settings.hash_key)
         except psycopg.Error as error:
             cause = str(error).strip().partition("\n")[0]
             raise Unavailable(f"PostgreSQL: {cause}; run `speculapro doctor`") from None

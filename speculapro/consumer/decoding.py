@@ -20,6 +20,7 @@ UNKNOWN_WORKSPACE = "unknown_workspace"
 REASONS = (*KINDS, UNKNOWN_WORKSPACE)
 
 FindNormaliser = Callable[[Connection, str], Awaitable[Normaliser | None]]
+Refresh = Callable[[Connection, Iterable[str]], Awaitable[None]]
 _Parsed = list[tuple[Message, Wire]]
 
 
@@ -71,8 +72,10 @@ class Normalisers:
 
 
 class Decoder:
-    def __init__(self, find: FindNormaliser) -> None:
+    def __init__(self, find: FindNormaliser, refresh: Refresh | None = None) -> None:
+        """`refresh` is told a batch's workspaces first, so that one query can serve them all."""
         self._find = find
+        self._refresh = refresh
         self._passed_over: dict[tuple[UUID, str], dict[int | None, int]] = {}
 
     async def decode(
@@ -88,6 +91,8 @@ class Decoder:
                 decoded.unreadable.append((message, error))
             else:
                 by_tenant.setdefault(wire.tenant, []).append((message, wire))
+        if self._refresh:
+            await self._refresh(conn, by_tenant)
         for tenant, parsed in by_tenant.items():
             normaliser = await self._find(conn, tenant)
             if (

@@ -7,7 +7,9 @@ from speculapro.base.settings import Settings
 from speculapro.base.telemetry import log
 from speculapro.consumer.batch import Batch
 from speculapro.consumer.board import Board, Post
-from speculapro.consumer.ordering import SLACK_MS, PartitionMerge, Turn, last_of
+from speculapro.consumer.kernel.merge import PartitionMerge
+from speculapro.consumer.kernel.turns import Turn
+from speculapro.consumer.ordering import SLACK_MS, last_of
 from speculapro.consumer.survey import SurveyResult
 from speculapro.features.kernel.rows import pack_turn
 from speculapro.records.normalise import clock_ms
@@ -41,6 +43,10 @@ class Inbox:
 
     def is_empty(self) -> bool:
         return not self._polled.ends
+
+    def workspaces(self) -> int:
+        """How many its messages may be of, where that is known."""
+        return 1
 
     def is_short(self) -> bool:
         """Whether more should be fetched before a batch is taken."""
@@ -97,6 +103,9 @@ class OrderedInbox(Inbox):
 
     def is_empty(self) -> bool:
         return not any(self._merge.sizes().values())
+
+    def workspaces(self) -> int:
+        return self._merge.workspaces()
 
     def is_short(self) -> bool:
         return self._merge.is_short(self._share_of(MAX_STRETCH + 2))

@@ -11,7 +11,7 @@ from speculapro.services.postgres.connect import Connection
 class Job(ABC):
     role: str
     first_line: str  # for the log, once the start-up checks have passed
-    gather_s = 0.1  # the longest wait for a batch to fill
+    gather_s: float  # the longest wait for a batch to fill
 
     def inbox(self, topic: Topic) -> Inbox:
         return Inbox()

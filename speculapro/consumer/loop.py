@@ -16,12 +16,13 @@ from speculapro.consumer import reports
 from speculapro.consumer.batch import Batch
 from speculapro.consumer.batch_queue import BatchQueue, StartAgain
 from speculapro.consumer.database import Database
-from speculapro.consumer.inbox import MAX_STRETCH, stretches_in
+from speculapro.consumer.inbox import stretches_in
 from speculapro.consumer.job import Job
 from speculapro.consumer.progress import Overtaken
+from speculapro.consumer.sizing import BatchSize
 from speculapro.consumer.survey import Survey
 from speculapro.consumer.topic_guard import TopicCompacted, refuse_compacted
-from speculapro.features.store import LEASE_S, LeaseExpired
+from speculapro.features.store import LeaseExpired
 from speculapro.records.normalise import clock_ms
 from speculapro.services.kafka.admin import Admin, Topic
 from speculapro.services.kafka.subscription import Subscription
@@ -36,7 +37,6 @@ _HEALTH_CHECK_EVERY_S = 2.0
 _FIRST_BACKOFF_S = 0.25
 _MAX_BACKOFF_S = 30.0
 _QUIET_ATTEMPTS = 3
-_CAUTIOUS_BATCH = 32
 
 
 async def consume(settings: Settings, worker: Worker, job: Job) -> None:
@@ -57,7 +57,7 @@ async def consume(settings: Settings, worker: Worker, job: Job) -> None:
     for server in ("postgres", "redis"):
         worker.metrics.add(catalogue.ROLLBACKS, 0, server)
     log.info(job.first_line, **{f"{job.role}_worker": worker.index}, topic=settings.topic)
-    size = _BatchSize(settings, worker)
+    size = BatchSize(settings, cautious=bool(worker.restarts))
     while not worker.stopping.is_set():
         loop = _Loop(settings, worker, job, database, admin, topic, size)
         try:
@@ -72,25 +72,6 @@ async def consume(settings: Settings, worker: Worker, job: Job) -> None:
     await database.close()
 
 
-class _BatchSize:
-    """Shrinks when records are so costly that a full batch would outlast the worker's time-outs."""
-
-    def __init__(self, settings: Settings, worker: Worker) -> None:
-        self._most = settings.stream_batch_max
-        self._allowed_s = min(settings.worker_timeout_s, LEASE_S) / 8
-        self.limit = min(self._most, _CAUTIOUS_BATCH) if worker.restarts else self._most
-        self.stretch = MAX_STRETCH
-
-    def learn_from(self, batch: Batch) -> bool:
-        """Returns whether the batch was too large."""
-        self.stretch = max(1, min(MAX_STRETCH, int(self._allowed_s / (batch.busy_s + 0.001))))
-        if is_too_large := batch.cpu_s > self._allowed_s and len(batch.polled) > 1:
-            self.limit = max(1, int(len(batch.polled) * self._allowed_s / batch.cpu_s / 2))
-        elif len(batch.polled) >= self.limit and batch.cpu_s < self._allowed_s / 2:
-            self.limit = min(self._most, self.limit * 2)
-        return is_too_large
-
-
 class _Loop:
     """One consumer, on one incarnation of the topic."""
 
@@ -102,7 +83,7 @@ class _Loop:
         database: Database,
         admin: Admin,
         topic: Topic,
-        size: _BatchSize,
+        size: BatchSize,
     ) -> None:
         self._worker = worker
         self._job = job
@@ -146,7 +127,7 @@ class _Loop:
         self._survey.partitions -= {partition}
 
     async def _fetch(self, has_worked: bool) -> None:
-        inbox, limit = self._inbox, self._size.limit
+        inbox, (limit, _) = self._inbox, self._size.for_traffic_of(self._inbox.workspaces())
         if inbox.is_empty() and not self._queue.batches and not inbox.wants_survey:
             await self._poll(limit, self._job.gather_s)
         else:
@@ -203,11 +184,10 @@ class _Loop:
     async def _work(self) -> bool:
         """Begin a batch if there is room, and finish those that may be. Returns whether it did either."""
         queue, inbox, surveyed = self._queue, self._inbox, self._survey.latest
-        if queue.batches and 0 < queue.batches[0].begun_at < time.monotonic() - LEASE_S / 2:
-            queue.start_over()  # under a new lease
+        queue.renew_old_lease()
         inbox.note(surveyed)
         if stretches_in(queue.batches) < inbox.depth and all(batch.begun_at for batch in queue.batches):
-            queue.add(inbox.take(self._size.limit, self._size.stretch))
+            queue.add(inbox.take(*self._size.for_traffic_of(inbox.workspaces())))
         beginning = [batch for batch in queue.batches if not batch.begun_at]
         if beginning and surveyed.fault:
             raise TopicCompacted(surveyed.fault)

@@ -11,6 +11,7 @@ from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import as_json, load_queries
 
 SQL = load_queries(__file__)
+BEHIND_RECORDS = 1000
 
 _TOTALS = {
     "lag": catalogue.LAG,

@@ -21,6 +21,7 @@ from speculapro.casework.evidence import AlertInFull, show_alert
 from speculapro.dev import showroom, traffic
 from speculapro.dev.stack import Stack
 from speculapro.dev.supervised import Supervised
+from speculapro.operations.status import wait_for_no_due_rule
 from speculapro.records.wire import Wire, encode
 from speculapro.roles.api.answers import Decision
 from speculapro.servers.process import HOST, wait_until
@@ -66,7 +67,7 @@ def run(customers: int, progress: Progress, console_port: int | None = None) -> 
 
         progress("Starting the workers", 0, None)
         # A busy laptop should not turn the showing of a decision into that of its fall-back.
-        env = stack.env | {"SP_DECISION_DEADLINE": "10s"}
+        env = stack.env | {"SP_DECISION_DEADLINE": "10s", "SP_WEBHOOK_ALLOW": "127.0.0.1"}
         roles = {}
         for role, workers in WORKERS.items():
             roles[role] = Supervised(directory, env, role, workers)
@@ -78,6 +79,12 @@ def run(customers: int, progress: Progress, console_port: int | None = None) -> 
         _wait_for(roles)
 
         seconds = _send(stack.settings, sent.records, [roles["stream"], roles["persist"]], progress)
+        # Only now, so that the first run of each scheduled rule sees every record.
+        progress("Running the scheduled rules", 0, None)
+        roles["worker"] = Supervised(directory, env, "worker")
+        running.callback(roles["worker"].stop)
+        if asyncio.run(wait_for_no_due_rule(stack.settings, 3 * _PATIENCE_S))[1]:
+            raise roles["worker"].failure("did not finish")
         alerts = asyncio.run(_read_alerts(stack.settings))
         decisions = _ask_for_decisions(roles["api"], key, sent.bystander)
         password = ""

@@ -1,7 +1,7 @@
 """Makes the demo's workspace look worked in: a team, customers' details, and some days of casework."""
 
 import random
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -62,11 +62,21 @@ def _details(customer: traffic.Customer) -> Update:
         "kyc_level": "full",
         "opened_at": datetime(2021, 1, 4, 9, tzinfo=UTC) + timedelta(chance.randrange(1400)),
         "designations": [Designation("pep")] * (chance.random() < 0.03),
+        "birth_date": date(1960, 1, 1) + timedelta(chance.randrange(16_000)),
+        "nationality": "GH",
     }
-    phone = f"0240{customer.reference[2:]:0>6}"
-    return Update(
-        "customer", customer.reference, facts, {"name": traffic.name_of(customer.reference), "phone": phone}
-    )
+    issued = date(2020, 1, 1) + timedelta(chance.randrange(1000))
+    attributes = {
+        "name": traffic.name_of(customer.reference),
+        "phone": f"0240{customer.reference[2:]:0>6}",
+        # What a report to the financial intelligence unit needs.
+        "gender": traffic.gender_of(customer.reference),
+        "occupation": chance.choice(("Trader", "Teacher", "Driver", "Farmer", "Nurse")),
+        "id_number": f"DEMO-{customer.reference[2:]:0>9}",
+        "id_issued": issued.isoformat(),
+        "id_expires": (issued + timedelta(3652)).isoformat(),
+    }
+    return Update("customer", customer.reference, facts, attributes)
 
 
 def _saying(by: Requester, reason: str) -> Requester:

@@ -20,6 +20,7 @@ from speculapro.servers.server import Server
 _TOPICS = {
     DEFAULTS["SP_KAFKA_TOPIC"]: PARTITIONS,
     DEFAULTS["SP_KAFKA_DEAD_LETTER_TOPIC"]: DEAD_LETTER_PARTITIONS,
+    "sp.alerts": DEAD_LETTER_PARTITIONS,  # for SP_KAFKA_ALERTS_TOPIC; this broker cannot add one later
 }
 _OWN_FILES = ("env", "lock")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import cache
-from itertools import count, cycle
+from itertools import count, cycle, pairwise
 from typing import Any
 
 import msgspec
@@ -21,7 +21,7 @@ RECORDS_PER_CUSTOMER = 25
 _ACCRA, _KUMASI, _TAMALE = (5.60, -0.19), (6.69, -1.62), (9.40, -0.84)
 _LARGEST_ORDINARY = 1900.0
 _AGENTS, _MERCHANTS, _CONTACTS = 200, 300, 4
-_CAST = 21  # the customers in one round of schemes
+_CAST = 25  # the customers in one round of schemes
 _GIVEN = [
     "Abena",
     "Adwoa",
@@ -78,6 +78,10 @@ def name_of(reference: str) -> str:
     if trades := _TRADES.get(reference.partition("-")[0]):
         return f"{chance.choice(_FAMILY)} {chance.choice(trades)}"
     return f"{chance.choice(_GIVEN)} {chance.choice(_FAMILY)}"
+
+
+def gender_of(reference: str) -> str:
+    return "M" if name_of(reference).startswith(("K", "Musa", "Nii", "Selorm", "Yaw")) else "F"
 
 
 @dataclass(frozen=True)
@@ -230,3 +234,12 @@ def _schemes(cast: Iterator[Customer], start: datetime, tag: str = "") -> Iterat
         far_away.record(at(12), "out", "cash_out", 800, "agent-3"),
     ]
     yield Scheme("One wallet used in two cities twelve minutes apart", [who.reference], trip)
+
+    ring, hops = [next(cast) for _ in range(4)], []
+    for n, (payer, payee) in enumerate(pairwise([*ring, ring[0]])):
+        hop = payer.record(at(35 * n), "out", "transfer", 1_850 - 50 * n)
+        hop.counterparty = WireCounterparty(
+            identifier=payee.account, name=name_of(payee.reference), customer_external_id=payee.reference
+        )
+        hops.append(hop)
+    yield Scheme("Money goes round a ring of four wallets", [ring[0].reference], hops)

@@ -14,11 +14,12 @@ from speculapro.features.definitions import Feature
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
 from speculapro.records.entities import label_of, subject_of
-from speculapro.records.hit import Hit
+from speculapro.records.hit import Hit, Value
 from speculapro.records.model import Record
 from speculapro.records.party import Parties, customer_behind
 from speculapro.rules import variables
 from speculapro.rules.definition import RunningRule
+from speculapro.rules.triggers import trigger_of
 
 _Conditions = Callable[..., list[tuple[int, EvaluationError | None]]]
 
@@ -48,9 +49,9 @@ class _CompiledRule:
         self.running = running
         self.positions = {name: plan.index(feature) for name, feature in features.items()}
         placed = {name: (feature, self.positions[name]) for name, feature in features.items()}
-        self.checked = check(
-            running.rule.when, variables.for_when(plan.workspace, running.rule.params, placed)
-        )
+        rule = running.rule
+        declarations = variables.for_when(plan.workspace, rule.params, placed, bool(rule.events))
+        self.checked = check(rule.when or "false", declarations)
         self._inputs: Callable[..., dict[str, Any]] | None = None
 
     def falls_back(self, error: EvaluationError) -> bool:
@@ -58,8 +59,11 @@ class _CompiledRule:
         is_cut_off = rule.action == "block" and isinstance(error, TooManySteps)
         return not self.running.shadow and (is_cut_off or rule.on_error == "fallback")
 
-    def features(self, reading: Reading) -> dict[str, int | float]:
+    def features(self, reading: Reading) -> dict[str, Value]:
         return {name: reading.values[position] for name, position in self.positions.items()}
+
+    def inexact(self, reading: Reading) -> list[str]:
+        return [name for name, position in self.positions.items() if position in reading.inexact]
 
     def inputs(self, *arguments: object) -> dict[str, Any]:
         if self._inputs is None:
@@ -73,7 +77,9 @@ class Evaluator:
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         features = [running.rule.features_in(setup.workspace) for running in setup.rules]
-        self.plan = Plan(setup.workspace, [feature for named in features for feature in named.values()])
+        events = [name for each in setup.rules for name in each.rule.events]
+        events += [name for each in setup.unloadable for name in each.events]
+        self.plan = Plan(setup.workspace, [each for named in features for each in named.values()], events)
         self._rules = [_CompiledRule(*pair, self.plan) for pair in zip(setup.rules, features, strict=True)]
         self.realtime_party_kinds = variables.party_kinds(
             path for rule in self._rules if rule.running.rule.realtime for path in rule.checked.reads
@@ -82,8 +88,14 @@ class Evaluator:
             each.rule.realtime and each.rule.scope == "counterparty" for each in setup.rules
         ):
             self.realtime_party_kinds.add("counterparty")  # it may be a customer, who is then the subject
+        self.realtime_payee_lists = [
+            setup.watchlists[name]
+            for rule in self._rules
+            if rule.running.rule.realtime
+            for name in rule.checked.lists_screening("counterparty.name") & setup.watchlists.keys()
+        ]
         self._compiled: dict[tuple[int, ...], tuple[_Conditions, list[_CompiledRule]]] = {}
-        self._by_status: dict[bool, dict[str, tuple[_Conditions, list[_CompiledRule]]]] = {
+        self._by_trigger: dict[bool, dict[str, tuple[_Conditions, list[_CompiledRule]]]] = {
             False: {},
             True: {},
         }
@@ -96,15 +108,19 @@ class Evaluator:
         *,
         realtime_only: bool = False,
     ) -> Outcome:
-        """A record without a reading (an event, history or a duplicate) runs no rules."""
+        """A record without a reading (most events, history or a duplicate) runs no rules."""
         hits: list[Hit] = []
         errors: dict[_CompiledRule, RuleError] = {}
-        by_status, lists, now = self._by_status[realtime_only], self.setup.lists, datetime.now(UTC)
+        by_trigger, lists, now = self._by_trigger[realtime_only], self.setup.lists, datetime.now(UTC)
+        watchlists = self.setup.watchlists
         for record, reading in zip(records, readings, strict=True):
             if reading is None:
                 continue
-            conditions, rules = by_status.get(record.status) or self._select(record.status, realtime_only)
-            for position, error in conditions(record, reading.values, reading.signals, parties, lists):
+            trigger = trigger_of(record) if record.direction == "event" else record.status  # spares a call
+            conditions, rules = by_trigger.get(trigger) or self._select(trigger, realtime_only)
+            for position, error in conditions(
+                record, reading.values, reading.signals, parties, lists, watchlists
+            ):
                 rule = rules[position]
                 if error is None:
                     hits.append(self._hit(rule, record, reading, parties, now))
@@ -112,22 +128,26 @@ class Evaluator:
                     self._count(errors, rule, error, record, now)
         return Outcome(hits, [*errors.values(), *self._unloadable(records, readings, realtime_only, now)])
 
-    def features(self, rule_index: int, reading: Reading) -> dict[str, int | float]:
+    def features(self, rule_index: int, reading: Reading) -> dict[str, Value]:
         """The values that one of the setup's rules reads, by its own names."""
         return self._rules[rule_index].features(reading)
 
-    def _select(self, status: str, realtime_only: bool) -> tuple[_Conditions, list[_CompiledRule]]:
-        """The rules that run on a status, as one function. Most statuses share theirs."""
+    def inexact(self, rule_index: int, reading: Reading) -> list[str]:
+        """The names of those that may be off."""
+        return self._rules[rule_index].inexact(reading)
+
+    def _select(self, trigger: str, realtime_only: bool) -> tuple[_Conditions, list[_CompiledRule]]:
+        """The rules that run on a status or a type of event, as one function. Most statuses share theirs."""
         chosen = tuple(
             index
             for index, running in enumerate(self.setup.rules)
-            if status in running.rule.statuses and (running.rule.realtime or not realtime_only)
+            if trigger in running.rule.triggers and (running.rule.realtime or not realtime_only)
         )
         if chosen not in self._compiled:
             rules = [self._rules[index] for index in chosen]
             conditions = compile_together([rule.checked for rule in rules]) if rules else lambda *_: []
             self._compiled[chosen] = conditions, rules
-        self._by_status[realtime_only][status] = self._compiled[chosen]
+        self._by_trigger[realtime_only][trigger] = self._compiled[chosen]
         return self._compiled[chosen]
 
     def _count(
@@ -156,7 +176,7 @@ class Evaluator:
         """A version that will not load fails on every transaction that it would have run on."""
         for each in self.setup.unloadable:
             pairs = zip(records, readings, strict=True)
-            missed = [record for record, reading in pairs if reading and each.runs_on(record.status)]
+            missed = [record for record, reading in pairs if reading and each.runs_on(record)]
             if missed and (each.realtime or not realtime_only):
                 falls_back = each.falls_back and any(self._has_say(one, each.rule, now) for one in missed)
                 message = f"will not load: {each.reason}"
@@ -198,10 +218,12 @@ class Evaluator:
             subject=subject,
             subject_name=subject_name,
             features=compiled.features(reading),
-            inputs=compiled.inputs(record, reading.values, reading.signals, parties, setup.lists),
+            inputs=compiled.inputs(
+                record, reading.values, reading.signals, parties, setup.lists, setup.watchlists
+            ),
             suppression=suppression,
             keeps_say=suppression in setup.suppressions.alerts_only,
         )
         if reading.inexact:
-            hit.inexact = [name for name, column in compiled.positions.items() if column in reading.inexact]
+            hit.inexact = compiled.inexact(reading)
         return hit

@@ -16,7 +16,7 @@ class Facts(msgspec.Struct):
     """Records, with everything that rules read about them."""
 
     records: Sequence[Record]
-    readings: Sequence[Reading | None]  # None where no rule runs: an event, history or a duplicate
+    readings: Sequence[Reading | None]  # None where no rule runs: most events, history or a duplicate
     parties: Parties
 
 

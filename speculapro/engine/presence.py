@@ -5,6 +5,7 @@ Nothing restores a lost sentinel, so the loss shows until a rebuild switches to 
 """
 
 import time
+from collections.abc import Sequence
 from uuid import UUID
 
 from speculapro.features.store import FeatureStore
@@ -36,14 +37,15 @@ class Presence:
         self._store = store
         self._renew_at: dict[tuple[UUID, int], float] = {}
 
-    async def is_intact(self, conn: Connection, workspace: Workspace) -> bool:
-        if await was_emptied(conn, self._store, workspace):
-            return False
-        key = (workspace.id, workspace.generation)
-        if time.monotonic() >= self._renew_at.get(key, 0.0):
-            await mark_written(conn, self._store, workspace)
-            self._renew_at[key] = time.monotonic() + _RENEW_EVERY_S
-        return True
+    async def emptied(self, conn: Connection, workspaces: Sequence[Workspace]) -> set[Workspace]:
+        absent = await self._store.absent(workspaces)
+        emptied = {each for each in absent if await was_emptied(conn, self._store, each)}
+        for workspace in workspaces:
+            key = (workspace.id, workspace.generation)
+            if workspace not in emptied and time.monotonic() >= self._renew_at.get(key, 0.0):
+                await mark_written(conn, self._store, workspace)
+                self._renew_at[key] = time.monotonic() + _RENEW_EVERY_S
+        return emptied
 
 
 async def _run(conn: Connection, workspace: Workspace, query: str) -> int:

@@ -1,10 +1,11 @@
 """What evaluation needs to know of a workspace, cached and kept fresh."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import msgspec
 
+from speculapro.names.watchlist import Watchlists
 from speculapro.records.model import Workspace
 from speculapro.rules.definition import RunningRule
 from speculapro.rules.unloadable import Unloadable
@@ -12,6 +13,7 @@ from speculapro.services.postgres.connect import Connection
 from speculapro.workspace import registry, suppressions
 from speculapro.workspace.reference import lists
 from speculapro.workspace.rules import deployment
+from speculapro.workspace.screening import loading
 from speculapro.workspace.suppressions import Suppressions
 
 # The check reads one row, so it can be far more frequent than the promised 15 seconds.
@@ -24,18 +26,27 @@ class Setup(msgspec.Struct, frozen=True, eq=False):
     lists: Mapping[str, frozenset[str]] = {}
     suppressions: Suppressions = msgspec.field(default_factory=Suppressions)
     unloadable: list[Unloadable] = []  # deployed, but not among `rules`
+    watchlists: Watchlists = {}  # those that the rules screen against
 
 
 class _Cached(msgspec.Struct):
     setup: Setup
     revision: int = -1
     list_revisions: dict[str, int] = {}
+    screening: loading.Revisions | None = None
     fresh_until: float = float("-inf")
 
     def contents(self) -> object:
         setup = self.setup
         rules = [(each.rule.canonical, each.version, each.shadow) for each in setup.rules]
-        return setup.workspace, rules, setup.unloadable, self.list_revisions, setup.suppressions.ids
+        return (
+            setup.workspace,
+            rules,
+            setup.unloadable,
+            self.list_revisions,
+            self.screening,
+            setup.suppressions.ids,
+        )
 
 
 class SetupCache:
@@ -62,6 +73,15 @@ class SetupCache:
         self._cached[name] = cached
         return cached.setup
 
+    async def refresh(self, conn: Connection, names: Iterable[str]) -> None:
+        """Spares `get` a query for each of these that has not changed."""
+        now = self._clock()
+        due = [name for name in names if (cached := self._cached.get(name)) and now >= cached.fresh_until]
+        for workspace, revision in await registry.find_several(conn, due) if len(due) > 1 else ():
+            cached = self._cached[workspace.name]
+            if (cached.setup.workspace, cached.revision) == (workspace, revision):
+                cached.fresh_until = now + REFRESH_S
+
     def forget(self, name: str) -> None:
         """Make the next `get` ask the database."""
         if cached := self._cached.get(name):
@@ -78,8 +98,12 @@ async def _reload(conn: Connection, workspace: Workspace, revision: int, old: _C
         for name, list_revision in list_revisions.items()
     }
     rules, unloadable = await deployment.load_deployed(conn, workspace, known=old.setup.rules)
-    setup = Setup(workspace, rules, items, await suppressions.load_approved(conn, workspace), unloadable)
-    new = _Cached(setup, revision, list_revisions)
+    screened = {name for each in rules for name in each.rule.watchlists}
+    screening = await loading.revisions(conn, workspace, screened)
+    watchlists = await loading.load(conn, workspace, screened)
+    approved = await suppressions.load_approved(conn, workspace)
+    setup = Setup(workspace, rules, items, approved, unloadable, watchlists)
+    new = _Cached(setup, revision, list_revisions, screening)
     if new.contents() == old.contents():
         new.setup = old.setup
     return new

@@ -14,10 +14,13 @@ from xxhash import xxh3_128_digest
 
 from speculapro.features.kernel.batch import content_of, identities_of
 from speculapro.features.plan import Plan
+from speculapro.features.sheets import redeem
 from speculapro.features.snapshots import (
     CONTENT_BYTES,
+    OPEN_TICKET,
     first_entry,
     has_snapshot,
+    is_ticket,
     pairs,
     peek,
     record_in,
@@ -92,7 +95,8 @@ class Histories:
     async def changes(self, lease: int) -> dict[int, Change]:
         while True:  # again only if another writer has just added to one of the histories
             wanted = [*self._digests.values(), *self._names.values()]
-            self.entries = await peek(self._redis, self._plan.keys, wanted)
+            self._peeked = await peek(self._redis, self._plan.keys, wanted)
+            self.entries = await redeem(self._redis, self._plan.keys, self._peeked)
             changes, grown = self._work_out()
             replaced = {name: self.entries[name] for name in grown if name in self.entries}
             now = pairs(await self._redis.run(storing(self._plan, lease, grown, replaced)))
@@ -132,9 +136,11 @@ class Histories:
         """It must last as long as the history: until the update is stored, nothing else leads there."""
         first = payment.versions[0]
         digest = self._digests[identity_of(first)]
-        if digest not in contents:
+        peeked, entry = self._peeked.get(digest, b""), self.entries.get(digest, b"")
+        if peeked.startswith(OPEN_TICKET, CONTENT_BYTES):
+            return {}  # a retry needs it, to find its batch's markers
+        if digest not in contents or (is_ticket(peeked) and entry == content_of(first)):  # its sheet has gone
             return {digest: first_entry(self._plan, content_of(first), None, first)}
-        entry = self.entries.get(digest, b"")
         return {digest: entry} if has_snapshot(entry) else {}
 
     def _change(self, payments: Payments, own: StoredRecord, contents: dict[bytes, bytes]) -> Change:

@@ -1,19 +1,25 @@
 """Moves journals between Redis and the kernel: append and fetch, then fold."""
 
 import struct
-from collections.abc import Iterator
-from typing import Any
+from itertools import compress
 
-from speculapro.features.caches import BaseCache, PageCache
+from speculapro.features.caches import PageCache
 from speculapro.features.kernel.batch import JournalBatch
-from speculapro.features.kernel.folding import fold_of
+from speculapro.features.kernel.fetching import Fetcher
+from speculapro.features.kernel.folding import Unread, fold_of
 from speculapro.features.kernel.journal import Journal, Limits
 from speculapro.features.keys import Keys, tag_of
+from speculapro.features.plan import Plan
 from speculapro.features.scripts import script
-from speculapro.features.snapshots import PER_CALL, in_calls
-from speculapro.services.redis import Command, RedisClient
+from speculapro.features.sheets import lease_in
+from speculapro.features.snapshots import in_calls
+from speculapro.features.work import Work
+from speculapro.services.redis import Command, RedisClient, ServerChanged
 
 _FOLD_HEADER = struct.Struct("<16s8s8sIII")
+_FEW_MARKERS = 64  # of a tag's unread rows, which are then cheaper to list than to ask about
+
+Due = dict[bytes, list[Journal]]  # by prefix, the journals whose tails are long enough to fold
 
 
 class Journals:
@@ -21,63 +27,49 @@ class Journals:
         self._redis = redis
         self._limits = limits
         self._cache = PageCache()
-        self._bases = BaseCache()
+        self._fetcher = Fetcher()
         self._settled: dict[bytes, list[bytes]] = {}  # markers to drop, by prefix
+        self._later_folds: list[Command] = []
+        self._folded_later: set[bytes] = set()  # the digests of their journals
         self._settled_in = redis.epoch
-        self.missing_pages = 0
+        self._missing_pages = 0
 
-    def appending(self, keys: Keys, batch: JournalBatch, lease: int) -> list[Command]:
+    def appending(self, keys: Keys, batch: JournalBatch, lease: int, name: bytes) -> list[Command]:
+        """With a `name`, the rows are marked together."""
         return [
-            script("append", prefix, lease, b"".join(run.digests), b"".join(run.markers), *run.rows)
+            script("append", prefix, lease, rows, name, batch.new_markers(tag) if name else b"")
             for tag, prefix in enumerate(keys.prefixes)
-            if batch.journals[tag]
-            for run in batch.appends(tag, PER_CALL)
+            if batch.journals[tag] and (rows := batch.new_rows(tag))
         ]
 
-    async def fetch(
-        self, keys: Keys, batch: JournalBatch, appending: list[Command], *, pretend: bool = False
+    @property
+    def inexact_readings(self) -> int:
+        return int(self._fetcher.misplaced) + self._missing_pages
+
+    async def read(
+        self, plan: Plan, batch: JournalBatch, appending: list[Command], *, pretend: bool = False
     ) -> None:
-        """Load the batch's journals, after `appending`. With `pretend`, its rows are added only in memory."""
+        """Fill in the batch's readings, after `appending`. With `pretend`, rows are added only in memory."""
+        keys = plan.keys
         if self._redis.is_cluster:  # where a redirected command runs after those that follow it
             await self._redis.run(appending)
             appending = []
         self._forget_earlier_epochs()
-        paged: list[Journal] = []
+        fetcher, paged = self._fetcher, list[Journal]()
         wanted = [each for each in zip(keys.prefixes, batch.journals, strict=True) if each[1]]
         while wanted:  # a second time for those whose cached bases another writer has replaced
-            tail_keys = [[prefix + b"t" + each.digest for each in journals] for prefix, journals in wanted]
-            cached = [list(map(self._bases.get, names)) for names in tail_keys]
+            names = [fetcher.keys_of(prefix, journals) for prefix, journals in wanted]
             # Outside the script, because Lua would copy and hash every byte.
-            fetching: list[Command] = [
-                (
-                    "MGET",
-                    *names,
-                    *[
-                        prefix + b"b" + each.digest
-                        for each, has in zip(journals, known, strict=True)
-                        if not has
-                    ],
-                )
-                for (prefix, journals), names, known in zip(wanted, tail_keys, cached, strict=True)
-            ]
-            replies = (await self._redis.run(appending + fetching))[len(appending) :]
-            groups, wanted, appending = zip(wanted, tail_keys, cached, replies, strict=True), [], []
-            for (prefix, journals), names, known, reply in groups:
-                bases, stale = iter(reply[len(names) :]), []
-                for journal, name, entry, tail in zip(journals, names, known, reply, strict=False):
-                    if entry is None:
-                        self._bases.put(name, base := next(bases), tail)
-                    elif tail and tail.startswith(entry[0]):
-                        base = entry[1]
-                    else:
-                        self._bases.drop(name)
-                        stale.append(journal)
-                        continue
-                    if journal.load(base, journal.after_appending(tail) if pretend else tail):
-                        paged.append(journal)
+            replies = (await self._redis.run(appending + [("MGET", *it) for it in names]))[len(appending) :]
+            groups, wanted, appending = zip(wanted, names, replies, strict=True), [], []
+            for (prefix, journals), asked, reply in groups:
+                stale, with_pages = fetcher.load(journals, asked, reply, pretend)
+                paged += with_pages
                 if stale:
                     wanted.append((prefix, stale))
         await self._fetch_pages(keys, paged, pretend)
+        fetcher.read(paged)
+        batch.fill_readings(plan.zeros)
 
     async def _fetch_pages(self, keys: Keys, journals: list[Journal], pretend: bool) -> None:
         """Another writer may roll up meanwhile, so pages come with a new copy of their journal."""
@@ -104,79 +96,94 @@ class Journals:
             if page := fetched.get(page_id) or self._cache.get(content_hash):
                 journal.pages[page_id] = page
             elif page_id in fetched:
-                self.missing_pages += 1  # evicted; waiting would not bring it back
+                self._missing_pages += 1  # evicted; waiting would not bring it back
                 journal.lacks_a_page = True
             else:
                 missing.append(page_id)
         return missing
 
-    def settling(self, keys: Keys, batch: JournalBatch, shared: set[bytes]) -> Iterator[Command]:
-        """Let the batch's rows be folded, now that their records have snapshots.
+    async def settle(self, work: Work, due: Due, unread: list[list[list[bytes]]], *, later: bool) -> None:
+        """Let its rows be folded, now that their records have snapshots.
 
-        Gives the commands for rows that another writer touched. The other rows wait for `unmarking`.
+        With `later`, the folds and the rows that no other writer touched may wait for `put_off`.
         """
+        folding = await self._folding(work, due, unread)
+        if work.epoch != self._redis.epoch:
+            raise ServerChanged
         self._forget_earlier_epochs()
-        first_words = {int.from_bytes(identity[:8], "little") for identity in shared}
-        for tag, prefix in enumerate(keys.prefixes):
+        batch, tags = work.batch, list(enumerate(work.plan.keys.prefixes))
+        guarding = [each for tag, prefix in tags for each in _guarding(prefix, batch.recalled[tag])]
+        if work.marked_as:
+            tags = [(tag, prefix) for tag, prefix in tags if batch.journals[tag]]
+            dropping: list[Command] = [("HDEL", prefix + b"batches", work.marked_as) for _, prefix in tags]
+            replies = await self._redis.run([*dropping, *guarding, *self.put_off(), *folding])
+            spilled = [each for each, was_whole in zip(tags, replies, strict=False) if not was_whole]
+            await self._redis.run(
+                [each for tag, prefix in spilled for each in _guarding(prefix, batch.markers(tag, set())[0])]
+            )
+            return
+        first_words = {int.from_bytes(identity[:8], "little") for identity in work.shared}
+        for tag, prefix in tags:
             alone, others = batch.markers(tag, first_words)
             if alone:
                 self._settled.setdefault(prefix, []).extend(alone)
-            if others:
-                yield from (script("guard", prefix, b"".join(run)) for run in in_calls(others))
+            guarding += _guarding(prefix, others)
+        self._later_folds += folding
+        self._folded_later.update(journal.digest for journals in due.values() for journal in journals)
+        if guarding or not later:
+            await self._redis.run([*guarding, *self.put_off()])
 
-    def unmarking(self) -> list[Command]:
+    def put_off(self) -> list[Command]:
         self._forget_earlier_epochs()
-        settled, self._settled = self._settled, {}
-        return [("SREM", prefix + b"unread", *markers) for prefix, markers in settled.items()]
+        commands: list[Command] = [("SREM", prefix + b"unread", *it) for prefix, it in self._settled.items()]
+        commands += self._later_folds
+        self._settled, self._later_folds, self._folded_later = {}, [], set()
+        return commands
 
     def _forget_earlier_epochs(self) -> None:
         """Another server may have the rows without their snapshots, and then needs the markers."""
         if self._settled_in != self._redis.epoch:
-            self._settled, self._settled_in, self._bases = {}, self._redis.epoch, BaseCache()
+            self._settled, self._settled_in = {}, self._redis.epoch
+            self._fetcher.forget_all()
+            self._later_folds, self._folded_later = [], set()
 
-    def due(self, batch: JournalBatch, with_turns: bool) -> list[list[Journal]]:
-        """By tag, the journals whose tails are long enough to fold."""
-        enough = self._limits.tail_rows
-        return [
-            [each for each in journals if each.tail_rows >= enough and (with_turns or not each.has_turns)]
-            for journals in batch.journals
-        ]
+    def due(self, keys: Keys, batch: JournalBatch, with_turns: bool) -> Due:
+        enough, due = self._limits.tail_rows, dict[bytes, list[Journal]]()
+        for tag, prefix in enumerate(keys.prefixes):
+            for each in batch.due(tag, enough, with_turns):
+                if each.digest not in self._folded_later:
+                    due.setdefault(prefix, []).append(each)
+        return due
 
-    def asking_unread(self, keys: Keys, due: list[list[Journal]]) -> list[Command]:
-        """Which of their rows still wait for another writer's snapshot; `unread_in` reads the replies."""
-        markers = ([marker for each in journals for marker in each.foreign_markers()] for journals in due)
-        return [
-            ("SMISMEMBER", prefix + b"unread", *asked)
-            for prefix, asked in zip(keys.prefixes, markers, strict=True)
-            if asked
-        ]
+    def asking_unread(self, due: Due) -> list[Command]:
+        """Which of their rows may still wait for another writer's snapshot. `settle` takes the replies."""
+        return [script("unread", prefix, _FEW_MARKERS + 1) for prefix in due]
 
-    def folding(
-        self, keys: Keys, due: list[list[Journal]], unread: set[bytes], lease: int, timezone: str
-    ) -> Iterator[Command]:
-        for prefix, journals in zip(keys.prefixes, due, strict=True):
-            arguments: list[bytes | int] = []
-            for journal in journals:
-                if not (fold := fold_of(journal, unread, lease, self._limits, timezone)):
-                    continue
-                self._bases.drop(prefix + b"t" + fold.digest)
-                place = (fold.last_marker, fold.last_offset, fold.tail_bytes)
-                arguments += (
-                    _FOLD_HEADER.pack(fold.digest, fold.old_version, *place, len(fold.pages)),
-                    fold.base,
-                )
-                for page_id, page in fold.pages.items():
-                    arguments += page_id, page
-                    self._cache.put(page)
-            if arguments:
-                yield script("fold", prefix, *arguments)
+    async def _folding(self, work: Work, due: Due, replies: list[list[list[bytes]]]) -> list[Command]:
+        commands = []
+        for (prefix, journals), (names, markers) in zip(due.items(), replies, strict=True):
+            if len(markers) > _FEW_MARKERS:
+                asked = [marker for each in journals for marker in each.foreign_markers()]
+                found = await self._redis.run([("SMISMEMBER", prefix + b"unread", *asked)] if asked else [])
+                markers = list(compress(asked, found[0])) if found else []
+            unread = Unread(set(markers), {lease_in(name) for name in names if name != work.name})
+            if arguments := self._folds(work, prefix, journals, unread):
+                commands.append(script("fold", prefix, *arguments))
+        return commands
+
+    def _folds(self, work: Work, prefix: bytes, journals: list[Journal], unread: Unread) -> list[bytes | int]:
+        arguments: list[bytes | int] = []
+        for journal in journals:
+            if not (fold := fold_of(journal, unread, work.lease, self._limits, work.plan.workspace.timezone)):
+                continue
+            self._fetcher.forget(prefix + b"t" + fold.digest)
+            place = (fold.last_marker, fold.last_offset, fold.tail_bytes)
+            arguments += _FOLD_HEADER.pack(fold.digest, fold.old_version, *place, len(fold.pages)), fold.base
+            for page_id, page in fold.pages.items():
+                arguments += page_id, page
+                self._cache.put(page)
+        return arguments
 
 
-def unread_in(commands: list[Command], replies: list[Any]) -> set[Any]:
-    return {
-        marker
-        for command, reply in zip(commands, replies, strict=True)
-        if any(reply)
-        for marker, is_unread in zip(command[2:], reply, strict=True)
-        if is_unread
-    }
+def _guarding(prefix: bytes, markers: list[bytes]) -> list[Command]:
+    return [script("guard", prefix, b"".join(run)) for run in in_calls(markers)]

@@ -1,10 +1,13 @@
 """The names of a workspace's Redis keys, and the digests inside them."""
 
+from functools import lru_cache
+
 from xxhash import xxh3_128_digest
 
 from speculapro.records.model import Workspace
 
-LAYOUT_VERSION = 1
+LAYOUT_VERSION = 2
+_STEM = "sp1"  # every layout so far opens what the first one stored
 
 # Their cluster slots are evenly spaced, so any number of shards gets a fair share.
 TAGS = ("ma", "qp", "dj", "wz", "lg", "pv", "uh", "iy", "ly", "ph", "uv", "yc", "rz", "qn", "dt", "ha")
@@ -12,12 +15,18 @@ TAGS = ("ma", "qp", "dj", "wz", "lg", "pv", "uh", "iy", "ly", "ph", "uv", "yc", 
 KEY_TTL_S = 200 * 86400
 LEASE_S = 45
 
-# For what belongs to no workspace.
-COMMON_PREFIXES = [f"sp{LAYOUT_VERSION}:stream:{{{tag}}}:".encode() for tag in TAGS]
-
 
 def tag_of(digest: bytes) -> int:
     return digest[15] & 15
+
+
+@lru_cache(maxsize=4096)
+def _prefixes(stem: str) -> list[bytes]:
+    return [f"{stem}{{{tag}}}:".encode() for tag in TAGS]
+
+
+# For what belongs to no workspace.
+COMMON_PREFIXES = _prefixes(f"{_STEM}:stream:")
 
 
 class Keys:
@@ -25,9 +34,9 @@ class Keys:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace_id = workspace.id
-        stem = f"sp{LAYOUT_VERSION}:{workspace.id.hex}:{workspace.generation}:"
+        stem = f"{_STEM}:{workspace.id.hex}:{workspace.generation}:"
         self.pattern = f"{stem}*"
-        self.prefixes = [f"{stem}{{{tag}}}:".encode() for tag in TAGS]
+        self.prefixes = _prefixes(stem)
         self.record_salt = self.salt("record")
 
     def salt(self, kind: str, condition: str = "") -> bytes:

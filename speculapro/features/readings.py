@@ -1,10 +1,8 @@
 """What the store tells about one record."""
 
-from collections.abc import Mapping
-
 import msgspec
 
-from speculapro.records.lifecycle import Change
+from speculapro.records.hit import Value
 from speculapro.records.model import Record
 
 
@@ -31,15 +29,8 @@ class Signals(msgspec.Struct, gc=False, array_like=True):
 
 
 class Reading(msgspec.Struct, gc=False):
-    values: list[int | float]  # in the order of the plan's features
+    values: list[Value]  # in the order of the plan's features
     signals: Signals
     seen_before: bool = False  # the values are those of an earlier evaluation
     inexact: tuple[int, ...] = ()  # the places in `values` that may be off
     updated: Record | None = None  # for an update: the payment as it now counts, which the values are as of
-
-
-def as_of_update(readings: list[Reading | None], changes: Mapping[int, Change]) -> list[Reading | None]:
-    for position, change in changes.items():
-        if (reading := readings[position]) and change.counted and change.counted.update:
-            reading.updated = change.counted
-    return readings

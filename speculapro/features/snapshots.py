@@ -7,26 +7,28 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec.structs import astuple
 
-from speculapro.features.keys import Keys, tag_of
+from speculapro.features.keys import Keys
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading, Signals
 from speculapro.features.scripts import script
+from speculapro.records.hit import Value
 from speculapro.records.model import Record
 from speculapro.records.packed import unpack
 from speculapro.services.redis import Command, RedisClient
 
 CONTENT_BYTES = 8
+OPEN_TICKET, RELEASED_TICKET = b"@", b"#"  # what follows the content, in an entry that is a ticket
 
 # Lua's unpack() takes fewer than 8,000 values, and a long script would hold up every other client.
 PER_CALL = 1000
-_NO_RECORD = msgspec.Raw(msgspec.msgpack.encode(None))
+NIL = msgspec.Raw(msgspec.msgpack.encode(None))
 
 
 class Snapshot(msgspec.Struct, array_like=True, gc=False):
     signals: Signals | None  # None for a record that no rule reads
-    values: dict[bytes, list[int | float]]  # by plan ID, in the order stored
+    values: dict[bytes, list[Value]]  # by plan ID, in the order stored
     inexact: dict[bytes, tuple[int, ...]] = {}  # likewise; empty in most
-    record: msgspec.Raw = _NO_RECORD  # packed, for an update or a reversal to find
+    record: msgspec.Raw = NIL  # packed, for an update or a reversal to find
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -55,21 +57,31 @@ async def peek(redis: RedisClient, keys: Keys, identities: Iterable[bytes]) -> d
     return pairs(await redis.run(commands))
 
 
+def is_ticket(entry: bytes) -> bool:
+    return entry.startswith((OPEN_TICKET, RELEASED_TICKET), CONTENT_BYTES)
+
+
 def has_snapshot(entry: bytes) -> bool:
+    """It must not be a ticket."""
     return len(entry) > CONTENT_BYTES + 1
 
 
-def first_entry(plan: Plan, content: bytes, reading: Reading | None, record: Record) -> bytes:
+def first_snapshot(plan: Plan, reading: Reading | None, record: Record) -> object:
+    """A `Snapshot`, ready to encode."""
     kept = None if record.update or record.direction == "event" else astuple(record)
     if reading is None:
-        return content + _encode((None, {}, {}, kept))
+        return None, {}, {}, kept
     inexact = {plan.id: reading.inexact} if reading.inexact else {}
-    return content + _encode((reading.signals, {plan.id: reading.values}, inexact, kept))
+    return reading.signals, {plan.id: reading.values}, inexact, kept
+
+
+def first_entry(plan: Plan, content: bytes, reading: Reading | None, record: Record) -> bytes:
+    return content + _encode(first_snapshot(plan, reading, record))
 
 
 def record_in(entry: bytes) -> Record | None:
-    packed = _decode(entry[CONTENT_BYTES:]).record if has_snapshot(entry) else _NO_RECORD
-    return None if packed == _NO_RECORD else unpack(packed)
+    packed = _decode(entry[CONTENT_BYTES:]).record if has_snapshot(entry) else NIL
+    return None if packed == NIL else unpack(packed)
 
 
 def extended_entry(plan: Plan, entry: bytes, reading: Reading) -> bytes:
@@ -100,9 +112,7 @@ class Recall:
         self._plan = plan
         self._feature_keys = {plan.id: plan.feature_keys}
 
-    async def reading(
-        self, identity: bytes, entry: bytes, fresh: Reading | None
-    ) -> tuple[Reading | None, bool]:
+    async def reading(self, entry: bytes, fresh: Reading | None) -> tuple[Reading | None, bool]:
         """The stored reading, with any gaps filled from `fresh`, and whether it had none."""
         snapshot = _decode(entry[CONTENT_BYTES:])
         if snapshot.signals is None:
@@ -111,9 +121,9 @@ class Recall:
             inexact = snapshot.inexact.get(self._plan.id, ())
             return Reading(snapshot.values[self._plan.id], snapshot.signals, True, inexact), True
         wanted = self._plan.feature_keys
-        stored: dict[str, tuple[int | float, bool]] = {}
+        stored: dict[str, tuple[Value, bool]] = {}
         for plan_id, values in reversed(snapshot.values.items()):
-            keys = await self._keys_of(plan_id, identity)
+            keys = await self._keys_of(plan_id)
             stored |= _by_key(keys, values, snapshot.inexact.get(plan_id, ()))
         known = (_by_key(wanted, fresh.values, fresh.inexact) if fresh else {}) | stored
         found = [known.get(key, (0, False)) for key in wanted]
@@ -121,15 +131,17 @@ class Recall:
         reading = Reading([value for value, _ in found], snapshot.signals, True, inexact)
         return reading, all(key in stored for key in wanted)
 
-    async def _keys_of(self, plan_id: bytes, identity: bytes) -> list[str]:
+    async def _keys_of(self, plan_id: bytes) -> list[str]:
         if plan_id not in self._feature_keys:
-            key = self._plan.keys.prefixes[tag_of(identity)] + b"plan" + plan_id
-            [definitions] = await self._redis.run([("GET", key)])
-            self._feature_keys[plan_id] = msgspec.json.decode(definitions or b"[]", type=list[str])
+            # They are beside the snapshot's sheet, which may be under any tag.
+            found = await self._redis.run(
+                [("GET", tag + b"plan" + plan_id) for tag in self._plan.keys.prefixes]
+            )
+            self._feature_keys[plan_id] = msgspec.json.decode(
+                next(filter(None, found), b"[]"), type=list[str]
+            )
         return self._feature_keys[plan_id]
 
 
-def _by_key(
-    keys: list[str], values: list[int | float], inexact: tuple[int, ...]
-) -> dict[str, tuple[int | float, bool]]:
+def _by_key(keys: list[str], values: list[Value], inexact: tuple[int, ...]) -> dict[str, tuple[Value, bool]]:
     return {key: (value, at in inexact) for at, (key, value) in enumerate(zip(keys, values, strict=False))}

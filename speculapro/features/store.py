@@ -8,28 +8,31 @@ from weakref import WeakSet
 
 from msgspec.structs import replace
 
+from speculapro.features import sheets
+from speculapro.features.definitions import BY
 from speculapro.features.histories import Histories, Past
-from speculapro.features.journals import Journals, unread_in
+from speculapro.features.journals import Journals
 from speculapro.features.kernel.batch import content_of, identities_of
 from speculapro.features.kernel.journal import Limits
 from speculapro.features.keys import KEY_TTL_S, LEASE_S, Keys
 from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
+from speculapro.features.saving import save_snapshots
 from speculapro.features.scripts import script
 from speculapro.features.snapshots import (
     CONTENT_BYTES,
+    RELEASED_TICKET,
     by_tag,
-    extended_entry,
-    first_entry,
     has_snapshot,
+    is_ticket,
     pairs,
     peek,
-    storing,
 )
 from speculapro.features.work import Work
 from speculapro.records.entities import ENTITIES
 from speculapro.records.identity import identity_of
 from speculapro.records.model import BLOCKED, Record, Workspace
+from speculapro.records.party import LookUp
 from speculapro.services.redis import Command, LeaseExpired, RedisClient, ServerChanged
 
 __all__ = ["LEASE_S", "FeatureStore", "LeaseExpired"]
@@ -47,18 +50,17 @@ class FeatureStore:
     ) -> None:
         self.redis = redis
         # The entities whose records come on several partitions.
-        self.shared = tuple(name for name, kind in ENTITIES.items() if kind.is_shared)
+        self.shared = tuple(kind.name for kind in (*ENTITIES.values(), BY) if kind.is_shared)
         if partition_by == "account":
             self.shared += ("customer",)
         self._replay_ttl_ms = round(replay_ttl_s * 1000)
         self._journals = Journals(redis, limits or Limits())
-        self._misplaced = 0
         self._begun: WeakSet[Work] = WeakSet()
 
     @property
     def inexact_readings(self) -> int:
         """How often a journal could not be read exactly as of a record."""
-        return self._misplaced + self._journals.missing_pages
+        return self._journals.inexact_readings
 
     async def lease(self) -> int:
         """The time, by Redis's clock, after which `apply` raises LeaseExpired."""
@@ -72,13 +74,17 @@ class FeatureStore:
         *,
         past: Past | None = None,
         settle_later: bool = False,
+        look_up: LookUp | None = None,
     ) -> list[Reading | None]:
         """A reading for each record that rules should run on.
 
-        None stands for an event, history, a repeat within `records`, a conflict, or an update that counts
-        nothing. `settle_later` saves most small calls a round trip. Their rows fold only after `settle`.
+        None stands for most events, history, a repeat within `records`, a conflict, or an update that counts
+        nothing. `settle_later` saves most small calls a round trip. Their rows fold only at `settle`.
+        A plan that has `party_kinds` needs `look_up`.
         """
-        work = await self.begin(plan, records, lease, past=past or Past())
+        work = await self.begin(
+            plan, records, lease, past=past or Past(), look_up=look_up, one_by_one=settle_later
+        )
         return await self.finish(work, settle_later=settle_later)
 
     async def begin(
@@ -89,19 +95,26 @@ class FeatureStore:
         turns: Sequence[bytes] = (),
         counted: Container[int] = (),
         past: Past | None = None,
+        look_up: LookUp | None = None,
+        *,
+        one_by_one: bool = False,
     ) -> Work:
         """The first half of `apply`.
 
         With a turn for each record, their rows are appended now, and `finish` reads each after every row
         with an earlier turn that is there by then. The records at the positions in `counted` are in the
         tallies already, though Redis may have forgotten their identities. Without `past`, no record changes
-        a payment: each counts as a first one, or not at all.
+        a payment: each counts as a first one, or not at all. `one_by_one` is for records that another writer
+        is sure to meet, which a sheet would only slow down.
         """
-        work = Work(self.redis, plan, records, lease, self.shared)
+        work = Work(
+            self.redis, plan, records, lease, self.shared, b"" if one_by_one else sheets.new_name(lease)
+        )
         known = await self._claim_and_follow(work, past) if past else await self._claim(work, work.contents)
-        await self._add_to_batch(work, known, turns, counted)
+        await work.find_parties(look_up)
+        await self._add_to_batch(work, known | await self._take_over(work, known), turns, counted)
         if turns:
-            await self.redis.run_ahead(self._journals.appending(plan.keys, work.batch, lease))
+            await self.redis.run_ahead(self._journals.appending(plan.keys, work.batch, lease, work.marked_as))
             work.is_appended = True
             self._begun.add(work)
         return work
@@ -109,12 +122,29 @@ class FeatureStore:
     async def _claim(self, work: Work, identities: Iterable[bytes]) -> dict[bytes, bytes]:
         """Gives the entries of those that were known."""
         commands = [
-            script(
-                "claim", prefix, work.lease, b"".join(run), b"".join([work.contents[each] for each in run])
-            )
-            for prefix, run in by_tag(work.plan.keys.prefixes, identities)
+            script("claim", prefix, work.lease, len(run[0]), b"".join(run))
+            for prefix, run in by_tag(work.plan.keys.prefixes, work.claims(list(identities)))
         ]
-        return pairs(await self.redis.run(commands))
+        known = pairs(await self.redis.run(commands))
+        for identity in known:
+            work.tickets.pop(identity, None)
+        return known
+
+    async def _take_over(self, work: Work, known: dict[bytes, bytes]) -> dict[bytes, bytes]:
+        """The entries that others' tickets stand for, where the work has the very same records."""
+        tickets = {identity: entry for identity, entry in known.items() if is_ticket(entry)}
+        own = set(zip(work.identities, work.own_contents, strict=True)) if tickets else ()
+        if not (tickets := {each: it for each, it in tickets.items() if (each, it[:CONTENT_BYTES]) in own}):
+            return {}
+        found = await sheets.read_or_void(self.redis, work.plan, work.lease, list(tickets.values()))
+        for identity, ticket in tickets.items():
+            if (sheet := sheets.sheet_of(ticket)) not in found:
+                work.also_held.append(sheet + sheets.VOID[:CONTENT_BYTES])
+                if ticket.startswith(RELEASED_TICKET, CONTENT_BYTES):
+                    work.outlived.add(identity)
+        entries = {identity: sheets.redeemed(ticket, found) for identity, ticket in tickets.items()}
+        work.adopted = {identity: entry for identity, entry in entries.items() if has_snapshot(entry)}
+        return entries
 
     async def _claim_and_follow(self, work: Work, past: Past) -> dict[bytes, bytes]:
         """Nearly every record is a payment's first, which its claim shows. The others need its history."""
@@ -125,7 +155,7 @@ class FeatureStore:
             if record.status in ("reversal", BLOCKED)
             or (stored and identity_of(record) in stored and record.direction != "event")
         }
-        claimed = work.contents.keys() - doubtful if doubtful else work.contents.keys()
+        claimed = [each for each in work.contents if each not in doubtful]
         known = await self._claim(work, claimed)
         if asked := work.may_change(doubtful | known.keys()):
             histories = Histories(self.redis, work.plan, asked, past, self._unsaved)
@@ -152,36 +182,36 @@ class FeatureStore:
         if work.epoch != self.redis.epoch:
             raise ServerChanged
         plan, lease = work.plan, work.lease
-        appending = [] if work.is_appended else self._journals.appending(plan.keys, work.batch, lease)
-        await self._journals.fetch(plan.keys, work.batch, appending)
-        self._misplaced += work.batch.read()
+        appending = (
+            [] if work.is_appended else self._journals.appending(plan.keys, work.batch, lease, work.marked_as)
+        )
+        await self._journals.read(plan, work.batch, appending)
         if doubts:
             for identity, position in work.positions.items():
                 if (reading := work.readings[identity]) and (columns := doubts.get(work.origins[position])):
                     reading.inexact = tuple(sorted({*reading.inexact, *columns}))
-        due = self._journals.due(work.batch, with_turns=not more_to_read)
-        asking = self._journals.asking_unread(plan.keys, due)
-        unread = unread_in(asking, await self._save_snapshots(work, asking))
-        folding = self._journals.folding(plan.keys, due, unread, lease, plan.workspace.timezone)
-        urgent = [*self._journals.settling(plan.keys, work.batch, work.shared), *folding]
-        if urgent or not settle_later:
-            await self.redis.run([*self._journals.unmarking(), *urgent])
+        due = self._journals.due(plan.keys, work.batch, with_turns=not more_to_read)
+        unread = await save_snapshots(self.redis, work, self._journals.asking_unread(due))
+        await self._journals.settle(work, due, unread, later=settle_later)
         self._begun.discard(work)
         return work.in_order()
 
-    async def preview(self, plan: Plan, records: Sequence[Record]) -> list[Reading | None]:
+    async def preview(
+        self, plan: Plan, records: Sequence[Record], look_up: LookUp | None = None
+    ) -> list[Reading | None]:
         """What `apply` would give, without writing anything."""
         work = Work(self.redis, plan, records, 0, ())
-        await self._add_to_batch(work, await peek(self.redis, plan.keys, work.contents))
-        await self._journals.fetch(plan.keys, work.batch, [], pretend=True)
-        work.batch.read()
+        await work.find_parties(look_up)
+        known = await peek(self.redis, plan.keys, work.contents)
+        await self._add_to_batch(work, await sheets.redeem(self.redis, plan.keys, known))
+        await self._journals.read(plan, work.batch, [], pretend=True)
         for identity, entry in list(work.incomplete.items()):
-            work.readings[identity], _ = await work.recall.reading(identity, entry, work.readings[identity])
+            work.readings[identity], _ = await work.recall.reading(entry, work.readings[identity])
         return work.in_order()
 
     async def settle(self) -> None:
         """If this fails or never comes, whoever applies the same records next settles them."""
-        await self.redis.run(self._journals.unmarking())
+        await self.redis.run(self._journals.put_off())
 
     async def _add_to_batch(
         self, work: Work, known: dict[bytes, bytes], turns: Sequence[bytes] = (), counted: Container[int] = ()
@@ -199,43 +229,11 @@ class FeatureStore:
             work.readings[identity] = reading
             if is_new:
                 work.unsaved.append(identity)
-            elif entry and reading and await self._recall(work, identity, entry):
+            elif entry and reading and await work.take_reading(identity, entry):
                 reading = None
             origin = work.origins[position]
-            append = is_new and origin not in counted
+            append = is_new and origin not in counted and identity not in work.outlived
             work.batch.add(record, identity, reading, append, turns[origin] if turns else b"")
-
-    async def _recall(self, work: Work, identity: bytes, entry: bytes) -> bool:
-        """Take the record's reading from its snapshot, if that has every feature."""
-        reading, is_complete = await work.recall.reading(identity, entry, work.readings[identity])
-        if is_complete:
-            work.readings[identity] = reading
-        else:
-            work.incomplete[identity] = entry
-        return is_complete
-
-    async def _save_snapshots(self, work: Work, extra: list[Command]) -> list[list[int]]:
-        """The first snapshot stored wins. Returns the replies to `extra`, which share the trip."""
-        plan, readings = work.plan, work.readings
-        entries = {
-            each: first_entry(plan, work.contents[each], readings[each], work.records[work.positions[each]])
-            for each in work.unsaved
-        }
-        extra_replies: list[list[int]] = []
-        while entries or work.incomplete or extra:
-            replaced, work.incomplete = work.incomplete, {}
-            for identity, entry in replaced.items():
-                if reading := readings[identity]:
-                    entries[identity] = extended_entry(plan, entry, reading)
-            commands = storing(plan, work.lease, entries, replaced)
-            replies = await self.redis.run(commands + extra)
-            extra_replies += replies[len(commands) :]
-            for identity, entry in pairs(replies[: len(commands)]).items():
-                work.shared.add(identity)
-                if readings[identity] and (identity in replaced or entry != entries[identity]):
-                    await self._recall(work, identity, entry)
-            entries, extra = {}, []
-        return extra_replies
 
     async def release(
         self, workspace: Workspace, records: Sequence[Record], first: Sequence[Command] = ()
@@ -243,17 +241,20 @@ class FeatureStore:
         """Start the replay window for records whose results are committed. `first` shares the trip."""
         keys = Keys(workspace)
         identities = identities_of(keys.record_salt, list(records))
-        await self._release(keys, map(bytes.__add__, identities, map(content_of, records)), first)
+        held = list(map(bytes.__add__, identities, map(content_of, records)))
+        await self.redis.run(
+            [*first, *self._releasing(keys, await sheets.releasable(self.redis, keys, held))]
+        )
 
-    async def release_finished(self, work: Work, first: Sequence[Command] = ()) -> None:
-        await self._release(work.plan.keys, work.held(), first)
+    async def release_finished(self, *works: Work, first: Sequence[Command] = ()) -> None:
+        releasing = (each for work in works for each in self._releasing(work.plan.keys, work.held()))
+        await self.redis.run([*first, *releasing])
 
-    async def _release(self, keys: Keys, released: Iterable[bytes], first: Sequence[Command]) -> None:
-        commands = [
+    def _releasing(self, keys: Keys, released: Iterable[bytes]) -> list[Command]:
+        return [
             script("release", prefix, self._replay_ttl_ms, b"".join(run))
             for prefix, run in by_tag(keys.prefixes, released)
         ]
-        await self.redis.run([*first, *commands])
 
     async def conflicts(self, workspace: Workspace, records: Sequence[Record]) -> list[bool]:
         """For each record, whether its identity is remembered with any other content, status included."""
@@ -277,9 +278,17 @@ class FeatureStore:
         await self.redis.run([("SET", key, 1, "EX", KEY_TTL_S) for key in _on_each_tag(workspace, name)])
 
     async def is_present(self, workspace: Workspace, name: bytes = PRESENT) -> bool:
-        return all(
-            await self.redis.run([("EXPIRE", key, KEY_TTL_S) for key in _on_each_tag(workspace, name)])
-        )
+        return not await self.absent([workspace], name)
+
+    async def absent(self, workspaces: Iterable[Workspace], name: bytes = PRESENT) -> set[Workspace]:
+        """Those that lack one of their marks."""
+        asked = [
+            (workspace, keys)
+            for workspace in workspaces
+            for keys in self.redis.by_slot(_on_each_tag(workspace, name))
+        ]
+        found = await self.redis.run([("EXISTS", *keys) for _, keys in asked])
+        return {workspace for (workspace, keys), count in zip(asked, found, strict=True) if count < len(keys)}
 
     async def mark_lost(self, workspace: Workspace) -> None:
         await self.redis.run([("UNLINK", key) for key in _on_each_tag(workspace, PRESENT)])

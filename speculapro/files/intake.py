@@ -41,22 +41,28 @@ class Intake(Watcher):
         self, workspace: Workspace, rates: Rates | None, hash_key: bytes, **options: Any
     ) -> Iterator[Accepted]:
         """Without repeats. `options` are those of `read_records`."""
+        return self.counted(self.read(workspace, rates, hash_key, self, **options), workspace)
+
+    def read(
+        self, workspace: Workspace, rates: Rates | None, hash_key: bytes, watcher: Watcher, **options: Any
+    ) -> Iterator[Accepted | Reject]:
+        """The first half of `rows`, which another process can do."""
         with closing(SeenIds(several_files=len(self.paths) > 1)) as seen:
             for path in self.paths:
-                for row in read_records(
-                    path, workspace, self.mapping, rates, hash_key, watcher=self, seen=seen, **options
-                ):
-                    if isinstance(row, Reject):
-                        self.reject(row)
-                    elif row.is_repeat:
-                        self.repeated += 1
-                    else:
-                        self.records += 1
-                        direction, added_minor = row.record.direction, row.record.amount_minor
-                        if seen.overlaps_minor:
-                            added_minor -= seen.overlaps_minor.pop((row.file, row.line, direction), 0)
-                        self._minor_by_direction[direction] += added_minor
-                        yield row
+                yield from read_records(
+                    path, workspace, self.mapping, rates, hash_key, watcher=watcher, seen=seen, **options
+                )
+
+    def counted(self, read: Iterator[Accepted | Reject], workspace: Workspace) -> Iterator[Accepted]:
+        for row in read:
+            if isinstance(row, Reject):
+                self.reject(row)
+            elif row.is_repeat:
+                self.repeated += 1
+            else:
+                self.records += 1
+                self._minor_by_direction[row.record.direction] += row.record.amount_minor - row.overlap_minor
+                yield row
 
     def reject(self, reject: Reject) -> None:
         self.rejected += 1

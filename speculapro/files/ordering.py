@@ -3,7 +3,6 @@
 import heapq
 import os
 import tempfile
-import zlib
 from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
@@ -11,6 +10,7 @@ from itertools import islice
 from operator import attrgetter
 
 import msgspec
+import zstandard
 
 from speculapro.base.ledger import no_scratch_space
 from speculapro.files.reader import Accepted
@@ -44,11 +44,13 @@ class Spill:
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._compress = zstandard.ZstdCompressor(level=1).compress
+        self._decompress = zstandard.ZstdDecompressor().decompress
 
     def keep(self, rows: list[Accepted]) -> Iterator[Accepted]:
         """Gives them back, a block at a time, until `close`."""
         blocks = (_encode(rows[at : at + BLOCK_ROWS]) for at in range(0, len(rows), BLOCK_ROWS))
-        packed = [zlib.compress(block, 1) for block in blocks]  # /tmp is often small, or in memory
+        packed = [self._compress(block) for block in blocks]  # /tmp is often small, or in memory
         offset = self._file.tell()
         try:
             self._file.writelines(packed)
@@ -63,5 +65,5 @@ class Spill:
 
     def _read_back(self, offset: int, sizes: Iterable[int]) -> Iterator[Accepted]:
         for size in sizes:
-            yield from _decode(zlib.decompress(os.pread(self._file.fileno(), size, offset)))
+            yield from _decode(self._decompress(os.pread(self._file.fileno(), size, offset)))
             offset += size

@@ -46,6 +46,7 @@ class Accepted(msgspec.Struct, gc=False, array_like=True):
     message: bytes = b""  # for the topic
     is_repeat: bool = False  # the same payment under the same ID came earlier
     source: bytes = b"{}"  # the row's values in JSON, if they were asked for
+    overlap_minor: int = 0  # to take off an update's amount, so as to total its payment once
 
     def rejected(self, reason: str) -> "Reject":
         return Reject(self.file, self.line, reason, _decode_values(self.source))
@@ -157,11 +158,11 @@ class RowReader:
 
     def _mark_repeats(self, seen: SeenIds, accepted: list[Accepted]) -> None:
         try:
-            repeats = seen.repeats([each.record for each in accepted], self.file, accepted[0].line)
+            overlaps = seen.overlaps([each.record for each in accepted], self.file, accepted[0].line)
         except Unreadable as error:
             raise Unreadable(f"{error.reason}; {_SHARED_ID_REMEDY}", error.field) from None
-        for each, is_repeat in zip(accepted, repeats, strict=True):
-            each.is_repeat = is_repeat
+        for each, overlap_minor in zip(accepted, overlaps, strict=True):
+            each.is_repeat, each.overlap_minor = overlap_minor is None, overlap_minor or 0
 
     def _record(self, wire: Wire, needs_id: bool) -> Record:
         workspace = self.normaliser.workspace

@@ -31,15 +31,16 @@ class SeenIds:
 
     def __init__(self, several_files: bool = True) -> None:
         self.several_files = several_files  # within one file, derived IDs cannot repeat
-        # By file, line and direction, what to take off an update's amount, to total its payment once.
-        self.overlaps_minor: dict[tuple[str, int, str], int] = {}
         self._seen = Ledger()
         self._files: dict[str, int] = {}
 
-    def repeats(self, records: list[Record], file: str, line: int) -> list[bool]:
-        """For one row's records. If an ID was another payment's, raises `Unreadable` and notes none."""
+    def overlaps(self, records: list[Record], file: str, line: int) -> list[int | None]:
+        """For each of one row's records: None if it is a repeat, else how much of its amount is not new.
+
+        If an ID was another payment's, raises `Unreadable` and notes none.
+        """
         file_number = self._files.setdefault(file, len(self._files))
-        new, repeats = [], []
+        new, overlaps = [], list[int | None]()
         for record in records:
             key = f"{record.external_id}\0{record.direction}".encode()
             parties = xxh3_64_intdigest("\0".join((*parties_of(record), payment_id_of(record))).encode())
@@ -47,19 +48,19 @@ class SeenIds:
                 digest_of(record), parties, record.occurred_ms, record.amount_minor, file_number, line
             )
             earlier = _unpack(packed) if (packed := self._seen.get(key)) else []
-            repeats.append(bool(earlier) and any(each.digest == own.digest for each in earlier))
-            if not repeats[-1]:
-                if earlier and (other := _in_conflict(earlier, own)):
-                    place = f"{list(self._files)[other.file]}:{other.line}"
-                    reason = f"{quoted(record.external_id)} is another payment's, at {place}"
-                    raise Unreadable(reason, "external_id")
-                new.append((key, record.direction, [*earlier, own]))
-        for key, direction, seen in new:
-            if len(seen) > 1:
-                overlap_minor = _latest_minor(seen[:-1]) + seen[-1].amount_minor - _latest_minor(seen)
-                self.overlaps_minor[file, line, direction] = overlap_minor
+            if earlier and any(each.digest == own.digest for each in earlier):
+                overlaps.append(None)
+                continue
+            if earlier and (other := _in_conflict(earlier, own)):
+                place = f"{list(self._files)[other.file]}:{other.line}"
+                reason = f"{quoted(record.external_id)} is another payment's, at {place}"
+                raise Unreadable(reason, "external_id")
+            seen = [*earlier, own]
+            overlaps.append(_latest_minor(earlier) + own.amount_minor - _latest_minor(seen) if earlier else 0)
+            new.append((key, seen))
+        for key, seen in new:
             self._seen.put(key, _pack(seen))
-        return repeats
+        return overlaps
 
     def close(self) -> None:
         self._seen.close()

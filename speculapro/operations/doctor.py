@@ -13,6 +13,7 @@ from speculapro.base.telemetry.log import describe
 from speculapro.consumer import reports
 from speculapro.consumer.rollback import RedisBehind, require_caught_up
 from speculapro.consumer.topic_guard import can_read, refuse_compacted
+from speculapro.deliveries import webhooks
 from speculapro.engine.presence import was_emptied
 from speculapro.features.kernel.words import COMPILED
 from speculapro.features.store import FeatureStore
@@ -24,7 +25,8 @@ from speculapro.services.postgres.sql import load_queries
 from speculapro.services.redis import REDIS_ERRORS, RedisClient
 from speculapro.workspace import registry
 from speculapro.workspace.access.oidc import provider_for
-from speculapro.workspace.rules import deployment
+from speculapro.workspace.rules import deployment, schedules
+from speculapro.workspace.screening import pending
 
 SQL = load_queries(__file__)
 _KAFKA_TIMEOUT_S = 5.0
@@ -52,6 +54,9 @@ async def examine(settings: Settings) -> list[Finding]:
         ("workspaces", _workspaces, {"postgres", "redis"}),
         ("workers", _workers, {"postgres", "kafka"}),
         ("tallies", _tallies, {"postgres", "redis", "kafka"}),
+        ("schedules", _schedules, {"postgres"}),
+        ("screening", _screening, {"postgres"}),
+        ("deliveries", _deliveries, {"postgres"}),
         ("console", _console, {"postgres"}),
     ]
     findings: list[Finding] = []
@@ -218,6 +223,52 @@ async def _tallies(settings: Settings) -> Verdicts:
         yield "fail", f"{error}; it does so by itself while `speculapro-supervisor --role stream` runs"
     finally:
         await redis.close()
+
+
+async def _schedules(settings: Settings) -> Verdicts:
+    async with await connect(settings.db_system_url) as conn:
+        standings = await schedules.of_all_workspaces(conn)
+        running = {role: len(await reports.recent(conn, role)) for role in ("worker", "persist")}
+    if not standings:
+        yield "ok", "no scheduled rule is deployed"
+        return
+    for role, harm in (("worker", "are not run"), ("persist", "see no new records")):
+        if not running[role]:
+            yield "warn", f"scheduled rules {harm}; run `speculapro-supervisor --role {role}`"
+    if all(running.values()):
+        yield "ok", f"{running['worker']} running, for {len(standings)} scheduled rules"
+    for each in standings:
+        if each.error or each.missed_since or (each.has_worker and each.overdue_s > schedules.OVERDUE_S):
+            yield (
+                "fail" if each.error else "warn",
+                f"{each.workspace}: {each.rule}: {'; '.join(each.notes())}",
+            )
+
+
+async def _screening(settings: Settings) -> Verdicts:
+    async with await connect(settings.db_system_url) as conn:
+        waiting, workers = await pending.waiting(conn), await reports.recent(conn, "worker")
+    if waiting and not workers:
+        names = ", ".join(each.workspace for each in waiting)
+        yield "warn", f"customers of {names} are not screened; run `speculapro-supervisor --role worker`"
+    elif late := [each.workspace for each in waiting if each.age_s > pending.OVERDUE_S]:
+        yield "warn", f"customers of {', '.join(late)} have waited over an hour; see the worker's log"
+    else:
+        yield "ok", "under way" if waiting else "no customer waits to be screened"
+
+
+async def _deliveries(settings: Settings) -> Verdicts:
+    async with await connect(settings.db_system_url) as conn:
+        backlogs, workers = await webhooks.backlogs(conn), await reports.recent(conn, "worker")
+    if settings.alerts_topic:
+        Admin(settings, _KAFKA_TIMEOUT_S).topic(settings.alerts_topic)
+    if (backlogs or settings.alerts_topic) and not workers:
+        yield "warn", "events are not sent; run `speculapro-supervisor --role worker`"
+    elif not any(each.is_in_trouble for each in backlogs):
+        yield "ok", "no event is late" if backlogs else "there is no webhook"
+    for each in (each for each in backlogs if each.is_in_trouble):
+        remedy = f"see `speculapro webhooks list -w {each.workspace}`"
+        yield "fail" if each.given_up else "warn", f"events of {each.workspace} have not arrived; {remedy}"
 
 
 async def _console(settings: Settings) -> Verdicts:

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 import msgspec
@@ -13,8 +13,12 @@ from speculapro.base.errors import Action, Field, NotFound, UsageError
 from speculapro.casework.hits import HitFilter, HitTransaction, StoredHit, list_hits
 from speculapro.casework.reasons import Reason, reason_for
 from speculapro.features.definitions import Feature
-from speculapro.features.windows import bounds, first_kept_s
-from speculapro.operations.explain_feature import break_down, entity_of, reconciles
+from speculapro.features.expressions import key_of
+from speculapro.features.windows import bounds
+from speculapro.operations.explain_feature import History, break_down, reconciles
+from speculapro.operations.explain_finding import ExplainedFinding, explain_finding
+from speculapro.operations.explain_history import read_history, received_at
+from speculapro.records.hit import Value
 from speculapro.records.identity import identity_of
 from speculapro.records.lifecycle import Payments
 from speculapro.records.model import Counterparty, Record, StoredRecord, Workspace
@@ -25,14 +29,16 @@ from speculapro.workspace import stored_records
 from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.parties.transactions import Transaction
 from speculapro.workspace.rules.rule_versions import load_version
-from speculapro.workspace.stored_payments import find_changed
 
 SQL = load_queries(__file__)
 MAX_RECORDS = 10_000
 _ID_PREFIX = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]){0,23}-?", re.IGNORECASE)
-_NEVER = datetime.max.replace(tzinfo=UTC)
 _NOT_STORED = "This hit's transaction is not stored yet, or no longer is, so no transactions can be listed."
 _NOT_ONE = "This hit is not about a single transaction, so its figures cannot be recounted."
+
+
+class Counted(Transaction):
+    of: str | None = ""  # what the feature's `of` gave for it; None if that failed
 
 
 class Explanation(msgspec.Struct):
@@ -43,19 +49,14 @@ class Explanation(msgspec.Struct):
     definition: dict[str, Any]
     window_start: datetime
     window_end: datetime
-    value: int | float  # as the rule read it
-    recount: int | float | None = None  # from `transactions`, if they are complete
+    value: Value  # as the rule read it
+    recount: Value | None = None  # from `transactions`, if they are complete
     reconciled: bool | None = None  # None without a recount
-    transactions: list[Transaction] = []  # oldest first
-    later_transactions: list[Transaction] = []  # candidates for the difference, if there is one
-    undone_transactions: list[Transaction] = []  # that a net feature leaves out whole
+    transactions: list[Counted] = []  # oldest first
+    later_transactions: list[Counted] = []  # candidates for the difference, if there is one
+    undone_transactions: list[Counted] = []  # that a net feature leaves out whole
     is_complete: bool = False  # every stored record of the window was read
-
-
-class _History(NamedTuple):
-    records: list[StoredRecord]  # an entity's, oldest first
-    changed: list[StoredRecord]  # all that is stored of those that were updated or reversed, as it arrived
-    unread_ms: int | None  # the time of the newest one that the limit left out
+    by: list[str] = []  # what each part of the feature's `by` gives for the hit's transaction
 
 
 class ExplainedHit(msgspec.Struct):
@@ -64,6 +65,7 @@ class ExplainedHit(msgspec.Struct):
     reason: Reason
     features: list[Explanation]
     note: str | None = None  # why no transactions are listed
+    finding: ExplainedFinding | None = None  # if the rule is scheduled
 
 
 async def explain_hit(by: Requester, id: str, limit: int = 1000) -> ExplainedHit:
@@ -71,7 +73,7 @@ async def explain_hit(by: Requester, id: str, limit: int = 1000) -> ExplainedHit
     if limit < 1:
         raise UsageError(Field("limit", limit), " must be at least 1")
     if hit := await _find_hit(by, id):
-        return await _explain(by, hit, min(limit, MAX_RECORDS))
+        return await explain_stored(by, hit, min(limit, MAX_RECORDS))
     raise _no_hit(by, id)
 
 
@@ -85,7 +87,7 @@ async def explain_hits(by: Requester, reference: str) -> list[ExplainedHit]:
         hits = [found]
     if not hits:
         raise _no_hit(by, reference)
-    explained = [await _explain(by, hit, None) for hit in hits]
+    explained = [await explain_stored(by, hit, None) for hit in hits]
     if missing := next((each.hit for each in explained if each.note == _NOT_STORED), None):
         raise NotFound(
             f"transaction {missing.external_id!r} is not stored; run `speculapro-supervisor --role persist`."
@@ -107,9 +109,11 @@ def _no_hit(by: Requester, reference: str) -> NotFound:
     return NotFound(f"{by.workspace.name} has no hit {reference!r}; see ", Action("hits list"))
 
 
-async def _explain(by: Requester, hit: StoredHit, limit: int | None) -> ExplainedHit:
+async def explain_stored(by: Requester, hit: StoredHit, limit: int | None) -> ExplainedHit:
     rule = await load_version(by.conn, by.workspace, hit.rule, hit.version)
     explained = ExplainedHit(hit, rule.document, reason_for(by.workspace, rule, hit), [])
+    if rule.schedule:
+        explained.finding = await explain_finding(by, explained.rule, hit, explained.reason.sentence)
     features = rule.features_in(by.workspace)
     if not features:
         return explained
@@ -119,16 +123,20 @@ async def _explain(by: Requester, hit: StoredHit, limit: int | None) -> Explaine
     own = await _own_record(by, hit.transactions[0])
     if own is None:
         explained.note = _NOT_STORED
-    histories: dict[str, _History] = {}
+    histories: dict[object, History] = {}
     for name, feature in features.items():
         each = _unexplained(by.workspace, explained, name, feature)
         explained.features.append(each)
         if own:
-            if feature.entity not in histories:
-                sharing = [other for other in features.values() if other.entity == feature.entity]
-                histories[feature.entity] = await _history(by, hit, sharing, own, limit)
-            _add_transactions(by.workspace, each, feature, own, histories[feature.entity])
+            if (entity := _entity_of(feature)) not in histories:
+                sharing = [other for other in features.values() if _entity_of(other) == entity]
+                histories[entity] = await read_history(by, sharing, own, hit.evaluated_at, limit)
+            _add_transactions(by.workspace, each, feature, own, histories[entity])
     return explained
+
+
+def _entity_of(feature: Feature) -> tuple[str, ...]:
+    return feature.entity, *(part.text for part in feature.by)
 
 
 def _unexplained(workspace: Workspace, explained: ExplainedHit, name: str, feature: Feature) -> Explanation:
@@ -147,20 +155,27 @@ def _unexplained(workspace: Workspace, explained: ExplainedHit, name: str, featu
 
 
 def _add_transactions(
-    workspace: Workspace, explanation: Explanation, feature: Feature, own: StoredRecord, history: _History
+    workspace: Workspace, explanation: Explanation, feature: Feature, own: StoredRecord, history: History
 ) -> None:
-    parts = break_down(workspace, feature, own, history.records, history.changed, explanation.value)
+    def listed(record: Record, undone_minor: int = 0) -> Counted:
+        shown = _as_it_stood(workspace, parts.payments, record, undone_minor)
+        shown.of = key_of(feature.value_of(record, history.parties)) if "of" in explanation.definition else ""
+        return shown
+
+    parts = break_down(workspace, feature, own, history, explanation.value)
+    explanation.by = [key_of(part.value(own.record, history.parties)) or "" for part in feature.by]
     explanation.window_start = datetime.fromtimestamp(parts.start_s, UTC)
-    explanation.transactions = [_as_it_stood(workspace, parts.payments, *each) for each in parts.records]
-    explanation.undone_transactions = [
-        _as_it_stood(workspace, parts.payments, each, each.amount_minor) for each in parts.undone
-    ]
-    explanation.is_complete = history.unread_ms is None or history.unread_ms // 1000 < parts.start_s
+    explanation.transactions = [listed(*each) for each in parts.records]
+    explanation.undone_transactions = [listed(each, each.amount_minor) for each in parts.undone]
+    # A full list needs nothing older than its own oldest record.
+    is_full = len(parts.records) == feature.limit
+    needed_ms = parts.records[0][0].occurred_ms if is_full else parts.start_s * 1000
+    explanation.is_complete = history.unread_ms is None or history.unread_ms < needed_ms
     if explanation.is_complete:
         explanation.recount = parts.recount
         explanation.reconciled = reconciles(feature, explanation.value, parts.recount)
         if not explanation.reconciled:
-            explanation.later_transactions = [_shown(workspace, record) for record in parts.later]
+            explanation.later_transactions = list(map(listed, parts.later))
 
 
 async def _select(by: Requester, query: str, params: dict[str, Any]) -> list[StoredRecord]:
@@ -183,39 +198,7 @@ async def _own_record(by: Requester, hit: HitTransaction) -> StoredRecord | None
     return StoredRecord(replace(counted, received_ms=found[-1].record.received_ms), found[-1].place)
 
 
-async def _history(
-    by: Requester, hit: StoredHit, features: list[Feature], own: StoredRecord, limit: int | None
-) -> _History:
-    """One read for all the features of an entity."""
-    if (columns := entity_of(features[0], own.record)) is None:
-        return _History([], [], None)
-    windows = [bounds(each, by.workspace.timezone, own.record.occurred_ms // 1000) for each in features]
-    # The broker's clock may be ahead of the worker's.
-    evaluated_at = max(hit.evaluated_at, _received_at(own.record))
-    # Records after the window matter only to a late record: they may have moved the entity's clock past it.
-    is_late = any(
-        first_kept_s(feature, int(evaluated_at.timestamp() + 1) * 1000) > start_s
-        for feature, (start_s, _) in zip(features, windows, strict=True)
-    )
-    params = {
-        "start": datetime.fromtimestamp(min(start_s for start_s, _ in windows), UTC),
-        "end": _NEVER if is_late else datetime.fromtimestamp(max(end_s for _, end_s in windows), UTC),
-        "evaluated_at": evaluated_at,
-        "limit": limit and limit + 1,  # one more shows where the rest begin
-    }
-    query = SQL["entity"].replace("{entity}", " AND ".join(f"{name} = %({name})s" for name in columns))
-    newest = await _select(by, query, columns | params | msgspec.structs.asdict(own.place))
-    unread_ms = newest.pop().record.occurred_ms if limit and len(newest) > limit else None
-    async with by.transaction():
-        changed = await find_changed(by.conn, by.workspace, [each.record for each in newest])
-    return _History(newest[::-1], changed, unread_ms)
-
-
-def _received_at(record: Record) -> datetime:
-    return stored_records.EPOCH + record.received_ms * stored_records.MILLISECOND
-
-
-def _as_it_stood(workspace: Workspace, payments: Payments, record: Record, undone_minor: int) -> Transaction:
+def _as_it_stood(workspace: Workspace, payments: Payments, record: Record, undone_minor: int) -> Counted:
     shown, payment = _shown(workspace, record), payments.by_identity.get(identity_of(record))
     if undone_minor:
         shown.undone = to_major(undone_minor, workspace.exponent)
@@ -228,9 +211,9 @@ def _as_it_stood(workspace: Workspace, payments: Payments, record: Record, undon
     return shown
 
 
-def _shown(workspace: Workspace, record: Record) -> Transaction:
+def _shown(workspace: Workspace, record: Record) -> Counted:
     other = record.counterparty or Counterparty("")
-    return Transaction(
+    return Counted(
         *(
             record.occurred_at,
             record.external_id,
@@ -248,7 +231,7 @@ def _shown(workspace: Workspace, record: Record) -> Transaction:
         counterparty_provider=other.provider,
         counterparty_name=other.name,
         device=record.device,
-        received_at=_received_at(record),
+        received_at=received_at(record),
         counterparty_fingerprint=other.fingerprint,
         reverses=record.reverses,
     )

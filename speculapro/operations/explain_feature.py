@@ -2,20 +2,30 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
 from speculapro.casework.reason_words import EXACT_PARTIES
 from speculapro.consumer.ordering import REPLAYED_AFTER_MS, SLACK_MS
-from speculapro.features.definitions import DISTINCT_AGGS, Feature
+from speculapro.features.definitions import Feature
+from speculapro.features.expressions import PLACES, is_absent, key_of, number_of, share
 from speculapro.features.windows import bounds, first_kept_s, local_time
 from speculapro.records.entities import ENTITIES
+from speculapro.records.hit import Value
 from speculapro.records.identity import identity_of
 from speculapro.records.lifecycle import Payments
 from speculapro.records.model import MONEY_STATUSES, Record, StoredRecord, Workspace
+from speculapro.records.party import Parties
 
 _DISTINCT_TOLERANCE = 0.04  # four standard errors
+
+
+class History(NamedTuple):
+    records: list[StoredRecord]  # an entity's from the window's start on, oldest first; with `by`, others too
+    changed: list[StoredRecord]  # all that is stored of those that were updated or reversed, as it arrived
+    parties: Parties  # theirs, if a feature reads their details
+    unread_ms: int | None  # the time of the newest one that a limit left out
 
 
 class Breakdown(msgspec.Struct):
@@ -24,50 +34,32 @@ class Breakdown(msgspec.Struct):
     records: list[tuple[Record, int]]  # each with the minor units that the feature leaves out of it
     undone: list[Record]  # that it leaves out whole
     payments: Payments  # those that had changed by then
-    recount: int | float
+    recount: Value
     # In the window but received later on another partition, so the stream may have taken them first.
     later: list[Record]
 
 
-def entity_of(feature: Feature, record: Record) -> dict[str, str] | None:
-    """The columns that pick the entity's records, or None if the record has no such entity."""
-    columns = {part: ENTITIES[part].reference(record) for part in feature.kind.pair_of or [feature.entity]}
-    return columns if all(columns.values()) else None
-
-
 def break_down(
-    workspace: Workspace,
-    feature: Feature,
-    own: StoredRecord,
-    entity: Sequence[StoredRecord],
-    changed: Sequence[StoredRecord],
-    value: float,
+    workspace: Workspace, feature: Feature, own: StoredRecord, history: History, value: Value
 ) -> Breakdown:
-    """`entity` holds the entity's records from the window's start on, `own` among them. `changed` has
-    the first records, updates and reversals of those that have any.
-
-    An old record was read in order of time if it came among others, else on arrival. `value` shows which.
-    """
+    """An old record was read in time order if it came among others, else on arrival. `value` shows which."""
     is_old = own.record.occurred_ms < own.record.received_ms - REPLAYED_AFTER_MS
     ways = [
-        _break_down(workspace, feature, own, entity, changed, slack_ms)
-        for slack_ms in (SLACK_MS, 0)[not is_old :]
+        _break_down(workspace, feature, own, history, slack_ms) for slack_ms in (SLACK_MS, 0)[not is_old :]
     ]
     return next((way for way in ways if reconciles(feature, value, way.recount)), ways[0])
 
 
 def _break_down(
-    workspace: Workspace,
-    feature: Feature,
-    own: StoredRecord,
-    entity: Sequence[StoredRecord],
-    changed: Sequence[StoredRecord],
-    slack_ms: int,
+    workspace: Workspace, feature: Feature, own: StoredRecord, history: History, slack_ms: int
 ) -> Breakdown:
+    entity, changed, parties, _ = history
+    name = feature.name_of(own.record, parties)
     start_s, end_s = bounds(feature, workspace.timezone, own.record.occurred_ms // 1000)
     payments = Payments(each.record for each in changed if _came_by(each, own, slack_ms))
     as_sent = [each.record for each in entity if _came_by(each, own, slack_ms)]
-    arrived = [counted for record in as_sent if (counted := _as_counted(record, payments))]
+    as_counted = filter(None, (_as_counted(record, payments) for record in as_sent))
+    arrived = [record for record in as_counted if feature.name_of(record, parties) == name]
     clock_ms = max((min(record.occurred_ms, record.received_ms) for record in arrived), default=0)
     start_s = min(end_s, max(start_s, first_kept_s(feature, clock_ms)))
     hour = local_time(workspace.timezone, own.record.occurred_ms // 1000).hour
@@ -77,7 +69,7 @@ def _break_down(
         time_s = record.occurred_ms // 1000
         return (
             start_s <= time_s < end_s
-            and _passes_filters(feature, record)
+            and _passes_filters(feature, record, parties)
             and (feature.hours != "same_hour" or local_time(workspace.timezone, time_s).hour == hour)
             and not (feature.exclude_current and (identity_of(record), record.update) == itself)
         )
@@ -89,9 +81,20 @@ def _break_down(
             undone.append(record)
         else:
             records.append((record, record.amount_minor - left_minor))
+    if feature.limit:  # among those of one time, a payment with a new amount comes where its update did
+        came = {(identity_of(each.record), each.record.update): each for each in (*entity, *changed)}
+        records.sort(
+            key=lambda each: (each[0].occurred_ms, *arrival(came[identity_of(each[0]), each[0].update]))
+        )
+        records = records[-feature.limit :]
     unseen = (each.record for each in entity if not (each.record.update or _came_by(each, own, slack_ms)))
-    recount = _measure(workspace, feature, records)
-    return Breakdown(start_s, end_s, records, undone, payments, recount, list(filter(counts, unseen)))
+    later = [each for each in unseen if feature.name_of(each, parties) == name and counts(each)]
+    recount = _measure(workspace, feature, records, parties)
+    return Breakdown(start_s, end_s, records, undone, payments, recount, later)
+
+
+def arrival(each: StoredRecord) -> tuple[int, int, int]:
+    return each.record.received_ms, each.place.partition, each.place.offset
 
 
 def _as_counted(record: Record, payments: Payments) -> Record | None:
@@ -103,12 +106,14 @@ def _as_counted(record: Record, payments: Payments) -> Record | None:
     return payment.money if first_money and first_money.update == record.update else None
 
 
-def reconciles(feature: Feature, recorded: float, recount: float) -> bool:
-    if feature.agg in DISTINCT_AGGS and recount > EXACT_PARTIES:
+def reconciles(feature: Feature, recorded: Value, recount: Value) -> bool:
+    if isinstance(recorded, list) or isinstance(recount, list):
+        return recorded == recount
+    if feature.is_distinct and recount > EXACT_PARTIES:
         return abs(recorded - recount) <= _DISTINCT_TOLERANCE * recount
     if feature.agg == "stddev":
         return math.isclose(recorded, recount, rel_tol=1e-6, abs_tol=1e-6)
-    return math.isclose(recorded, recount, rel_tol=1e-15)
+    return math.isclose(recorded, recount, rel_tol=1e-12 if feature.of else 1e-15)
 
 
 def _came_by(other: StoredRecord, own: StoredRecord, slack_ms: int) -> bool:
@@ -121,38 +126,43 @@ def _came_by(other: StoredRecord, own: StoredRecord, slack_ms: int) -> bool:
     return other.record.occurred_ms < own.record.occurred_ms
 
 
-def _passes_filters(feature: Feature, record: Record) -> bool:
-    distinct = feature.agg in DISTINCT_AGGS
-    if feature.direction == "any":
-        direction_fits = record.direction != "event" or (distinct and feature.kind.distinct_with_events)
-    else:
-        direction_fits = record.direction == feature.direction
-    return (
-        direction_fits
-        and record.status in ((feature.status,) if feature.status else MONEY_STATUSES)
-        and (not feature.types or record.type in feature.types)
-        and (not feature.channels or record.channel in feature.channels)
-        and (not distinct or _other_party(feature, record) is not None)
-        and (feature.where is None or feature.where.matches(record))
-    )
+def _passes_filters(feature: Feature, record: Record, parties: Parties) -> bool:
+    if not feature.selects(record) or (feature.where and not feature.where.matches(record)):
+        return False
+    if feature.is_distinct:
+        return bool(_counted_as(feature, record, parties))
+    return not (feature.of and is_absent(feature.value_of(record, parties)))
 
 
-def _other_party(feature: Feature, record: Record) -> tuple[str, str] | None:
+def _counted_as(feature: Feature, record: Record, parties: Parties) -> object:
+    """By a distinct count."""
+    if feature.of:
+        return key_of(feature.value_of(record, parties))
     named = ((kind, ENTITIES[kind].reference(record)) for kind in feature.kind.distinct_of)
     return next((party for party in named if party[1]), None)
 
 
-def _measure(workspace: Workspace, feature: Feature, records: list[tuple[Record, int]]) -> int | float:
-    if feature.agg in DISTINCT_AGGS:
-        return len({_other_party(feature, record) for record, _ in records})
+def _measure(
+    workspace: Workspace, feature: Feature, records: list[tuple[Record, int]], parties: Parties
+) -> Value:
+    if feature.is_distinct:
+        return len({_counted_as(feature, record, parties) for record, _ in records})
     if feature.agg == "count":
         return len(records)
-    amounts = [record.amount_minor - undone_minor for record, undone_minor in records] or [0]
-    minor = {
-        "sum": sum(amounts),
-        "max": max(amounts),
-        "min": min(amounts),
-        "avg": sum(amounts) / len(amounts),
-        "stddev": statistics.pstdev(amounts) if feature.agg == "stddev" else 0,
-    }[feature.agg]
-    return float(minor / 10**workspace.exponent)
+    scale = 10 ** (PLACES if feature.of else workspace.exponent)
+    measured = (_units(feature, record, undone_minor, parties) for record, undone_minor in records)
+    amounts = [each for each in measured if each is not None]
+    if feature.limit:
+        return [each / scale for each in reversed(amounts)]
+    measure: Any = {"sum": sum, "max": max, "min": min, "avg": statistics.mean, "stddev": statistics.pstdev}
+    return float(measure[feature.agg](amounts or [0]) / scale)
+
+
+def _units(feature: Feature, record: Record, undone_minor: int, parties: Parties) -> int | None:
+    left_minor = record.amount_minor - undone_minor
+    if not feature.of:
+        return left_minor
+    if (number := number_of(feature.value_of(record, parties))) is None:
+        return None
+    digits, zeros = number
+    return int((-1 if digits < 0 else 1) * share(abs(digits), left_minor, record.amount_minor) * 10**zeros)

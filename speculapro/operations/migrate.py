@@ -50,6 +50,8 @@ def create_topics(settings: Settings, options: TopicOptions = _DEFAULT_OPTIONS) 
         settings.topic: (options.partitions or PARTITIONS, retention_s),
         settings.dead_letter_topic: (DEAD_LETTER_PARTITIONS, max(retention_s, DEAD_LETTER_RETENTION_S)),
     }
+    if settings.alerts_topic:
+        wanted[settings.alerts_topic] = wanted[settings.dead_letter_topic]
     notes = []
     for name, (partitions, keep_s) in wanted.items():
         try:
@@ -63,7 +65,7 @@ def create_topics(settings: Settings, options: TopicOptions = _DEFAULT_OPTIONS) 
             topic = _await_topic(admin, name)
             notes.append(f"created topic {name}: {topic.partitions} partitions, replication {topic.replicas}")
         else:
-            if unchecked := refuse_compacted(admin, name):
+            if name != settings.alerts_topic and (unchecked := refuse_compacted(admin, name)):
                 notes.append(unchecked)
             if name == settings.topic:
                 notes += _differences(admin, topic, options, cluster.is_builtin)

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import msgspec
 import psycopg
@@ -32,6 +33,7 @@ from speculapro.services.postgres.sql import load_queries
 from speculapro.services.redis import RedisClient
 from speculapro.workspace import audit, registry, stored_records
 from speculapro.workspace.access.requester import Actor, Requester
+from speculapro.workspace.parties.lookup import PartyCache, look_up
 from speculapro.workspace.rules import deployment
 from speculapro.workspace.rules.warm_up import mark_warm
 from speculapro.workspace.stored_payments import find_past
@@ -106,6 +108,9 @@ class _Rebuild:
         self._floor = 0  # no record that is still to be counted was stored by an earlier transaction
         self._counted = 0
         self._epoch = redis.epoch
+        self._parties_of = partial(
+            look_up, conn, self._next, cache=PartyCache(), kinds=plan.party_kinds, read_only=True
+        )
 
     async def run(self, actor: Actor) -> Rebuilt:
         for leftover in (self._next, _generation(self._current, -1)):  # of an interrupted rebuild
@@ -210,8 +215,11 @@ class _Rebuild:
             record.backfill, record.update = True, 0  # the rest is as it came on the topic
         if any(record.received_ms >= remembered_from_ms for record in records):
             self._releasing = self._store  # from here on, a record sent again must still be recognised
-        past = Past(await find_past(self._conn, self._next, records), lambda at: page[at].place)
-        work = await self._store.begin(self._plan, records, await self._store.lease(), past=past)
+        [stored] = await find_past(self._conn, {self._next: records})
+        past = Past(stored, lambda at: page[at].place)
+        work = await self._store.begin(
+            self._plan, records, await self._store.lease(), past=past, look_up=self._parties_of
+        )
         await self._store.finish(work)
         await self._releasing.release_finished(work)
         self._counted += len(records)

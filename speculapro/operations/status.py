@@ -9,8 +9,9 @@ from speculapro.base.settings import Settings
 from speculapro.casework.deferred import Waiting, waiting
 from speculapro.consumer import progress, reports
 from speculapro.services.kafka.admin import Admin
-from speculapro.services.postgres.connect import Connection
+from speculapro.services.postgres.connect import Connection, require_system_role
 from speculapro.services.postgres.migrate import database
+from speculapro.workspace.rules import schedules
 
 _LOOK_EVERY_S = 0.2
 
@@ -72,3 +73,18 @@ async def wait_for_no_lag(settings: Settings, role: str, timeout_s: float) -> St
         while (status := await read_status(conn, admin, settings, role)).lag and time.monotonic() < deadline:
             await asyncio.sleep(_LOOK_EVERY_S)
     return status
+
+
+async def wait_for_no_due_rule(
+    settings: Settings, timeout_s: float
+) -> tuple[list[reports.WorkerStatus], list[schedules.Standing]]:
+    """The worker role's workers, and the scheduled rules that are still due."""
+    settings.require("SP_DB_URL")
+    async with database(settings.db_system_url) as conn:
+        await require_system_role(conn)
+        deadline = time.monotonic() + timeout_s
+        while True:
+            due = [each for each in await schedules.of_all_workspaces(conn) if each.overdue_s]
+            if not due or time.monotonic() >= deadline:
+                return await reports.recent(conn, "worker"), due
+            await asyncio.sleep(_LOOK_EVERY_S)

@@ -12,6 +12,8 @@ from speculapro.records.model import Record
 SEVERITIES = ("low", "medium", "high", "critical")
 ALERTING_ACTIONS = frozenset({"alert", "review", "block"})
 
+Value = int | float | list[float]  # of a feature
+
 
 class Hit(msgspec.Struct, kw_only=True):
     id: UUID  # derived from the workspace, the record's identity and the rule version
@@ -26,7 +28,7 @@ class Hit(msgspec.Struct, kw_only=True):
     subject_type: str  # a kind of party
     subject: str  # its reference; a counterparty's fingerprint
     subject_name: str  # what people call it
-    features: dict[str, int | float]  # every feature that the rule declares
+    features: dict[str, Value]  # every feature that the rule declares
     inputs: dict[str, Any]  # every other value that its condition read, ready for JSON
     suppression: UUID | None = None
     keeps_say: bool = False  # its suppression holds back only the alert

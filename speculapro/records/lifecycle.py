@@ -12,6 +12,7 @@ from speculapro.records.identity import Identity, digest_of, identity_of, partie
 from speculapro.records.model import BLOCKED, MONEY_DIRECTIONS, MONEY_STATUSES, Record
 
 MAX_UPDATES = 100
+REVERSED = "reversed"  # the status of a payment of which nothing is left
 
 # The kinds of adjustment. Redis holds these numbers.
 LEAVES_NET, ENTERS_NET, WITHDRAWS = 1, 2, 3
@@ -70,6 +71,16 @@ class Payment:
         if self._reversed_minor is None:
             return self.money.amount_minor
         return max(0, self.money.amount_minor - self._reversed_minor) or None
+
+    def as_it_stands(self) -> Record:
+        """With its latest status, and what is left of its amount."""
+        record, net_minor = self.money or self.versions[0], self.net_minor
+        record = replace(record, backfill=all(each.backfill for each in self.versions))
+        if not self.is_money:
+            return replace(record, status="failed" if self.status == BLOCKED else self.status)
+        if net_minor is None:
+            return replace(record, status=REVERSED)
+        return replace(record, status=self.status, amount_minor=net_minor)
 
     def judge(self, record: Record) -> Verdict:
         first, status = self.versions[0], record.status
@@ -198,13 +209,13 @@ class Payments:
             return Change(verdict)
         change = Change(verdict, [], record)
         if record.status == "reversal":
-            named = self._named_by(record)
+            named = self.named_by(record)
             change.adjustments = named.reverse(record) if named else []
             change.names_no_payment = named is None
         self.by_identity[identity_of(record)] = Payment(record)
         return change
 
-    def _named_by(self, reversal: Record) -> Payment | None:
+    def named_by(self, reversal: Record) -> Payment | None:
         """A transfer between a customer's own accounts is two payments under one ID."""
 
         def fit(payment: Payment) -> tuple[bool, ...]:

@@ -1,5 +1,7 @@
 """Records in a compact form, for keeping a while. Redis holds it, so a new field of `Record` goes last."""
 
+from collections.abc import Iterable, Sequence
+
 import msgspec
 from msgspec.structs import asdict, astuple
 
@@ -12,12 +14,22 @@ class _Positional(Record, array_like=True, kw_only=True):
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(_Positional).decode
+_decode_all = msgspec.msgpack.Decoder(list[_Positional]).decode
 _decode_placed = msgspec.msgpack.Decoder(list[tuple[_Positional, Place]]).decode
 
 
 def unpack(packed: msgspec.Raw) -> Record:
     """From the MessagePack of its `astuple`."""
     return Record(**asdict(_decode(packed)))
+
+
+def pack_all(records: Iterable[Record]) -> bytes:
+    return _encode(list(map(astuple, records)))
+
+
+def unpack_all(packed: bytes) -> Sequence[Record]:
+    """Quickly, but of a subclass, so that none equals its original."""
+    return _decode_all(packed)
 
 
 def pack_placed(records: list[StoredRecord]) -> bytes:

@@ -1,5 +1,6 @@
 """What is known about the customer, account and counterparty of a record."""
 
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -24,6 +25,7 @@ class Party(msgspec.Struct, kw_only=True, gc=False):
 
 # The parties of some records, by kind and then by reference. A counterparty is under its `counterparty_key`.
 Parties = dict[str, dict[str, Party]]
+LookUp = Callable[[Sequence[Record]], Awaitable[Parties]]
 
 
 def counterparty_key(other: Counterparty) -> str:

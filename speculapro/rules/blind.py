@@ -12,7 +12,6 @@ from typing import Any
 from speculapro.cel.api import check
 from speculapro.cel.possible import ANYTHING, Never, Possible, possible
 from speculapro.cel.tree import Node
-from speculapro.features.definitions import DISTINCT_AGGS, Feature
 from speculapro.records.entities import PARTY_KINDS
 from speculapro.records.model import BLOCKED, DIRECTIONS, MONEY_STATUSES, Workspace
 from speculapro.rules import variables
@@ -50,7 +49,7 @@ _READ_FROM = {
         ("counterparty.is_customer", "counterparty.customer_external_id"), "counterparty_customer"
     ),
     **dict.fromkeys(("txn.country", "txn.country_is_new", "txn.hours_since_country_first_seen"), "country"),
-    **dict.fromkeys(("txn.ip_is_new", "txn.hours_since_ip_first_seen"), "network"),
+    **dict.fromkeys(("txn.ip", "txn.ip_is_new", "txn.hours_since_ip_first_seen"), "network"),
     **dict.fromkeys(("txn.km_from_last", "txn.kmh_from_last", "txn.minutes_since_last_location"), "location"),
 }
 
@@ -59,9 +58,11 @@ def lacks(rule: Rule, workspace: Workspace, traits: Traits, filled_lists: Collec
     """Clauses such as "no transaction has an account". Empty if the rule may hit, or no record was seen."""
     if traits.values(DIRECTIONS, "status") == frozenset():
         return []
-    inputs = _Inputs(rule, workspace, traits, filled_lists)
+    inputs = _Inputs(rule, workspace, traits, filled_lists, ("event",) if rule.events else _PAYMENTS)
     outcome = possible(check_when(rule.written, rule.features).tree, inputs.read)
-    found = inputs.without_status(rule.statuses)
+    found = inputs.without_type(rule.events) if rule.events else inputs.without_status(rule.statuses)
+    if rule.schedule and rule.schedule.pattern:
+        found = found or inputs.without_payments(rule.schedule.pattern.type)
     if not outcome.can_be(True):
         found += outcome.because or ["its condition is never true"]
     return list(dict.fromkeys(found))
@@ -110,11 +111,32 @@ class _Inputs:
             return []
         return [self._never("status", statuses)]
 
+    def without_payments(self, types: Sequence[str]) -> list[str]:
+        """For a pattern. Without a counterparty, only a transfer's two records show who paid whom."""
+        is_two_sided = self._has_records(("in",)) and self._has_records(("out",))
+        found = [] if is_two_sided else self._without("counterparty")
+        return found + self.without_type(types)
+
+    def without_type(self, types: Sequence[str]) -> list[str]:
+        is_seen = not types or any(self.traits.has(self.directions, "type", each) for each in types)
+        return [] if is_seen else [self._never("type", types)]
+
+    def without_value(self, text: str) -> list[str]:
+        """For `by` or `of`."""
+        checked = check(
+            text.strip(), variables.for_value(self.workspace, self.rule.params), is_condition=False
+        )
+        outcome = possible(checked.tree, self.read)
+        return list(outcome.because) if outcome.values in ([], [""]) else []
+
     def _why_empty(self, name: str) -> list[str]:
         feature = self.rule.features[name]
-        counted = replace(self, directions=_directions(feature))
+        counted = replace(self, directions=feature.directions)
         needed = feature.kind.pair_of or (feature.entity,)
-        if feature.agg in DISTINCT_AGGS and feature.kind.distinct_of == ("counterparty",):
+        of_counterparties = feature.kind.distinct_of == ("counterparty",) and not feature.of
+        if (feature.is_distinct and of_counterparties) or (
+            feature.by and feature.agg == "distinct_counterparties"
+        ):
             needed += ("counterparty",)
         found = [
             clause
@@ -130,7 +152,12 @@ class _Inputs:
         for field, sought in (("type", feature.types), ("channel", feature.channels)):
             if sought and not any(self.traits.has(counted.directions, field, each) for each in sought):
                 found.append(counted._never(field, sought))
-        if where := self.rule.written.features[name].where:
+        written = self.rule.written.features[name]
+        for part in written.parts:
+            found += self.without_value(part) or counted.without_value(part)
+        if written.of:
+            found += counted.without_value(written.of)
+        if where := written.where:
             checked = check(where.strip(), variables.for_where(self.workspace, self.rule.params))
             if not (matches := possible(checked.tree, counted.read)).can_be(True):
                 found += matches.because or [f"the where of {name} is never true"]
@@ -193,12 +220,6 @@ class _Inputs:
             return PARTY_KINDS
         is_ours = kind == "counterparty" and self.traits.has(_PAYMENTS, "counterparty_customer")
         return (kind, "customer") if is_ours else (kind,)
-
-
-def _directions(feature: Feature) -> tuple[str, ...]:
-    if feature.direction != "any":
-        return (feature.direction,)
-    return DIRECTIONS if feature.agg in DISTINCT_AGGS and feature.kind.distinct_with_events else _PAYMENTS
 
 
 def _zero(node: Node, because: Sequence[str]) -> Possible:

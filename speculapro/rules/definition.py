@@ -1,21 +1,23 @@
 """A rule whose keys, features and condition have been checked."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
-from uuid import UUID
 
 import msgspec
 
-from speculapro.base.errors import Invalid
 from speculapro.cel.api import Checked, check, compile_function, compile_inputs
-from speculapro.cel.errors import CelError, EvaluationError
-from speculapro.features.definitions import Feature, FeatureError, Where, define
-from speculapro.records.model import STATUSES, Record, Workspace
+from speculapro.cel.errors import CelError
+from speculapro.features.definitions import MAX_FILTER_VALUES, Feature
+from speculapro.names.entries import is_list_name
+from speculapro.records.model import MONEY_STATUSES, STATUSES, Workspace
 from speculapro.rules import variables
-from speculapro.rules.schema import WrittenFeature, WrittenRule
+from speculapro.rules.features import read_feature, up_to
+from speculapro.rules.schedule import Schedule, read_schedule
+from speculapro.rules.schema import InvalidRule, WrittenRule
 from speculapro.rules.story import Story
+from speculapro.rules.triggers import triggers
 
 RULE_FORMAT = 1  # of `Rule.document`; a worker refuses a newer one
 MAX_NAMES = 64
@@ -23,17 +25,6 @@ MAX_SCORE = 1_000_000
 MAX_DESCRIPTION = 2_000
 _ID = re.compile(r"[a-z][a-z0-9_.-]{0,99}")
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
-# Types are the same in every workspace, so any will do for checking.
-_ANY_WORKSPACE = Workspace(id=UUID(int=0), name="", currency="USD", exponent=2)
-
-
-class InvalidRule(Invalid):
-    """`keys` lead to the value to change. In a condition, `up_to` is its text as far as the fault."""
-
-    def __init__(self, keys: tuple[str, ...], reason: str, up_to: str = "") -> None:
-        super().__init__(reason)
-        self.keys = keys
-        self.up_to = up_to
 
 
 class Rule(msgspec.Struct, frozen=True, kw_only=True):
@@ -48,11 +39,14 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True):
     realtime: bool
     on_error: str  # skip or fallback
     statuses: tuple[str, ...]
+    events: tuple[str, ...]  # the types of account event that it runs on, in place of transactions
     params: dict[str, Any]
     set_by_law: tuple[str, ...]  # the params that tuning must never move
     features: dict[str, Feature]  # to describe; use `features_in` to tally or match records
-    when: str
+    when: str  # empty if it has a schedule
+    schedule: Schedule | None
     lists: frozenset[str]  # those that the condition reads
+    watchlists: frozenset[str]  # those that it screens against
     written: WrittenRule
     tests: tuple[Story, ...] = ()
     source: str = ""  # as written, with comments and stories, if it was read from YAML
@@ -67,11 +61,16 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True):
         """The document as text. Compare this: to Python, the parameters 5 and 5.0 are equal."""
         return msgspec.json.encode(self.written, order="deterministic").decode()
 
+    @property
+    def triggers(self) -> frozenset[str]:
+        """Of the records that its condition runs on; see `trigger_of`."""
+        return frozenset() if self.schedule else triggers(self.statuses, self.events)
+
     def features_in(self, workspace: Workspace) -> dict[str, Feature]:
-        """A `where` needs the workspace's currency and time zone."""
+        """An expression needs the workspace's currency and time zone."""
         return {
-            name: _feature(name, self.written.features[name], self.params, workspace)
-            if feature.where
+            name: read_feature(name, self.written.features[name], self.params, workspace)
+            if feature.where or feature.is_derived
             else feature
             for name, feature in self.features.items()
         }
@@ -91,7 +90,7 @@ def from_stored(canonical: str) -> Rule:
     """Raises InvalidRule and nothing else. What it returns has been compiled once, so a worker can run it."""
     try:
         rule = from_document(msgspec.json.decode(canonical))
-        checked = check_when(rule.written, rule.features_in(_ANY_WORKSPACE))
+        checked = check_when(rule.written, rule.features_in(variables.ANY_WORKSPACE))
         compile_function(checked)
         compile_inputs(checked)
     except InvalidRule:
@@ -110,42 +109,83 @@ def from_document(document: Mapping[str, Any]) -> Rule:
 
 def build(written: WrittenRule) -> Rule:
     """Raises InvalidRule."""
+    schedule = read_schedule(written)
     _check_keys(written)
-    features = {name: _feature(name, given, written.params, None) for name, given in written.features.items()}
+    features = {
+        name: read_feature(name, given, written.params, None) for name, given in written.features.items()
+    }
     written = msgspec.structs.replace(
         written,
         description=written.description.strip(),
-        when=written.when.strip(),
+        when=written.when and written.when.strip(),
+        sql=written.sql and written.sql.strip(),
         on_error="fallback" if written.on_error == "fallback" else msgspec.UNSET,
         set_by_law=tuple(sorted(set(written.set_by_law or ()))) or msgspec.UNSET,
+        events=_events(written) or msgspec.UNSET,
         statuses=tuple(status for status in STATUSES if status in written.statuses),
     )
-    reads = check_when(written, features).reads
+    checked = check_when(written, features)
+    if bad := [name for name in sorted(checked.watchlists) if not is_list_name(name)]:
+        raise InvalidRule(("when",), f"when: no screening list can be called {bad[0][:100]!r}")
     fields = msgspec.structs.asdict(written)
     fields |= {
         "features": features,
         "on_error": written.on_error or "skip",
         "set_by_law": written.set_by_law or (),
+        "events": written.events or (),
+        "when": written.when or "",
+        "schedule": schedule,
     }
-    lists = frozenset(path.split(".")[1] for path in reads if path.startswith("lists."))
-    return Rule(**fields, lists=lists, written=written)
+    del fields["lookback"], fields["pattern"], fields["sql"]
+    lists = frozenset(path.split(".")[1] for path in checked.reads if path.startswith("lists."))
+    return Rule(**fields, lists=lists, watchlists=checked.watchlists, written=written)
 
 
 def check_when(written: WrittenRule, features: Mapping[str, Feature]) -> Checked:
+    """A scheduled rule has no condition, and so reads nothing."""
+    when = "true" if written.when is msgspec.UNSET else written.when
     positions = {name: (feature, 0) for name, feature in features.items()}
     try:
-        return check(written.when, variables.for_when(_ANY_WORKSPACE, written.params, positions))
+        return check(
+            when, variables.for_when(variables.ANY_WORKSPACE, written.params, positions, bool(written.events))
+        )
     except CelError as error:
-        raise InvalidRule(("when",), f"when: {error}", _up_to(written.when, error)) from None
+        raise InvalidRule(("when",), f"when: {error}", up_to(when, error)) from None
 
 
-def _up_to(condition: str, error: CelError) -> str:
-    *before, line = condition.strip().split("\n")[: error.line]
-    return "\n".join([*before, line[: error.column]])
+def _events(written: WrittenRule) -> tuple[str, ...]:
+    given = [written.events] if isinstance(written.events, str) else written.events or ()
+    return tuple(sorted({each.strip().lower() for each in given}))
 
 
 def _check_keys(written: WrittenRule) -> None:
+    events, has_events = _events(written), written.events is not msgspec.UNSET
     refusals = (
+        (
+            has_events and (not 0 < len(events) <= MAX_FILTER_VALUES or "" in events),
+            "events",
+            f"events must name 1 to {MAX_FILTER_VALUES} types of account event, as in [sim_swap]",
+        ),
+        (
+            has_events and written.schedule,
+            "events",
+            "a scheduled rule runs on no single record; leave events out",
+        ),
+        (
+            has_events and (written.realtime or written.action == "block"),
+            "events",
+            "an account event gets no real-time decision; leave out realtime and action: block",
+        ),
+        (
+            has_events and set(written.statuses) != set(MONEY_STATUSES),
+            "statuses",
+            "account events have no status; leave statuses out",
+        ),
+        (
+            has_events and written.scope == "counterparty",
+            "scope",
+            "account events have no counterparty; use scope: customer or account",
+        ),
         (
             not _ID.fullmatch(written.id),
             "id",
@@ -203,37 +243,3 @@ def _check_param(keys: tuple[str, ...], value: Any) -> None:
         if len({isinstance(inner, str) for inner in value}) > 1:
             remedy = "put quotes around each item that is text, and write numbers without commas"
             raise InvalidRule(keys, f"parameter {keys[-1]!r} mixes text with other values; {remedy}")
-
-
-def _feature(
-    name: str, written: WrittenFeature, params: Mapping[str, Any], workspace: Workspace | None
-) -> Feature:
-    try:
-        keys = msgspec.structs.asdict(written)
-        if written.where is not None:
-            keys["where"] = _where(written.where, params, workspace)
-        return define(**keys)
-    except CelError as error:
-        up_to = _up_to(written.where or "", error)
-        raise InvalidRule(("features", name, "where"), f"feature {name}: where: {error}", up_to) from None
-    except FeatureError as error:
-        raise InvalidRule(("features", name, error.key), f"feature {name}: {error}") from None
-
-
-def _where(text: str, params: Mapping[str, Any], workspace: Workspace | None) -> Where:
-    checked = check(text.strip(), variables.for_where(workspace or _ANY_WORKSPACE, params))
-    return Where(checked.canonical, _false_on_error(compile_function(checked)) if workspace else _unbound)
-
-
-def _false_on_error(condition: Callable[[Record], bool]) -> Callable[[Record], bool]:
-    def matches(record: Record) -> bool:
-        try:
-            return condition(record)
-        except EvaluationError:
-            return False
-
-    return matches
-
-
-def _unbound(record: Record) -> bool:
-    raise RuntimeError("a where condition needs a workspace: use Rule.features_in")

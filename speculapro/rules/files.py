@@ -10,8 +10,9 @@ import msgspec
 
 from speculapro.base.errors import Action, Field, Invalid, NotFound, UsageError
 from speculapro.base.yaml_file import Document, parse_documents, read_documents, suggest
-from speculapro.rules.definition import InvalidRule, Rule, build
-from speculapro.rules.schema import RuleInFile, WrittenRule
+from speculapro.rules.definition import Rule, build
+from speculapro.rules.query import check_query
+from speculapro.rules.schema import InvalidRule, RuleInFile, WrittenRule
 from speculapro.rules.story import Story, read_story
 
 _PACKS = Path(__file__).parent / "packs"
@@ -118,6 +119,8 @@ def _read_rule(document: Document, most_records: float = math.inf) -> Rule:
     stories = fields.pop("tests")
     try:
         rule = build(WrittenRule(**fields))
+        if rule.schedule and rule.schedule.sql and Path(document.source).parent != _PACKS:
+            check_query(rule.schedule.sql, rule.params)  # it takes a process, and the packs have been tested
     except InvalidRule as error:
         raise document.error(error.keys, str(error), error.up_to) from None
     tests: list[Story] = []
@@ -134,6 +137,7 @@ def _check_names(rule: Rule, story: Story, document: Document, index: int) -> No
     for key, used, known in (
         ("params", story.params, rule.params),
         ("lists", story.lists, rule.lists),
+        ("watchlists", story.watchlists, rule.watchlists),
         ("features", {name for step in story.steps for name in step.features}, rule.features),
     ):
         for name in used:

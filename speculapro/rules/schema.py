@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
+from speculapro.base.errors import Invalid
 from speculapro.records.entities import PARTY_KINDS
 
 Status = Literal["completed", "pending", "failed", "reversal"]
@@ -15,8 +16,19 @@ else:
     Scope = Literal[(*PARTY_KINDS, "transaction")]
 
 
-class WrittenFeature(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    entity: str
+class InvalidRule(Invalid):
+    """`keys` lead to the value to change. In a condition, `up_to` is its text as far as the fault."""
+
+    def __init__(self, keys: tuple[str, ...], reason: str, up_to: str = "") -> None:
+        super().__init__(reason)
+        self.keys = keys
+        self.up_to = up_to
+
+
+class WrittenFeature(
+    msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True
+):
+    entity: str = ""
     agg: str
     window: str
     direction: str = "any"
@@ -28,6 +40,13 @@ class WrittenFeature(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unk
     exclude_current: bool = False
     where: str | None = None
     net: bool = False
+    by: str | list[str] | None = None
+    of: str | None = None
+    limit: int | None = None
+
+    @property
+    def parts(self) -> list[str]:
+        return [self.by] if isinstance(self.by, str) else self.by or []
 
 
 class WrittenRule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -43,10 +62,16 @@ class WrittenRule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     # Unset means skip, and is left out, so that versions saved without the key keep their text.
     on_error: Literal["skip", "fallback"] | msgspec.UnsetType = msgspec.UNSET
     statuses: tuple[Status, ...] = ("completed", "pending")
+    events: str | tuple[str, ...] | msgspec.UnsetType = msgspec.UNSET
     params: dict[str, Any] = {}
     set_by_law: tuple[str, ...] | msgspec.UnsetType = msgspec.UNSET  # left out if empty, as on_error is
     features: dict[str, WrittenFeature] = {}
-    when: str
+    when: str | msgspec.UnsetType = msgspec.UNSET
+    # In place of `when`:
+    schedule: str | msgspec.UnsetType = msgspec.UNSET
+    lookback: str | msgspec.UnsetType = msgspec.UNSET
+    pattern: dict[str, Any] | msgspec.UnsetType = msgspec.UNSET
+    sql: str | msgspec.UnsetType = msgspec.UNSET
 
 
 class WrittenParty(msgspec.Struct, frozen=True):
@@ -80,7 +105,7 @@ class WrittenRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     repeat: int | None = None
     every: str | None = None
     hit: bool | Literal["last"] | None = None
-    features: dict[str, float] | None = None
+    features: dict[str, float | list[float]] | None = None
 
     external_id: str | None = None
     customer_external_id: str | None = None
@@ -114,6 +139,8 @@ class WrittenStory(msgspec.Struct, frozen=True):
     events_set_profile: bool = False
     params: dict[str, Any] = {}
     lists: dict[str, list[str]] = {}
+    watchlists: dict[str, list[str]] = {}
+    customers: dict[str, WrittenParty] = {}  # by reference, in place of what `customer` says of them all
 
 
 if not TYPE_CHECKING:

@@ -11,12 +11,13 @@ import msgspec
 
 from speculapro.base.errors import Invalid
 from speculapro.base.yaml_file import Document, Keys
+from speculapro.names.entries import Entry
 from speculapro.records.entities import PARTY_KINDS
 from speculapro.records.model import Record, Workspace
 from speculapro.records.money import exponent
 from speculapro.records.normalise import Normaliser
 from speculapro.records.party import Party
-from speculapro.records.wallets import listed_in
+from speculapro.records.wallets import listed_in, reference_in
 from speculapro.records.wire import Unreadable, parse
 from speculapro.rules.schema import WrittenParty, WrittenStory
 
@@ -34,7 +35,7 @@ _SPAN_PART = r"([0-9]{1,6}) *([dhms]) *"
 class Step(msgspec.Struct, frozen=True):
     record: Record
     hit: bool
-    features: dict[str, float]
+    features: dict[str, float | list[float]]
     place: str  # file:line
 
 
@@ -44,7 +45,12 @@ class Story(msgspec.Struct, frozen=True, kw_only=True):
     steps: tuple[Step, ...]
     params: dict[str, Any]
     lists: dict[str, frozenset[str]]
+    watchlists: dict[str, list[Entry]]
     parties: dict[str, Party]  # by kind; a missing one is a placeholder
+    customers: dict[str, Party]  # by reference
+
+    def told_of(self, kind: str, ref: str) -> Party | None:
+        return (kind == "customer" and self.customers.get(ref)) or self.parties.get(kind)
 
 
 def read_story(written: WrittenStory, document: Document, index: int) -> Story:
@@ -55,6 +61,7 @@ def read_story(written: WrittenStory, document: Document, index: int) -> Story:
         workspace, start = _workspace(written), _start(written)
         known = {kind: getattr(written, kind) for kind in PARTY_KINDS}
         parties = {kind: _party(party, start) for kind, party in known.items() if party}
+        customers = {reference_in(workspace, ref): _party(it, start) for ref, it in written.customers.items()}
     except (Invalid, OverflowError) as error:
         raise document.error(keys, str(error)) from None
     script = _Script(written, workspace, start)
@@ -71,7 +78,12 @@ def read_story(written: WrittenStory, document: Document, index: int) -> Story:
         steps=tuple(steps),
         params=written.params,
         lists={name: listed_in(workspace, items) for name, items in written.lists.items()},
+        watchlists={
+            name: [Entry(entry=str(number), name=each) for number, each in enumerate(names, 1)]
+            for name, names in written.watchlists.items()
+        },
         parties=parties,
+        customers=customers,
     )
 
 

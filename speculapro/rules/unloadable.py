@@ -5,7 +5,9 @@ from typing import Any, get_args
 
 import msgspec
 
+from speculapro.records.model import Record
 from speculapro.rules.schema import Action, WrittenRule
+from speculapro.rules.triggers import trigger_of, triggers
 
 _DEFAULTS = WrittenRule(id="", when="")
 
@@ -19,6 +21,8 @@ class Unloadable(msgspec.Struct, frozen=True, kw_only=True):
     realtime: bool
     statuses: tuple[str, ...] | None  # None if they cannot be told
     asks_for_fall_back: bool
+    is_scheduled: bool
+    events: tuple[str, ...] = ()
 
     @property
     def falls_back(self) -> bool:
@@ -29,8 +33,12 @@ class Unloadable(msgspec.Struct, frozen=True, kw_only=True):
     def message(self) -> str:
         return f"version {self.version} will not load: {self.reason}"
 
-    def runs_on(self, status: str) -> bool:
-        return self.statuses is None or status in self.statuses
+    def runs_on(self, record: Record) -> bool:
+        if self.is_scheduled:
+            return False
+        if self.statuses is None:
+            return record.direction != "event"
+        return trigger_of(record) in triggers(self.statuses, self.events)
 
 
 def describe(rule: str, version: int, shadow: bool, document: Mapping[str, Any], reason: str) -> Unloadable:
@@ -38,8 +46,9 @@ def describe(rule: str, version: int, shadow: bool, document: Mapping[str, Any],
     action = document.get("action", _DEFAULTS.action)
     try:
         statuses = msgspec.convert(document.get("statuses", _DEFAULTS.statuses), tuple[str, ...]) or None
+        events = msgspec.convert(document.get("events", ()), tuple[str, ...])
     except msgspec.ValidationError:
-        statuses = None
+        statuses, events = None, ()
     return Unloadable(
         rule=rule,
         version=version,
@@ -48,5 +57,7 @@ def describe(rule: str, version: int, shadow: bool, document: Mapping[str, Any],
         action=action if action in get_args(Action) else "",
         realtime=document.get("realtime", action == "block") is not False,
         statuses=statuses,
+        is_scheduled="schedule" in document,
         asks_for_fall_back=document.get("on_error", "skip") != "skip",
+        events=events,
     )

@@ -3,15 +3,21 @@
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
+from uuid import UUID
 
 from speculapro.cel.declarations import Constant, Declarations, NamedLists, Object, Variable
+from speculapro.cel.errors import EvaluationError
 from speculapro.cel.types import BOOL, DOUBLE, DYN, INT, STRING, TIMESTAMP, list_of, map_of
 from speculapro.features.definitions import Feature
 from speculapro.features.windows import local_time
+from speculapro.names.entries import MAX_NAME_CHARS
+from speculapro.names.watchlist import KeptMatch, Watchlists
 from speculapro.records.entities import ENTITIES, PARTY_KINDS
-from speculapro.records.model import STATUSES, Counterparty, Record, Workspace
+from speculapro.records.model import DIRECTIONS, MONEY_DIRECTIONS, STATUSES, Counterparty, Record, Workspace
 from speculapro.records.party import Parties, Party, counterparty_key, customer_behind
 
+# Types are the same in every workspace, so any will do for checking.
+ANY_WORKSPACE = Workspace(id=UUID(int=0), name="", currency="USD", exponent=2)
 # Stands for the account or counterparty of a record that has none: every field reads as its zero value.
 _NOBODY = Party(known_since=datetime.max.replace(tzinfo=UTC), is_placeholder=False)
 _NO_COUNTERPARTY = Counterparty("")
@@ -70,19 +76,27 @@ _DEVICE_SIGNALS = {
 _OWN = {"customer": _CUSTOMER, "account": _ACCOUNT, "counterparty": _COUNTERPARTY}
 _SIGNALS = {"customer": _CUSTOMER_SIGNALS, "counterparty": _COUNTERPARTY_SIGNALS, "device": _DEVICE_SIGNALS}
 
+# The details that only an import changes. The others change with time alone.
+_IMPORTED = ("name", "segment", "birth_date", "nationality", "risk_rating", "kyc_level", "attributes")
+
 
 def for_when(
-    workspace: Workspace, params: Mapping[str, Any], features: Mapping[str, tuple[Feature, int]]
+    workspace: Workspace,
+    params: Mapping[str, Any],
+    features: Mapping[str, tuple[Feature, int]],
+    on_events: bool = False,
 ) -> Declarations:
     """`features` gives each name its definition and its position in a reading's values."""
     tallies = {
-        name: Variable(INT if feature.is_count else DOUBLE, f"values[{position}]")
+        name: Variable(
+            list_of(DOUBLE) if feature.limit else INT if feature.is_count else DOUBLE, f"values[{position}]"
+        )
         for name, (feature, position) in features.items()
     }
     return Declarations(
-        arguments=("record", "values", "signals", "parties", "lists"),
+        arguments=("record", "values", "signals", "parties", "lists", "watchlists"),
         names={
-            "txn": Object(_txn(workspace, ("in", "out", "internal")) | _TXN_SIGNALS),
+            "txn": Object(_txn(workspace, ("event",) if on_events else MONEY_DIRECTIONS) | _TXN_SIGNALS),
             **{
                 kind: Object(_OWN.get(kind, {}) | _SIGNALS.get(kind, {}) | _details(kind))
                 for kind in dict.fromkeys([*PARTY_KINDS, *_OWN, *_SIGNALS])
@@ -91,7 +105,8 @@ def for_when(
             "params": _params(params),
             "lists": NamedLists("lists"),
         },
-        helpers=_helpers(workspace),
+        helpers=_helpers(workspace) | {"screen": _screen},
+        screening="screen(watchlists, record, name, listed, born, reads)",
     )
 
 
@@ -101,8 +116,24 @@ def for_where(workspace: Workspace, params: Mapping[str, Any]) -> Declarations:
     return Declarations(
         arguments=("record",),
         names={
-            "txn": Object(_txn(workspace, ("in", "out", "internal", "event")), remedy=remedy),
+            "txn": Object(_txn(workspace, DIRECTIONS), remedy=remedy),
             **{kind: Object(fields, remedy=remedy) for kind, fields in _OWN.items()},
+            "params": _params(params),
+        },
+        helpers=_helpers(workspace),
+    )
+
+
+def for_value(workspace: Workspace, params: Mapping[str, Any]) -> Declarations:
+    """For a feature's `by` and `of`."""
+    remedy = "by and of read only the record's own fields, its parties' imported details and params"
+    imported = {kind: {name: _details(kind)[name] for name in _IMPORTED} for kind in _OWN}
+    return Declarations(
+        arguments=("record", "parties"),
+        names={
+            "txn": Object(_txn(workspace, DIRECTIONS) | {"ip": Variable(STRING, "record.ip")}, remedy=remedy),
+            **{kind: Object(imported[kind] | fields, remedy=remedy) for kind, fields in _OWN.items()},
+            "device": Object({"id": Variable(STRING, "record.device")}, remedy=remedy),
             "params": _params(params),
         },
         helpers=_helpers(workspace),
@@ -176,6 +207,20 @@ def _counterparty_of(parties: Parties, record: Record) -> Party:
 
 def _counterparty_name(parties: Parties, record: Record) -> str:
     return (record.counterparty or _NO_COUNTERPARTY).name or _counterparty_of(parties, record).name
+
+
+def _screen(
+    watchlists: Watchlists, record: Record, name: object, listed: str, born: object, reads: tuple[str, ...]
+) -> tuple[float, KeptMatch | None]:
+    if listed not in watchlists:  # a score of 0 would pass for a clean name
+        raise EvaluationError(f"the screening list {listed} has not been imported")
+    if not (isinstance(name, str) and isinstance(born, str)) or max(len(name), len(born)) > MAX_NAME_CHARS:
+        raise EvaluationError(f"screen needs strings of up to {MAX_NAME_CHARS:,} characters")
+    other = record.counterparty or _NO_COUNTERPARTY
+    is_others = bool(other.identifier) and any(path.startswith("counterparty.") for path in reads)
+    whose = f"counterparty {other.fingerprint}" if is_others else f"customer {record.customer}"
+    match = watchlists[listed].best(whose, name, born) if name else None
+    return (match.score if match else 0.0), match
 
 
 def _age_days(party: Party, record: Record) -> float:

@@ -1,15 +1,12 @@
 """One way to talk to standalone Redis, Sentinel and Cluster."""
 
 import asyncio
-import math
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import suppress
 from hashlib import sha1
 from typing import Any
 from uuid import uuid4
-from weakref import WeakSet
 
-import hiredis
 from redis.asyncio import Redis, RedisCluster, Sentinel
 from redis.asyncio.cluster import ClusterNode
 from redis.asyncio.connection import parse_url
@@ -22,21 +19,17 @@ from redis.exceptions import (
     ReadOnlyError,
     RedisClusterException,
     RedisError,
-    ResponseError,
 )
 from redis.exceptions import TimeoutError as RedisTimeout
 
 from speculapro.base.settings import RedisSettings
+from speculapro.services.redis_link import Command as Command
+from speculapro.services.redis_link import Link
 
 REDIS_ERRORS = (RedisError, RedisClusterException)
 
-Command = tuple[str | bytes | int, ...]
-
 _TIMEOUT_S = 10
-_TURNS_TO_SEND = 4  # of the event loop, for a new task to take a socket and write to it
 _SCRIPTS: list[bytes] = []
-
-_pack: Callable[[Any], bytes] = hiredis.pack_command  # its stub allows only tuples of one
 
 
 class LeaseExpired(RedisError):
@@ -67,16 +60,9 @@ class Script:
 _TIME = Script(b"#!lua\nreturn tonumber(redis.call('TIME')[1])")
 
 
-async def _exchange(socket: Any, commands: Sequence[Command]) -> list[Any]:
-    await socket.send_packed_command(list(map(_pack, commands)), False)
-    return [await _reply(socket) for _ in commands]
-
-
-async def _reply(socket: Any) -> Any:
-    try:
-        return await socket.read_response(timeout=math.inf)
-    except ResponseError as error:
-        return error
+def _close(links: Iterable[Link]) -> None:
+    for link in links:
+        link.close()
 
 
 class RedisClient:
@@ -87,7 +73,8 @@ class RedisClient:
         self.is_cluster = settings.mode == "cluster"
         self.epoch = 0  # goes up when another server, or a restarted one, is found at the address
         self.token = b""
-        self._recognised: WeakSet[Any] = WeakSet()
+        self._idle: list[Link] = []
+        self._links: set[Link] = set()
         self._ahead: asyncio.Task[None] | None = None
         self._recognising = asyncio.Lock()
         self._timeout_s = None if patient else _TIMEOUT_S
@@ -144,16 +131,14 @@ class RedisClient:
 
         await self.run([])
         self._ahead = asyncio.create_task(run())
-        for _ in range(_TURNS_TO_SEND):
-            await asyncio.sleep(0)
+        await asyncio.sleep(0)  # in which it sends
 
     async def _run(self, commands: Sequence[Command]) -> list[Any]:
         if not commands:
             return []
         replies = await self._send(commands)
         if any(isinstance(reply, NoScriptError) for reply in replies):
-            for text in _SCRIPTS:
-                await self._client.script_load(text)
+            await self._load_scripts()
             replies = await self._send(commands)
         for reply in replies:
             if isinstance(reply, Exception):
@@ -161,9 +146,16 @@ class RedisClient:
                     raise LeaseExpired("the batch outlived its lease on the feature store")
                 if isinstance(reply, ReadOnlyError) and not self.is_cluster:
                     # A demoted primary keeps its sockets, though its address may lead to the new one by now.
-                    await self._client.connection_pool.disconnect()
+                    await self._disconnect()
                 raise reply
         return replies
+
+    async def _load_scripts(self) -> None:
+        if self.is_cluster:
+            for text in _SCRIPTS:
+                await self._client.script_load(text)
+        else:
+            await self._run([("SCRIPT", "LOAD", text) for text in _SCRIPTS])
 
     async def _send(self, commands: Sequence[Command]) -> list[Any]:
         if isinstance(self._client, RedisCluster):
@@ -172,41 +164,54 @@ class RedisClient:
                 pipeline.execute_command(*command)
             return list(await pipeline.execute(raise_on_error=False))
         # On one primary there is nothing to route, and a pipeline object would double a trip's cost.
-        pool = self._client.connection_pool
-        epoch, socket = self.epoch, await pool.get_connection()
-        # One timer for the trip: the library's would start a task to send, and a timer for every reply.
-        socket.socket_timeout = None
+        epoch, link = self.epoch, self._idle_link() or await self._new_link()
         try:
             async with asyncio.timeout(self._timeout_s):
-                if socket not in self._recognised:
-                    await self._recognise(socket)
-                replies = await _exchange(socket, commands) if epoch == self.epoch else []
-                if epoch != self.epoch:
-                    raise ServerChanged
-                return replies
+                if link not in self._links:
+                    await self._recognise(link)
+                replies = await link.exchange(commands) if epoch == self.epoch else []
+            if epoch != self.epoch:
+                raise ServerChanged  # and the link may lead to the old one
         except BaseException as error:
-            await socket.disconnect(nowait=True)  # or the next trip would read this one's replies
+            link.close()
             if isinstance(error, TimeoutError):
                 raise RedisTimeout(f"Redis did not answer within {self._timeout_s} s") from None
             raise
-        finally:
-            socket.socket_timeout = self._timeout_s
-            await pool.release(socket)
+        self._idle.append(link)
+        return replies
 
-    async def _recognise(self, socket: Any) -> None:
+    def _idle_link(self) -> Link | None:
+        while self._idle and not self._idle[-1].is_open:
+            self._idle.pop()
+        return self._idle.pop() if self._idle else None
+
+    async def _new_link(self) -> Link:
+        connection = self._client.connection_pool.make_connection()
+        await connection.connect()
+        return Link(connection)
+
+    async def _recognise(self, link: Link) -> None:
         """A loaded script is neither saved nor replicated, so only the same process still has our token."""
+        self._links = {link, *(each for each in self._links if each.is_open)}
         async with self._recognising:
-            if not self.token or await _exchange(socket, [("SCRIPT", "EXISTS", self.token)]) != [[1]]:
-                [token] = await _exchange(socket, [("SCRIPT", "LOAD", f"-- {uuid4()}")])
-                if isinstance(token, Exception):
-                    raise token
-                self.epoch += bool(self.token)
-                self.token = token
-        self._recognised.add(socket)
-        socket.register_connect_callback(self._reconnected)
+            if self.token and await link.exchange([("SCRIPT", "EXISTS", self.token)]) == [[1]]:
+                return
+            [token] = await link.exchange([("SCRIPT", "LOAD", f"-- {uuid4()}")])
+            if isinstance(token, Exception):
+                raise token
+            has_changed, self.token = bool(self.token), token
+            if has_changed:
+                self.epoch += 1
+                _close(self._idle)  # they may still lead to the old server, as may the library's own
+                await self._client.connection_pool.disconnect()
 
-    def _reconnected(self, socket: Any) -> None:
-        self._recognised.discard(socket)
+    async def _disconnect(self) -> None:
+        _close(self._links)
+        await self._client.connection_pool.disconnect()
+
+    def by_slot(self, keys: list[bytes]) -> list[list[bytes]]:
+        """Keys with different tags, in groups that one command may name."""
+        return [[key] for key in keys] if self.is_cluster else [keys]
 
     async def now_s(self) -> int:
         """Fails wherever a write would. Work starts here, so a server that has changed is no error."""
@@ -231,7 +236,7 @@ class RedisClient:
         before = self._primary
         self._primary = await self._sentinel.discover_master(self._settings.sentinel_master)
         if before not in (None, self._primary):
-            await self._client.connection_pool.disconnect()
+            await self._disconnect()
             raise ConnectionError(f"Sentinel moved the primary to {self._primary[0]}:{self._primary[1]}")
 
     async def warnings(self) -> list[str]:
@@ -259,6 +264,7 @@ class RedisClient:
         return [await node.execute_command("INFO") for node in self._client.get_primaries()]
 
     async def close(self) -> None:
+        _close(self._links)
         await self._client.aclose()
         if self._sentinel:
             await self._sentinel.aclose()

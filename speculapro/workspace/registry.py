@@ -108,6 +108,12 @@ async def find_with_revision(conn: Connection, name: str) -> tuple[Workspace, in
     return (msgspec.convert(row, Workspace), row["setup_revision"]) if row else None
 
 
+async def find_several(conn: Connection, names: list[str]) -> list[tuple[Workspace, int]]:
+    """As `find_with_revision`, for names that are known to be valid."""
+    cursor = await conn.cursor(row_factory=dict_row).execute(SQL["find_several"], [names])
+    return [(msgspec.convert(row, Workspace), row["setup_revision"]) for row in await cursor.fetchall()]
+
+
 async def find(conn: Connection, name: str) -> Workspace:
     if found := await find_with_revision(conn, name):
         return found[0]

@@ -7,6 +7,9 @@ VALUES (%(id)s, %(name)s, %(currency)s, %(exponent)s, %(timezone)s, %(country)s,
 -- name: find
 SELECT * FROM find_workspace(%s);
 
+-- name: find_several
+SELECT found.* FROM unnest(%s::text[]) wanted, find_workspace(wanted) found;
+
 -- name: list
 SELECT * FROM workspaces ORDER BY name;
 

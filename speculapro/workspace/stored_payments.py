@@ -1,6 +1,7 @@
 """What is stored of the payments that some new records are about."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from operator import attrgetter
 
 from speculapro.records.identity import Identity, conflicts, digest_of, identity_of
@@ -43,28 +44,38 @@ async def find_payments(conn: Connection, workspace: Workspace, records: Sequenc
         if (first := known.get(identity_of(record)))
         and (first.is_updated or first.digest != digest_of(record))
     }
-    versions = await _versions(conn, workspace, ids, set())
+    versions = await find_versions(conn, workspace, ids, set())
     return StoredPayments(
         known, Payments(sorted((each.record for each in versions), key=attrgetter("update")))
     )
 
 
-async def find_past(conn: Connection, workspace: Workspace, records: Sequence[Record]) -> list[StoredRecord]:
-    """All that is stored of those payments that have changed, or that one of the records may change."""
-    money = [record for record in records if record.direction != "event"]
-    if not money:
-        return []
-    params = {
-        "workspace": workspace.id,
-        "ids": text_array([record.external_id for record in money]),
-        "directions": text_array([record.direction for record in money]),
-        "statuses": text_array([record.status for record in money]),
-    }
-    # Planned each time: a plan made while there were no updates would scan them for every record.
-    cursor = await conn.execute(SQL["changing"], params, prepare=False)
-    changing = {row[0] for row in await cursor.fetchall()}
-    asked = [record for record in money if record.status == "reversal" or record.external_id in changing]
-    return await _whole_payments(conn, workspace, asked)
+async def find_past(
+    conn: Connection, asked: Mapping[Workspace, Sequence[Record]]
+) -> list[list[StoredRecord]]:
+    """For each workspace, what is stored of the payments that have changed, or that a record may change."""
+    by_workspace = [[each for each in records if each.direction != "event"] for records in asked.values()]
+    changing = set()
+    if money := list(chain(*by_workspace)):
+        numbers = (f"{number}," * len(records) for number, records in enumerate(by_workspace, 1))
+        params = {
+            "workspaces": [workspace.id for workspace in asked],
+            "numbers": "{" + "".join(numbers)[:-1] + "}",
+            "ids": text_array([record.external_id for record in money]),
+            "directions": text_array([record.direction for record in money]),
+            "statuses": text_array([record.status for record in money]),
+        }
+        # Planned each time: a plan made while there were no updates would scan them for every record.
+        changing = set(await (await conn.execute(SQL["changing"], params, prepare=False)).fetchall())
+    past = []
+    for number, (workspace, records) in enumerate(zip(asked, by_workspace, strict=True), 1):
+        wanted = [
+            each
+            for each in records
+            if each.status == "reversal" or (changing and (number, each.external_id) in changing)
+        ]
+        past.append(await _whole_payments(conn, workspace, wanted))
+    return past
 
 
 async def find_changed(
@@ -84,12 +95,13 @@ async def _whole_payments(
     """The first records, updates and reversals of the payments that these are about, oldest first."""
     named = {(payment_id_of(record), record.customer) for record in records}
     ids = {record.external_id for record in records} | {external_id for external_id, _ in named}
-    return await _versions(conn, workspace, ids, named)
+    return await find_versions(conn, workspace, ids, named)
 
 
-async def _versions(
+async def find_versions(
     conn: Connection, workspace: Workspace, ids: set[str], reversed_ids: set[tuple[str, str]]
 ) -> list[StoredRecord]:
+    """The records under these IDs, and the reversals that name an ID and a customer, oldest first."""
     if not ids:
         return []
     params = {"ids": text_array(list(ids)), "reversed": as_json(list(reversed_ids))}

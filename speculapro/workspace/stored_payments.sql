@@ -1,13 +1,16 @@
 -- name: changing
 -- LIMIT keeps each a probe, however few rows the planner believes the tables have.
-SELECT id FROM unnest(%(ids)s::text[], %(directions)s::text[], %(statuses)s::text[]) wanted (id, direction, status),
+SELECT wanted.place, id
+FROM unnest(%(numbers)s::integer[], %(ids)s::text[], %(directions)s::text[], %(statuses)s::text[])
+    AS wanted (place, id, direction, status),
 LATERAL (
-    SELECT status FROM record_ids
-    WHERE external_id = id AND direction = wanted.direction AND workspace_id = %(workspace)s LIMIT 1
+    SELECT status, workspace_id FROM record_ids
+    WHERE external_id = id AND direction = wanted.direction AND workspace_id = (%(workspaces)s::uuid[])[place]
+    LIMIT 1
 ) known
 LEFT JOIN LATERAL (
     SELECT number FROM record_updates
-    WHERE external_id = id AND direction = wanted.direction AND workspace_id = %(workspace)s LIMIT 1
+    WHERE external_id = id AND direction = wanted.direction AND workspace_id = known.workspace_id LIMIT 1
 ) updated ON true
 WHERE known.status IS DISTINCT FROM wanted.status OR updated.number IS NOT NULL;
 

@@ -82,14 +82,24 @@ class Suppressions:
 
     def covering(self, record: Record, rule_id: str, now: datetime, wallet: str = "") -> UUID | None:
         """One that also covers decisions goes first. `wallet` is the subject, if it is the counterparty."""
+        return self._first(self._parties_of(record, wallet), rule_id, now) if self._by_party else None
+
+    def covering_subject(
+        self, kind: str, name: str, rule_id: str, now: datetime, wallets: bool
+    ) -> UUID | None:
+        """For a hit on several parties' payments, which a suppression of one of the others must not hide."""
+        as_counterparty = identifier_key(name, self._country)
+        parties = {"customer": name, "account": name, "counterparty": as_counterparty}
+        return self._first(parties.items() if wallets else [(kind, parties[kind])], rule_id, now)
+
+    def _first(self, parties: Iterable[tuple[str, str]], rule_id: str, now: datetime) -> UUID | None:
         found = None
-        if self._by_party:
-            for party in self._parties_of(record, wallet):
-                for each in self._by_party.get(party, ()):
-                    if each.rule in (None, rule_id) and each.starts_at <= now < each.expires_at:
-                        if not each.alerts_only:
-                            return each.id
-                        found = found or each.id
+        for party in parties:
+            for each in self._by_party.get(party, ()):
+                if each.rule in (None, rule_id) and each.starts_at <= now < each.expires_at:
+                    if not each.alerts_only:
+                        return each.id
+                    found = found or each.id
         return found
 
     def _parties_of(self, record: Record, wallet: str) -> Iterator[tuple[str, str]]:

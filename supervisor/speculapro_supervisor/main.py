@@ -38,7 +38,7 @@ def command(role: str, workers: int | None, env_file: Path | None) -> None:
 
     def read_settings() -> Settings:
         settings = load(env_file)
-        settings.require()
+        settings.require(*ROLES[role].needs)
         return replace(settings, stream_workers=count) if count else settings
 
     count = workers or ROLES[role].workers

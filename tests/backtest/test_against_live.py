@@ -60,6 +60,7 @@ def test_on_berka_the_hits_and_alerts_are_the_streams(stack, test_data, backtest
     for key, hit in comparable(past).items():
         assert (hit.pop("customer"), hit.pop("update")) == (expected[key]["transaction"]["customer"], 0)
         assert hit.pop("party_name") == ""  # none is imported
+        assert hit.pop("transactions") == [{"external_id": hit["external_id"], "direction": hit["direction"]}]
         assert hit == {column: expected[key][column] for column in hit}
     assert len({hit["alert"] for hit in past} - {None}) == len(listing(stack, "alerts", "list", "-w", name))
 

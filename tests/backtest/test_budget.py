@@ -158,7 +158,8 @@ def test_two_parameters_under_an_or_move_together():
     )
     records = [payment(amount_minor=amount * 100, customer=f"c{amount}") for amount in (20, 50, 90)]
     hits = [
-        PastHit(("customer", each.customer, date.min), 0, None, (each, [], None, {}, {})) for each in records
+        PastHit(("customer", each.customer, date.min), 0, None, (each, [], None, {}, {}, {}))
+        for each in records
     ]
     steps = tighten(rule, find_levers(rule, WORKSPACE), hits, Plan(WORKSPACE, [])).steps
     assert [(len(step.alerts), *step.values.values()) for step in steps] == [(3,), (2, 20, 20), (1, 50, 50)]

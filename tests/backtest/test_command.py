@@ -74,6 +74,7 @@ def test_a_listed_hit_explains_itself_and_keeps_its_id(backtest):
     hits = backtest.hits(*USUAL, "--timezone", "Africa/Lagos", "--sweep", "t.total.limit=1")
     first = hits[0]
     assert {key: first[key] for key in first if key not in ("id", "alert", "evaluated_at")} == {
+        "transactions": [{"external_id": "t2", "direction": "in"}],
         "external_id": "t2",
         "direction": "in",
         "occurred_at": "2026-03-02T10:00:00Z",
@@ -92,6 +93,7 @@ def test_a_listed_hit_explains_itself_and_keeps_its_id(backtest):
         "severity": "high",
         "action": "alert",
         "update": 0,
+        "inexact": [],
     }
     assert len({hit["alert"] for hit in hits if hit["subject"] == "ama"}) == 1
     assert [hit["alert"] for hit in hits if hit["rule"] == "t.tagged"] == [None]
@@ -282,3 +284,17 @@ def test_a_run_without_transactions_still_has_a_report(backtest):
 
 def test_a_dry_run_checks_the_time_too(backtest):
     assert backtest.attempt(*USUAL, "--dry-run", "--since", "soon").exception.exit_code == 2
+
+
+def test_inexact_values_are_marked_on_hits_and_counted_without_them(backtest):
+    rule = """
+id: t.fees
+features:
+  fees: {entity: customer, agg: sum, of: txn.attributes.fee, window: 24h}
+  total: {entity: customer, agg: sum, window: 24h}
+when: features.total > 100.0
+"""
+    fees = RECORDS.replace(",bad", ",attributes.fee").replace("50,0", "50,free")
+    backtest.write(r_csv=fees, r_yaml=rule)
+    assert [each["inexact"] for each in backtest.hits(*USUAL)] == [["fees"], [], []]
+    assert "t.fees read inexact values on some records: fees on 2." in backtest.run(*USUAL).stderr

@@ -7,6 +7,7 @@ from speculapro.backtest.report.charts import bins
 from speculapro.backtest.thresholds import Threshold, find_thresholds
 from speculapro.features.definitions import define
 from speculapro.rules.definition import from_document
+from tests.features.harness import attribute
 
 
 @pytest.mark.parametrize(
@@ -46,3 +47,13 @@ def test_a_histogram_counts_as_a_plain_recount_does(agg, comparison, halves, bat
         histogram.meeting(threshold) == meeting == sum(each.count for each in bins(histogram) if each.meets)
     )
     assert sum(each.count for each in bins(histogram)) == len(readings)
+
+
+def test_what_of_measures_may_be_negative():
+    threshold = Threshold("<", -2.5)
+    feature = define(entity="customer", agg="min", window="1d", of=attribute("balance"))
+    histogram = Histogram("lowest", feature, [threshold])
+    histogram.add([-1e15, -3.0, -2.5, -0.001])
+    assert (histogram.meeting(threshold), histogram.highest) == (2, -0.001)
+    histogram.add([0.0, 4.0])
+    assert [each.count for each in bins(histogram) if each.count] == [1] * 6

@@ -5,8 +5,7 @@ import subprocess
 import psutil
 import pytest
 
-from speculapro.backtest import sources
-from speculapro.services import redis
+from speculapro.backtest import sources, tallier
 from tests.support.stack import SPECULAPRO, eventually, is_running
 
 RULE = """
@@ -38,11 +37,15 @@ def test_the_result_is_the_same_wherever_the_time_order_breaks(backtest, monkeyp
     assert int(expected[-1].split()[1]) > 100
 
 
-def test_however_long_a_batch_takes_the_private_redis_is_waited_for(backtest, monkeypatch):
+def test_the_result_is_the_same_on_any_number_of_cores(backtest, monkeypatch):
     backtest.write(r_yaml=RULE, r_csv=HEADER + "".join(rows(1440)))
-    expected = backtest.table("r.csv", *USUAL)
-    monkeypatch.setattr(redis, "_TIMEOUT_S", 1e-9)
-    assert backtest.table("r.csv", *USUAL) == expected
+    monkeypatch.setattr(sources, "BATCH_RECORDS", 100)
+    tables = []
+    for shares in (1, 5):
+        monkeypatch.setattr(tallier, "usual_shares", lambda shares=shares: shares)
+        tables.append(backtest.table("r.csv", *USUAL))
+    assert tables[0] == tables[1]
+    assert int(tables[0][-1].split()[1]) > 100
 
 
 def test_a_file_name_need_not_be_utf8(backtest):
@@ -54,7 +57,7 @@ def test_a_file_name_need_not_be_utf8(backtest):
 
 @pytest.fixture
 def waiting(backtest):
-    """A backtest that waits for its input, and its processes: the tallier, then Redis."""
+    """A backtest that waits for its input, and its processes: the reader, then the talliers."""
     backtest.write(r_yaml=RULE)
     scratch = backtest.directory / "tmp"
     scratch.mkdir()
@@ -63,8 +66,9 @@ def waiting(backtest):
     with subprocess.Popen(
         [SPECULAPRO, "backtest", "-", *USUAL], text=True, env=environment, **pipes
     ) as process:
-        eventually(lambda: any("Ready" in log.read_text() for log in scratch.rglob("redis.log")))
-        family = psutil.Process(process.pid).children(recursive=True)
+        parent = psutil.Process(process.pid)
+        eventually(lambda: len(parent.children()) == 1 + tallier.usual_shares())
+        family = sorted(parent.children(), key=lambda each: (each.create_time(), each.pid))
         yield process, family, scratch
         process.kill()
     eventually(lambda: not any(is_running(member.pid) for member in family))
@@ -74,15 +78,14 @@ def test_a_killed_backtest_leaves_no_process_or_file(waiting):
     process, family, scratch = waiting
     process.kill()
     eventually(lambda: not any(is_running(member.pid) for member in family))
-    assert len(family) == 2
     assert list(scratch.iterdir()) == []
 
 
-@pytest.mark.parametrize("victim", [0, 1], ids=["tallier", "redis"])
-def test_losing_the_tallies_is_one_line_and_no_result(waiting, victim):
+@pytest.mark.parametrize("victim", [0, 1], ids=["reader", "tallier"])
+def test_losing_a_process_is_one_line_and_no_result(waiting, victim):
     process, family, _ = waiting
     family[victim].kill()
-    output, errors = process.communicate(HEADER + "".join(rows(1440)), timeout=60)  # enough to fold
+    output, errors = process.communicate(HEADER + "".join(rows(1440)), timeout=60)
     assert (process.returncode, output) == (1, "")
     assert errors.startswith("error: ")
     assert len(errors.splitlines()) == 1

@@ -21,7 +21,10 @@ REACHED_FROM = {
     "/lists/{name}": "/lists",
     "/backtests/{id}": "/backtests",
 }
-NOT_OF_THE_FRAME = {"/cases/{id}/attachments/{attachment}", "/backtests/{id}/report"}  # in the people's tests
+IN_PEOPLES_TESTS = {
+    *("/cases/{id}/attachments/{attachment}", "/backtests/{id}/report", "/cases/{id}/export"),
+    *("/cases/{id}/report", "/reports/{id}", "/reports/{id}/file", "/screening/{list}", "/webhooks/{id}"),
+}
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +46,7 @@ def state(path: str, workspace: str) -> str:
     return workspace + path.replace("/", "-")
 
 
-@pytest.mark.parametrize("path", sorted(PAGES.keys() - NOT_OF_THE_FRAME))
+@pytest.mark.parametrize("path", sorted(PAGES.keys() - IN_PEOPLES_TESTS))
 def test_a_full_page_is_accessible_and_fits_both_screens(person, path):
     if path in REACHED_FROM:
         person.page.goto(f"{person.url}/w/demo{REACHED_FROM[path]}")
@@ -57,9 +60,9 @@ def test_a_full_page_is_accessible_and_fits_both_screens(person, path):
 
 @pytest.mark.parametrize("path", sorted(PAGES))
 def test_an_empty_page_is_accessible_and_fits_both_screens(person, path):
-    is_missing = path in REACHED_FROM or path in NOT_OF_THE_FRAME
+    is_missing = path in REACHED_FROM or path in IN_PEOPLES_TESTS
     absent = "0" * 8 if "{id}" in path else "absent"
-    address = path.format(id=absent, attachment=absent, rule="no.rule", name=absent)
+    address = path.format(id=absent, attachment=absent, rule="no.rule", name=absent, list=absent)
     with person.moving_on(state(path, "empty"), refused=404 if is_missing else None):
         person.page.goto(f"{person.url}/w/empty{address}{'?ref=absent' * (path == '/party')}")
     expect(

@@ -166,3 +166,11 @@ def test_a_file_of_parties_is_imported(author):
     author.is_told("1 new")
     author.open(f"/party?ref={customer}")
     expect(author.role("heading", "Ama Serwaa")).to_be_visible()
+
+
+def test_run_now_has_the_demos_worker_search_again(author):
+    author.open("/rules/network.round_trip")
+    author.press("Run now")
+    author.is_told("Asked for a run")
+    author.reload_until(author.row("for author@demo.example").count)
+    author.check("rule-runs")

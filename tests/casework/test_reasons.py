@@ -62,13 +62,19 @@ def pack_reasons():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Evaluator, "evaluate", watching)
-        asyncio.run(run_stories(load_pack("all")))
+        asyncio.run(run_stories([rule for rule in load_pack("all") if rule.when]))
     return found
 
 
 def test_every_pack_rule_is_told_without_quoting_its_condition(pack_reasons):
-    assert {rule for rule, _ in pack_reasons} == {rule.id for rule in load_pack("all")}
+    assert {rule for rule, _ in pack_reasons} == {rule.id for rule in load_pack("all") if rule.when}
     assert [told.sentence for _, told in pack_reasons if "`" in told.sentence] == []
+
+
+def test_a_shared_filter_is_told_once_and_a_rounded_key_in_words(pack_reasons):
+    sentences = {rule: told.sentence for rule, told in pack_reasons}
+    assert sentences["agents.commission_farming"].count("at or under 2,000.00 USD") == 1
+    assert "and amount to the nearest 100 in 48 hours" in sentences["structuring.like_amounts"]
 
 
 def test_split_deposits_read_as_an_analyst_would_say_it():
@@ -200,3 +206,44 @@ def test_every_comparison_that_it_states_is_true():
             assert check.value in told.sentence
             if check.feature:
                 assert abs(float(value) - values[f"features.{check.feature}"]) < 0.00501
+
+
+LAST = {"entity": "customer", "agg": "recent", "limit": 3, "window": "24h"}
+LISTED = "the newest 3 amounts of the customer's transactions in 24 hours"
+
+
+@pytest.mark.parametrize(
+    ("feature", "value", "when", "expected"),
+    [
+        (
+            {"by": "txn.attributes.agent", "agg": "sum", "of": "txn.attributes.fee", "window": "24h"},
+            -1.5,
+            "features.f < 0.0",
+            "The total of “fee” in the transactions with the same “agent” in 24 hours was -1.5, under",
+        ),
+        (
+            {"by": "customer.attributes.id", "agg": "distinct", "of": "account.external_id", "window": "7d"},
+            4,
+            "features.f > 3",
+            "The number of different accounts in the transactions with the same customer's “id” in 7 days",
+        ),
+        (
+            {"by": ["customer.external_id", "txn.amount"], "agg": "count", "window": "1h"},
+            4,
+            "features.f > 3",
+            "The number of the transactions with the same customer and amount in 1 hour was 4",
+        ),
+        (
+            LAST,
+            [5.0, 5.0, 1.0],
+            "features.f.filter(a, a > 2.0).size() >= 2",
+            f"Among {LISTED}, the number where the listed amount was above 2 was 2, at or above the threshold"
+            f" of 2. {LISTED.capitalize()} were 5.00 GHS, 5.00 GHS, and 1.00 GHS.",
+        ),
+        (LAST, [5.0], "features.f.all(a, a > 2.0)", f"For all of {LISTED}, the listed amount was above 2."),
+        (LAST, [5.0], "features.f[0] > 2.0", f"Number 1 of {LISTED} was 5, above"),
+    ],
+)
+def test_features_on_any_field_have_words(feature, value, when, expected):
+    rule = from_document({"id": "r", "when": when, "features": {"f": feature}})
+    assert reason_for(GHANA, rule, stored({"f": value}, {})).sentence.startswith(expected)

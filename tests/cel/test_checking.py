@@ -56,6 +56,18 @@ MISTAKES = {
     '§has(txn.attributes["a"])': '"key" in txn.attributes',
     "txn.hour.§all(x, true)": "a list or a map",
     "[1].§exists(true)": "takes a name and an expression",
+    "[1].§transformList(x, x)": "takes two names and an expression",
+    "[1].all(x, §x, true)": "rename one",
+    "[1].all(i, v, §i)": "compare it: i > 0",
+    "[1].transformMapEntry(i, v, §v) == {}": "write {key: value}",
+    "txn.name.substring(§-4) == ''": "write size(text) - 4",
+    "txn.name.substring(4, §2) == ''": "give the end, not a length",
+    "[1].§join() == ''": "items.map(x, string(x))",
+    "§'%5d'.format([1]) == ''": "format has no clause '%5'",
+    "§'%.101f'.format([1]) == ''": "at most 100 decimal places",
+    "§'%s'.format([1, 2]) == ''": "needs 1 in its list, not 2",
+    "§'%x'.format([txn.amount]) == ''": "not double; write %s",
+    "§quote(txn.name) == ''": "write strings.quote(x)",
     "txn.hour > 1 §and true": "write &&",
     "txn.hour > 1 §OR true": "write ||",
     "txn.hour §not in [1]": "!(a in b)",
@@ -110,7 +122,9 @@ txn.occurred_at params.tiers params.kinds params.limit 0 -1 2u 0.0 1e308 null tr
 FORMS = """@+@ @-@ @*@ @/@ @%@ @<@ @==@ @!=@ (@)in(@) @&&@ @||@ dyn(@) dyn(@) dyn(@) int(@) uint(@)
 double(@) string(@) bytes(@) bool(@) size(@) type(@) timestamp(@) duration(@) (@) -@ !@ @[@] [@,@] {@:@}
 @?@:@ @.a has(@.a) @.trim() @.getHours(@) @.matches('a') @.size() @.contains(@) @.map(x,@) @.map(x,@,@)
-@.all(x,@) @.filter(x,@) @.exists_one(x,@)"""
+@.all(x,@) @.filter(x,@) @.exists_one(x,@) @.all(y,x,@) @.transformList(x,y,@,@) @.transformMap(y,x,@)
+@.transformMapEntry(y,x,@) @.split(@) @.join(@) @.replace(@,@) @.substring(@) @.lastIndexOf(@,@) @.format(@)
+'%s'.format([@]) '%x'.format([@]) '%.1e'.format([@]) '%b'.format([@]) strings.quote(@)"""
 
 
 def test_any_jumble_of_tokens_is_refused_or_runs_without_a_python_error():
@@ -121,7 +135,7 @@ def test_any_jumble_of_tokens_is_refused_or_runs_without_a_python_error():
         pieces = rng.choice(forms if depth else atoms).split("@")
         return pieces[0] + "".join(grow(rng.randrange(depth)) + piece for piece in pieces[1:])
 
-    for _ in range(2500):
+    for _ in range(3500):
         text = grow(3)
         if rng.random() < 0.2:
             cut = rng.randrange(len(text))

@@ -21,6 +21,7 @@ from tests.cel.support import typed
 
 MESSAGES = "Need protobuf messages"
 UNDECLARED = "Use an undeclared name or function with the checker off"
+EXTENSIONS = ("macros2/", "string_ext/")
 SCALARS = {
     "int64_value": int,
     "uint64_value": Uint,
@@ -121,6 +122,11 @@ def test_every_applicable_case_passes(cases, folding, monkeypatch):
 
 def test_the_docs_give_the_true_counts(cases):
     page = (Path(__file__).parents[2] / "docs/reference/cel.md").read_text()
-    counts = Counter(why_not_applicable(case) or "Pass" for _, case in cases)
-    listed = re.findall(r"^\| (\d+) \| ([\w ]+\w)", page, re.MULTILINE)
-    assert {label: int(count) for count, label in listed} == counts
+    counts = Counter(
+        (name.startswith(EXTENSIONS), why_not_applicable(case) or "Pass") for name, case in cases
+    )
+    listed = Counter()
+    for core, extensions, label in re.findall(r"^\| (\d+) \| (\d+) \| ([\w ]+\w)", page, re.MULTILINE):
+        listed[False, label] = int(core)
+        listed[True, label] = int(extensions) if counts[True, "Pass"] else 0  # their files may be absent
+    assert listed == counts

@@ -107,11 +107,8 @@ def test_params_of_every_shape():
 def test_a_failing_condition_does_not_disturb_the_others():
     texts = ["txn.attributes.x == 1", "false", "txn.attributes.x == 1 || true", "txn.amount / 0.0 > 1.0"]
     outcomes = compile_together([check(text, declarations()) for text in texts])(TXN, {})
-    assert [(position, type(error)) for position, error in outcomes] == [
-        (0, EvaluationError),
-        (2, type(None)),
-        (3, type(None)),
-    ]
+    failed = [(position, isinstance(error, EvaluationError)) for position, error in outcomes]
+    assert failed == [(0, True), (2, False), (3, False)]
 
 
 def test_inputs_hold_what_was_read_but_never_a_whole_list():

@@ -31,8 +31,8 @@ class Verdict:
     records: int = 0
 
 
-def check(stack, workspace: str, sent: list[dict], answers: list[dict]) -> Verdict:
-    recount = Recount(sent)
+def check(stack, workspace: str, sent: list[dict], answers: list[dict], with_by: bool = True) -> Verdict:
+    recount = Recount(sent, with_by)
     verdict = Verdict(hits=len(recount.hits), records=len(recount.stored))
     hits = [
         ((external_id, update, rule), {"subject": subject} | features | inputs)

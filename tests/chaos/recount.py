@@ -41,7 +41,7 @@ class Sent:
 class Recount:
     """`records` are in the order of sending, which matters only within a customer, and before the probes."""
 
-    def __init__(self, records: list[dict]) -> None:
+    def __init__(self, records: list[dict], with_by: bool = True) -> None:
         self.stored: dict[str, Sent] = {}
         self.hits: dict[tuple[str, int, str], dict] = {}  # by record, update and rule: subject and values
         self._amounts: dict[tuple[str, int], int] = {}
@@ -58,7 +58,11 @@ class Recount:
                 own[entity] = histories[entity, name] if name else []
                 own[entity] += [row] if name and not is_again else []
             if sent.type == "probe":
-                self._hit(row, "faults.probe", _tallies(**own))
+                self._hit(
+                    row,
+                    "faults.probe",
+                    _tallies(**own) | (_by_field(own["shop"], own["phone"]) if with_by else {}),
+                )
             elif sent.direction != "event":
                 self._evaluate(row, is_again, own["customer"], own["account"])
             if (sent.id, 0, "faults.block") in self.hits:
@@ -149,6 +153,13 @@ def _tallies(customer: list[Row], account: list[Row], shop: list[Row], phone: li
         "phone_count": len(_money(phone)),
         "phone_net": _net_count(_money(phone)),
         "phone_customers": len({each.sent.customer for each in phone if each.status in MONEY}),
+    }
+
+
+def _by_field(shop: list[Row], phone: list[Row]) -> dict:
+    return {
+        "by_shop_net": _net_sum(_money(shop)),
+        "by_phone_accounts": len({each.sent.account for each in _money(phone)} - {None}),
     }
 
 

@@ -48,12 +48,22 @@ HEALTHY = {
     'speculapro_console_requests_total{status="200"}': "0+100x90",
     'speculapro_console_requests_total{status="500"}': "0+1x90",
     'speculapro_console_sign_ins_total{result="refused"}': "0+1x90",
+    'up{job="speculapro",role="worker"}': "1x90",
+    'speculapro_worker_ready{role="worker"}': "1x90",
+    "speculapro_scheduled_overdue_seconds": "60x85 86400x5",  # late records have just sent it back
+    "speculapro_scheduled_rules_failing": "1x50 0x40",
+    "speculapro_screening_waiting_seconds": "0+10x90",
+    "speculapro_delivery_waiting_seconds": "30x90",
+    "speculapro_deliveries_given_up": "1x50 0x40",
     FAST: "0+1000x90",
     f'speculapro_api_request_seconds_bucket{{{DECIDING},le="1.0"}}': "0+1000x90",
     f'speculapro_api_request_seconds_bucket{{{DECIDING},le="+Inf"}}': "0+1000x90",
 }
 BEFORE_THE_FIRST_SCRAPE, LATELY = "_x85 7x5", "3x85 4x5"
 FAULTS = [  # a series, its values, and the alerts that must then fire
+    ("speculapro_screening_waiting_seconds", "0+60x90", ["ScreeningLate"]),
+    ("speculapro_delivery_waiting_seconds", "0+60x90", ["DeliveriesLate"]),
+    ("speculapro_deliveries_given_up", "0x85 2x5", ["DeliveriesGivenUp"]),
     (UP, "1x80 0x10", ["Down"]),
     (OWNED, "64x80 0x10", ["NotEvaluating"]),
     (OWNED, "64x70", ["NotEvaluating"]),
@@ -82,6 +92,9 @@ FAULTS = [  # a series, its values, and the alerts that must then fire
     (FAST, "0+900x90", ["DecisionsSlow"]),
     ('speculapro_console_requests_total{status="500"}', "0+20x90", ["ConsoleErrors"]),
     ('speculapro_console_sign_ins_total{result="refused"}', "0+20x90", ["SignInsRefused"]),
+    ('speculapro_worker_ready{role="worker"}', "1x70", ["ScheduledRulesStopped"]),
+    ("speculapro_scheduled_overdue_seconds", "0+60x90", ["ScheduledRulesOverdue"]),
+    ("speculapro_scheduled_rules_failing", "0x80 1x10", ["ScheduledRulesFailing"]),
 ]
 
 

@@ -24,6 +24,11 @@ when: txn.amount > 0.0
 ---
 id: broken
 when: txn.attributes.absent == "x"
+---
+id: ring
+schedule: 5s
+lookback: 1h
+pattern: {shape: cycle}
 """
 
 
@@ -103,10 +108,10 @@ def test_real_faults_raise_their_alerts_and_every_panel_has_data(new_stack, tmp_
     with ExitStack() as running:
         roles = {
             role: running.enter_context(stack.supervisor(role, SP_DECISION_DEADLINE="20s"))
-            for role in ("stream", "persist", "api", "console")
+            for role in ("stream", "persist", "api", "console", "worker")
         }
         ask = running.enter_context(prometheus(tmp_path, roles))
-        eventually(lambda: len(ask('up{job="speculapro"} == 1')) == 4)
+        eventually(lambda: len(ask('up{job="speculapro"} == 1')) == 5)
         assert firing() == set()
 
         send_traffic()

@@ -37,7 +37,7 @@ def test_the_unit_runs_its_role_on_the_port_that_prometheus_scrapes(role):
 
 
 def test_the_units_differ_only_in_their_role():
-    own = ("Description=", "Environment=", "ExecStart=", "SyslogIdentifier=")
+    own = ("Description=", "Environment=", "ExecStart=", "SyslogIdentifier=", "#")
     shared = [
         [line for line in unit(role).read_text().splitlines() if not line.startswith(own)] for role in ROLES
     ]

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message
 
-from speculapro.consumer.ordering import PartitionMerge
+from speculapro.consumer.kernel.merge import PartitionMerge
 from speculapro.services.kafka.producer import REPLAY_HEADER
 from speculapro.services.kafka.subscription import Polled
 

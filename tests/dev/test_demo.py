@@ -12,12 +12,13 @@ def test_the_demo_catches_every_scheme_and_explains_it(tmp_path):
     unusable = {"SP_DB_URL": "not a URL", "TMPDIR": str(tmp_path)}
     printed = " ".join(speculapro("demo", "--customers", "100", env=unusable).stdout.split())
 
-    assert "Caught 7 of 7 planted schemes among 100 customers, with 0 other alerts." in printed
+    assert "Caught 8 of 8 planted schemes among 100 customers, with 0 other alerts." in printed
     assert "rule structuring.split_cash_in: " in printed
     assert "largest_24h=17500.0 reported_24h=0.0" in printed and ", against threshold=50000.0" in printed
     assert "sends 900.00 GHS (no rule hit) review the same again, just after a SIM swap" in printed
     assert "(takeover.sim_swap)" in printed
-    assert "2,542 records were checked by 31 rules" in printed
+    assert "2,546 records were checked by 47 rules" in printed
+    assert "7,100.00 GHS rule network.round_trip: " in printed
     assert "`make console`" in printed
     assert list(tmp_path.iterdir()) == []
 

@@ -7,6 +7,7 @@ from speculapro.base.errors import UserError
 from speculapro.engine.setup import SetupCache
 from speculapro.workspace import registry
 from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.parties.lookup import imports_of
 from tests.support.stack import fresh_name
 
 RULE = "id: r\nwhen: txn.amount > 1.0"
@@ -20,6 +21,32 @@ def test_a_change_is_seen_within_15_seconds(book):
     assert book.run(cache.get(book.system, book.workspace.name)) is before
     now[0] = 14.9
     assert len(book.run(cache.get(book.system, book.workspace.name)).rules) == 1
+
+
+def test_one_query_refreshes_only_the_workspaces_that_have_not_changed(book, monkeypatch):
+    now, asked = [0.0], []
+    cache, find = SetupCache(clock=lambda: now[0]), registry.find_with_revision
+    steady, changed = fresh_name(), book.workspace.name
+    book.cli("workspace", "create", steady, "--currency", "GHS", scoped=False)
+    before = {name: book.run(cache.get(book.system, name)) for name in (steady, changed)}
+    book.deploy(RULE)
+    now[0] = 14.9
+    monkeypatch.setattr(
+        registry, "find_with_revision", lambda conn, name: asked.append(name) or find(conn, name)
+    )
+    book.run(cache.refresh(book.system, [steady, changed, "nul\0"]))
+    assert book.run(cache.get(book.system, steady)) is before[steady]
+    assert (len(book.run(cache.get(book.system, changed)).rules), asked) == (1, [changed])
+
+
+def test_one_query_gives_each_workspace_its_own_imports(book):
+    defined = registry.define(fresh_name(), currency="GHS")
+    other = book.run(registry.create(book.connect("speculapro_app"), Actor("a"), defined))
+    with psycopg.connect(book.admin_url) as admin:
+        admin.execute("UPDATE workspaces SET parties_revision = 7 WHERE id = %s", [other.id])
+    found = book.run(imports_of(book.system, [book.workspace, other]))
+    assert {key: each.revision for key, each in found.items()} == {book.workspace.id: 0, other.id: 7}
+    assert book.run(imports_of(book.system, [])) == {}
 
 
 def test_what_has_not_changed_is_not_loaded_again(book):

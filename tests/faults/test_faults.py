@@ -131,7 +131,7 @@ def test_a_server_is_stopped_and_started(run, undisturbed, server):
 def test_redis_replies_are_lost_after_their_writes(run, undisturbed):
     with LossyProxy(run.stack.settings.redis.url) as proxy, run.stream(SP_REDIS_URL=proxy.url) as stream:
         with run.flowing():
-            for name in ("claim", "append", "snapshot", "SREM", "advance", "release"):
+            for name in ("claim", "append", "snapshot", "HDEL", "advance", "release"):
                 wait_for_work(stream)
                 proxy.lose_reply_to(name)
         assert run.finish() == undisturbed

@@ -61,6 +61,8 @@ features:
   shop_sum: {entity: counterparty, agg: sum, window: 180d}
   shop_net: {entity: counterparty, agg: sum, window: 180d, net: true}
   shop_accounts: {entity: counterparty, agg: distinct_counterparties, window: 180d}
+  by_shop_net: {by: counterparty.identifier, agg: sum, of: txn.amount, window: 180d, net: true}
+  by_phone_accounts: {by: device.id, agg: distinct, of: account.external_id, window: 180d}
   phone_count: {entity: device, agg: count, window: 180d}
   phone_net: {entity: device, agg: count, window: 180d, net: true}
   phone_customers: {entity: device, agg: distinct_customers, window: 180d}

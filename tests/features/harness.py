@@ -5,11 +5,16 @@ import itertools
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
+import msgspec
+
+from speculapro.features.expressions import Expression
 from speculapro.features.histories import Past
 from speculapro.features.kernel.journal import Limits
 from speculapro.features.plan import Plan
+from speculapro.features.sole_writer import Share, SoleWriter, Tallied, readings_from
 from speculapro.features.store import FeatureStore
 from speculapro.records.model import Counterparty, Place, Record, Workspace
+from speculapro.records.packed import pack_all, unpack_all
 from speculapro.services.redis import RedisClient
 
 START = datetime(2026, 3, 3, 14, 35, tzinfo=UTC)  # a Tuesday
@@ -37,9 +42,26 @@ def record(at=START, *, amount=100, other="", received=None, **fields):
     )
 
 
+def attribute(name):
+    return Expression(f"txn.attributes.{name}", lambda record, parties: record.attributes.get(name))
+
+
 def at_offsets(offsets, stored=()):
     """The past of a batch whose records are at these offsets of one partition."""
     return Past(stored, lambda position: Place("topic", 0, offsets[position]))
+
+
+class Alone:
+    """A sole writer, or several that divide the journals."""
+
+    def __init__(self, plan, limits, shares):
+        self._plan = plan
+        self._writers = [SoleWriter(plan, limits, share=Share(each, shares)) for each in range(shares)]
+
+    def apply(self, records):
+        sent = pack_all(records)  # as between a backtest's processes
+        replies = [msgspec.msgpack.encode(each.tally(unpack_all(sent))) for each in self._writers]
+        return readings_from(self._plan, [msgspec.msgpack.decode(each, type=Tallied) for each in replies])
 
 
 class Crash(Exception):

@@ -4,6 +4,7 @@ import ipaddress
 import math
 import statistics
 from datetime import timedelta
+from fractions import Fraction
 from zoneinfo import ZoneInfo
 
 from speculapro.features.readings import Signals
@@ -20,6 +21,28 @@ def entity_of(record, entity):
     return other if entity == "counterparty" else getattr(record, entity)
 
 
+def plain(value):
+    """A value of `by` or `of` as a key, or None."""
+    if isinstance(value, str):
+        return value.strip() or None
+    return value if value is None else str(int(value) if value == int(value) else value)
+
+
+def name_of(feature, record):
+    parts = [plain(part.value(record, {})) for part in feature.by]
+    return (all(parts) and parts) if parts else entity_of(record, feature.entity)
+
+
+def measured(feature, record, left_minor):
+    """What is left of the record's `of`, in millionths, or None."""
+    try:
+        number = Fraction(str(feature.of.value(record, {})))
+    except ValueError:
+        return None
+    left = Fraction(left_minor, record.amount_minor) if record.amount_minor else 1
+    return number * left * 10**6 if abs(number) <= 10**14 else None
+
+
 def other_party(record, entity):
     if entity == "counterparty":
         return ("account", record.account) if record.account else ("customer", record.customer)
@@ -33,16 +56,16 @@ def clock_s(records):
 def recount(feature, history, workspace, net=None):
     """The feature's value for the last record of `history`. `net` has what is left of each, by its `id`."""
     record, zone = history[-1], ZoneInfo(workspace.timezone)
-    name = entity_of(record, feature.entity)
+    name = name_of(feature, record)
     if not name:
-        return 0
-    own = [each for each in history if entity_of(each, feature.entity) == name]
+        return [] if feature.agg == "recent" else 0
+    own = [each for each in history if name_of(feature, each) == name]
     clock, now = clock_s(own), record.occurred_at.astimezone(zone)
     span = 180 * DAY if isinstance(feature.window, str) else feature.window
     width, kept = next((width, kept) for longest, width, kept in BUCKETS if span <= longest)
     days_back = {"today": 0, "this_week": now.weekday(), "this_month": now.day - 1}.get(feature.window)
     directions = {"in", "out", "internal"} if feature.direction == "any" else {feature.direction}
-    if feature.direction == "any" and feature.entity == "device" and feature.agg.startswith("distinct"):
+    if feature.direction == "any" and feature.entity == "device" and feature.agg.startswith("distinct_"):
         directions.add("event")
 
     def counts(each):
@@ -67,14 +90,23 @@ def recount(feature, history, workspace, net=None):
         )
 
     counted = list(filter(counts, own[:-1] if feature.exclude_current else own))
+    if feature.agg == "recent":
+        newest = sorted(counted, key=lambda each: each.occurred_ms)[::-1][: feature.limit]
+        return [each.amount_minor / 10**workspace.exponent for each in newest]
+    if feature.agg == "distinct":
+        return len({plain(feature.of.value(each, {})) for each in counted} - {None})
     if feature.agg.startswith("distinct"):
-        return len({other_party(each, feature.entity) for each in counted} - {None})
+        whose = {"distinct_customers": "device", "distinct_counterparties": "customer"}[feature.agg]
+        return len({other_party(each, feature.entity or whose) for each in counted} - {None})
     amounts = [net[id(each)] if feature.net else each.amount_minor for each in counted]
+    if feature.of:
+        pairs = zip(counted, amounts, strict=True)
+        amounts = [measured(feature, each, left) for each, left in pairs if left is not None]
     amounts = [each for each in amounts if each is not None]
     if feature.agg == "count" or not amounts:
         return len(amounts)
     measure = {"sum": sum, "max": max, "min": min, "avg": statistics.mean, "stddev": statistics.pstdev}
-    return measure[feature.agg](amounts) / 10**workspace.exponent
+    return float(measure[feature.agg](amounts) / 10 ** (6 if feature.of else workspace.exponent))
 
 
 def signals(history):

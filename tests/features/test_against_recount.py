@@ -13,9 +13,8 @@ from hypothesis import strategies as st
 from speculapro.features.definitions import AGGS, CALENDAR_WINDOWS, ENTITIES, FeatureError, Where, define
 from speculapro.features.kernel.journal import Limits
 from speculapro.features.plan import Plan
-from speculapro.features.sole_writer import SoleWriter
 from tests.features import recount
-from tests.features.harness import EAGER, START, at_offsets, new_workspace, record
+from tests.features.harness import EAGER, START, Alone, at_offsets, new_workspace, record
 
 DAY = 86400
 ZONES = [
@@ -192,10 +191,10 @@ def test_writers_racing_on_one_entity_are_serialised(writers, random):
 @given(st.randoms(use_true_random=True), st.sampled_from(ZONES), st.integers(1, 70))
 def test_a_sole_writer_matches_a_recount(writers, random, zone, count):
     plan = Plan(new_workspace(timezone=zone, exponent=random.choice([0, 2, 3])), some_features(random))
-    alone = SoleWriter(writers[0].redis, plan, random.choice(LIMITS))
+    alone = Alone(plan, random.choice(LIMITS), random.choice([1, 3]))
     records, done = some_records(random, count), 0
     while batch := records[done : done + random.choice([1, 2, 5, 30])]:
-        for reading in writers[0].run(alone.apply(batch)):
+        for reading in alone.apply(batch):
             done += 1
             check(plan, records[:done], reading)
     assert done == count

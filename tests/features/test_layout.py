@@ -1,4 +1,4 @@
-"""Layout 1, byte for byte. Users' Redis holds these bytes: add a layout, never edit stored_v1.json."""
+"""Each layout, byte for byte. Users' Redis holds these bytes: add a layout, and never edit a stored one."""
 
 import json
 import os
@@ -9,20 +9,20 @@ import sys
 from pathlib import Path
 from uuid import UUID
 
-import msgspec
 import pytest
+import zstandard
 from redis.crc import key_slot
 from xxhash import xxh3_128_digest
 
 from speculapro.features.definitions import Where, define
 from speculapro.features.kernel.journal import Limits
-from speculapro.features.keys import TAGS, tag_of
+from speculapro.features.keys import LAYOUT_VERSION, TAGS, tag_of
 from speculapro.features.plan import Plan
 from tests.features import recount
 from tests.features.harness import new_workspace, record
 from tests.support.deployment import ROOT
 
-STORED = Path(__file__).with_name("stored_v1.json")
+STORED = [Path(__file__).with_name(f"stored_v{number}.json") for number in range(1, LAYOUT_VERSION + 1)]
 LEASE = 2**32 - 1
 FEATURES = [
     define(entity="customer", agg="stddev", window="today"),
@@ -46,31 +46,35 @@ RECORDS = [
 ]
 
 
-def as_first_released(entry):
-    """An entry without the record that it has since gained."""
-    signals, values, *_ = msgspec.msgpack.decode(entry[8:])
-    return entry[:8] + msgspec.msgpack.encode([signals, values])
-
-
 def contents(client):
     """Everything but the keys that only pace the ring."""
     found = {}
     for key in client.keys(PLAN.keys.pattern):
         if client.type(key) == b"hash":
-            first = (lambda value: value) if b":p" in key[:50] else as_first_released
-            found[key.hex()] = {
-                field.hex(): first(value).hex() for field, value in client.hgetall(key).items()
-            }
+            found[key.hex()] = {field.hex(): value.hex() for field, value in client.hgetall(key).items()}
         elif not key.endswith((b":turned", b":swept")):
             found[key.hex()] = client.get(key).hex()
     return found
 
 
-def write_records(new_writer):
-    writer = new_writer(limits=Limits(tail_rows=2, raw_rows=3))
-    for batch in RECORDS[:5], RECORDS[5:7], RECORDS[7:8]:
-        writer.run(writer.store.apply(PLAN, batch, LEASE))
-    writer.release(PLAN, RECORDS[:5])
+def uncompressed(stored):
+    """Another version of Zstandard may pack the same sheet otherwise."""
+    if isinstance(stored, dict):
+        return {key: uncompressed(value) for key, value in stored.items()}
+    is_sheet = stored.startswith("00" * 8 + zstandard.FRAME_HEADER.hex())
+    return zstandard.decompress(bytes.fromhex(stored)[8:]) if is_sheet else stored
+
+
+def write_records(new_writer, monkeypatch):
+    """They leave pages, packed rows, tails, sheets both open and released, and a record's own entry."""
+    names = iter(range(9))
+    monkeypatch.setattr("speculapro.features.sheets.os.urandom", lambda size: bytes([next(names)]) * size)
+    eager, packing = (new_writer(limits=Limits(tail_rows=2, raw_rows=rows)) for rows in (3, 99))
+    eager.run(eager.store.apply(PLAN, RECORDS[:4], LEASE))
+    packing.run(packing.store.apply(PLAN, RECORDS[4:7], LEASE))
+    packing.run(packing.store.apply(PLAN, RECORDS[7:8], LEASE, settle_later=True))
+    packing.run(packing.store.settle())
+    eager.release(PLAN, RECORDS[:4])
 
 
 @pytest.fixture(autouse=True)
@@ -78,9 +82,9 @@ def _empty(writer):
     writer.run(writer.store.drop(PLAN.workspace))
 
 
-def test_the_same_records_are_stored_as_the_same_bytes(new_writer, client):
-    write_records(new_writer)
-    assert contents(client) == json.loads(STORED.read_text())
+def test_the_same_records_are_stored_as_the_same_bytes(new_writer, client, monkeypatch):
+    write_records(new_writer, monkeypatch)
+    assert uncompressed(contents(client)) == uncompressed(json.loads(STORED[-1].read_text()))
 
 
 def test_a_packed_record_keeps_its_fields_in_their_places():
@@ -90,8 +94,9 @@ def test_a_packed_record_keeps_its_fields_in_their_places():
     assert list(RECORDS[0].__struct_fields__[: len(packed)]) == packed
 
 
-def test_stored_bytes_give_their_history_and_snapshots(writer, client):
-    for key, value in json.loads(STORED.read_text()).items():
+@pytest.mark.parametrize("stored", STORED, ids=lambda path: path.stem)
+def test_stored_bytes_give_their_history_and_snapshots(writer, client, stored):
+    for key, value in json.loads(stored.read_text()).items():
         if isinstance(value, dict):
             fields = {bytes.fromhex(field): bytes.fromhex(each) for field, each in value.items()}
             client.hset(bytes.fromhex(key), mapping=fields)
@@ -123,16 +128,19 @@ def test_the_tags_are_spread_evenly_over_a_clusters_slots():
 
 
 @pytest.mark.slow
-def test_the_kernel_as_plain_python_stores_and_reads_the_same():
+def test_the_kernels_as_plain_python_store_read_and_order_the_same():
     uncompiled = (
-        "import sys, pytest, importlib.machinery as m, speculapro.features.kernel as k\n"
-        "finder = m.FileFinder(k.__path__[0], (m.SourceFileLoader, ['.py']))\n"
-        "sys.path_importer_cache[k.__path__[0]] = finder\n"
+        "import sys, pytest, importlib.machinery as m\n"
+        "import speculapro.features.kernel as features, speculapro.consumer.kernel as consumer\n"
+        "for [folder] in (features.__path__, consumer.__path__):\n"
+        "    sys.path_importer_cache[folder] = m.FileFinder(folder, (m.SourceFileLoader, ['.py']))\n"
         "from speculapro.features.kernel.words import COMPILED\n"
         "sys.exit(COMPILED or pytest.main(sys.argv[1:]))"
     )
-    chosen = "stored or taking_turns or changes_no_distinct or 1970 or full_profile"
-    command = [sys.executable, "-c", uncompiled, "-q", str(STORED.parent), "-k", chosen]
+    chosen = "stored or packing or taking_turns or changes_no_distinct or 1970 or full_profile"
+    chosen += " or sole_writer or test_ordering"
+    folders = [str(STORED[0].parent), str(STORED[0].parents[1] / "consumer")]
+    command = [sys.executable, "-c", uncompiled, "-q", *folders, "-k", chosen]
     result = subprocess.run(
         command, capture_output=True, text=True, env=os.environ | {"SP_TEST_EXAMPLES": "10"}
     )

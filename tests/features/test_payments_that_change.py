@@ -11,11 +11,10 @@ from speculapro.features.definitions import NET_AGGS, define
 from speculapro.features.histories import Past
 from speculapro.features.kernel.rows import pack_turn
 from speculapro.features.plan import Plan
-from speculapro.features.sole_writer import SoleWriter
 from speculapro.records.lifecycle import Payments
 from speculapro.records.model import Place, StoredRecord
 from tests.features import recount
-from tests.features.harness import EAGER, START, at_offsets, new_workspace, record
+from tests.features.harness import EAGER, START, Alone, at_offsets, new_workspace, record
 from tests.features.test_against_recount import LARGE, LIMITS, ZONES, examples, some_features, some_records
 from tests.support.payments import Book
 
@@ -149,9 +148,9 @@ def test_net_and_gross_match_a_recount_through_crashes_and_roll_ups(writers, ran
 @given(st.randoms(use_true_random=True), st.sampled_from(ZONES), st.integers(1, 30))
 def test_a_sole_writer_matches_the_same_recount(writers, random, zone, count):
     plan, limits = Plan(new_workspace(timezone=zone), features_with_net(random)), random.choice(LIMITS)
-    alone, sent, readings = SoleWriter(writers[0].redis, plan, limits), some_changes(random, count), []
+    alone, sent, readings = Alone(plan, limits, random.choice([1, 3])), some_changes(random, count), []
     while batch := sent[len(readings) : len(readings) + random.choice([1, 2, 5, 30])]:
-        readings += writers[0].run(alone.apply(batch))
+        readings += alone.apply(batch)
     for reading, expected in zip(readings, expected_readings(plan, sent), strict=True):
         check(plan, reading, expected, limits is not LIMITS[-1])
 

@@ -227,3 +227,22 @@ def test_rows_left_to_settle_later_are_folded_only_once_they_are_settled(new_wri
         assert second.values(plan, waiting) == [[1], [2]]
     assert second.values(plan, [record()]) == [[4]]
     assert folded_journals()
+
+
+def test_a_fold_that_is_put_off_loses_no_row_that_came_meanwhile(new_writer, plan, client):
+    api, stream = new_writer(limits=EAGER), new_writer()
+    stream.apply(plan, [record()])
+    for count in range(2, 5):
+        assert api.apply(plan, [record()], settle_later=True)[0].values == [count]
+    assert stream.values(plan, [record()]) == [[5]]
+    assert not client.keys(f"{plan.keys.pattern}}}:b" + "?" * 16)
+    api.run(api.store.settle())
+    assert client.keys(f"{plan.keys.pattern}}}:b" + "?" * 16)
+    assert stream.values(plan, [record()]) == [[6]]
+
+
+def test_a_workspace_is_absent_once_any_tag_has_lost_its_key(writer, plan, client):
+    writer.run(writer.store.mark_present(plan.workspace))
+    assert writer.run(writer.store.is_present(plan.workspace))
+    client.delete(plan.keys.prefixes[-1] + b"present")
+    assert not writer.run(writer.store.is_present(plan.workspace))

@@ -131,3 +131,15 @@ def test_a_trip_that_times_out_leaves_no_reply_for_the_next(new_writer, tmp_path
         with frozen(server.pids), pytest.raises(redis.TimeoutError):
             writer.run(writer.redis.run([("ECHO", "late")]))
         assert writer.run(writer.redis.run([("ECHO", "next")])) == [b"next"]
+
+
+@pytest.mark.parametrize("one_by_one", [False, True])
+def test_rows_that_an_acl_refused_are_counted_once_it_allows_them(new_writer, tmp_path, one_by_one):
+    with start_redis(tmp_path, persistent=False) as server, redis.Redis.from_url(server.url) as admin:
+        writer, plan = new_writer(settings_of(server)), Plan(new_workspace(), [SHOP])
+        refused = [record(other="shop")]
+        admin.execute_command("ACL SETUSER default -append")
+        with pytest.raises(REDIS_ERRORS):
+            writer.apply(plan, refused, settle_later=one_by_one)
+        admin.execute_command("ACL SETUSER default +append")
+        assert writer.values(plan, [*refused, record(other="shop")]) == [[1], [2]]

@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from speculapro.base.errors import NotFound, UsageError
-from speculapro.operations import explain
+from speculapro.operations import explain, explain_history
 from speculapro.operations.explain import ExplainedHit, explain_hit
 from tests.support.books import START, book, hit_on, new_book, payment  # noqa: F401
 
@@ -28,14 +28,14 @@ FROM generate_series(1, %(stored)s) n, LATERAL (SELECT %(start)s + (n - %(own)s)
 """
 
 
-def hit_among(book, own, stored, step=timedelta(minutes=1)):  # noqa: F811
+def hit_among(book, own, stored, step=timedelta(minutes=1), rule=RULE, features=None):  # noqa: F811
     """The ID of a hit on the `own`th of a customer's `stored` records."""
-    book.deploy(RULE)
+    book.deploy(rule)
     with psycopg.connect(book.admin_url, autocommit=True) as conn:
         conn.execute("SELECT add_record_month(%s, %s)", [START.year, START.month])
         params = {"workspace": book.workspace.id, "start": START, "own": own, "stored": stored, "step": step}
         conn.execute(STORE, params)
-    hit = hit_on(payment(f"t-{own}"), features={"day": own, "minute": 1})
+    hit = hit_on(payment(f"t-{own}"), features=features or {"day": own, "minute": 1})
     book.record(hit)
     return str(hit.id)
 
@@ -101,3 +101,35 @@ def test_the_table_is_short_and_the_other_formats_are_complete(busy):
     assert len(busy.rows("hits", "explain", busy.hit)[0]["transactions"]) == 70
     header, *rows = busy.cli("hits", "explain", busy.hit, "--format", "csv").stdout.splitlines()
     assert "received_at,counterparty_fingerprint,reverses" in header and len(rows) == 71
+
+
+BY_TYPE = """
+id: r
+features:
+  alike: {by: txn.type, agg: count, window: 24h}
+  last: {by: txn.type, agg: recent, limit: 2, window: 24h}
+when: features.alike >= 3
+"""
+
+
+@pytest.fixture
+def by_type(book):  # noqa: F811
+    book.hit = hit_among(book, own=70, stored=80, rule=BY_TYPE, features={"alike": 70, "last": [1.0, 1.0]})
+    return book
+
+
+@pytest.mark.parametrize(
+    ("limit", "searched", "reconciled"), [(70, 70, True), (69, 70, None), (70, 69, None)]
+)
+def test_a_search_for_a_key_is_bounded_in_records(by_type, monkeypatch, limit, searched, reconciled):
+    monkeypatch.setattr(explain_history, "MOST_SEARCHED", searched)
+    alike, last = by_type.run(explain_hit(by_type.by(), by_type.hit, limit)).features
+    assert (alike.reconciled, alike.by, last.reconciled) == (reconciled, ["cash_in"], True)
+
+
+def test_a_search_that_runs_out_of_time_leaves_the_hit_its_reason(by_type, monkeypatch):
+    monkeypatch.setitem(explain_history.SQL, "patience", "SET LOCAL statement_timeout = '200ms'")
+    monkeypatch.setitem(explain_history.SQL, "entity", "SELECT pg_sleep(30)")
+    explained = by_type.run(explain_hit(by_type.by(), by_type.hit))
+    assert "was 70" in explained.reason.sentence
+    assert [(each.is_complete, each.reconciled) for each in explained.features] == [(False, None)] * 2

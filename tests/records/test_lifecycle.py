@@ -50,9 +50,9 @@ def test_the_engine_and_a_files_reader_agree_on_what_conflicts(verdict, sent):
     assert Payments(sent[:-1]).judge(sent[-1]).name == verdict
     with closing(SeenIds()) as seen:
         for line, each in enumerate(sent[:-1]):
-            seen.repeats([each], "file", line)
+            seen.overlaps([each], "file", line)
         try:
-            seen.repeats(sent[-1:], "file", len(sent))
+            seen.overlaps(sent[-1:], "file", len(sent))
         except Unreadable:
             assert verdict == "CONFLICT"
         else:

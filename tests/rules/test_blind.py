@@ -229,3 +229,29 @@ def test_no_random_rule_that_hits_is_called_blind_and_most_quiet_ones_are():
 
     quiet, named = asyncio.run(run())
     assert 300 < quiet < 1000 and named > 0.7 * quiet
+
+
+@pytest.mark.parametrize(
+    ("feature", "expected"),
+    [
+        ({"by": "txn.attributes.agent"}, ["no transaction has the attribute agent"]),
+        ({"by": ["txn.attributes.fee", "device.id"]}, ["no transaction has a device"]),
+        ({"by": "customer.attributes.id_number"}, ["no party has imported details"]),
+        ({"by": "txn.amount", "agg": "distinct_counterparties"}, ["no transaction has a counterparty"]),
+        ({"by": "txn.type", "agg": "distinct", "of": "txn.country"}, ["no transaction has a country"]),
+        ({"entity": "customer", "agg": "distinct", "of": "txn.attributes.fee"}, []),
+        ({"by": ["customer.external_id", "txn.amount"]}, []),
+    ],
+)
+def test_a_feature_on_a_field_that_no_record_has_is_always_empty(feature, expected):
+    features = {"n": {"agg": "count", "window": "1h"} | feature}
+    assert lacking("features.n >= 3", [{"attributes": {"fee": 1}}], features=features) == expected
+
+
+def test_a_rule_on_events_lacks_their_type_and_needs_no_transaction():
+    login = {"direction": "event", "type": "login", "amount": None}
+    assert lacking("true", [login], events="login") == []
+    assert lacking("true", [{}, login], events="sim_swap") == ["no account event has the type sim_swap"]
+    assert lacking("device.is_new", [{"device_fingerprint": "d"}, login], events="login") == [
+        "no account event has a device"
+    ]

@@ -159,4 +159,4 @@ def test_every_pack_rule_survives_being_stored():
 
 def test_a_stored_rule_with_a_key_from_a_later_release_is_refused(load):
     with pytest.raises(UserError, match="cannot be read by this release"):
-        from_document(load(RULE)[0].document | {"schedule": "daily"})
+        from_document(load(RULE)[0].document | {"moon_phase": "daily"})

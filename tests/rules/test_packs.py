@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from loadtest.benchmarks import rules as benchmark
 from speculapro.backtest.stories import run_stories
+from speculapro.cel.tree import LOOP_BODIES
 from speculapro.engine.evaluator import Evaluator
 from speculapro.engine.setup import Setup
 from speculapro.features.readings import Reading, Signals
@@ -26,8 +27,8 @@ def rules():
     return load_pack("all")
 
 
-def test_there_are_thirty_one_each_named_for_its_pack(rules):
-    assert len(rules) == 31
+def test_there_are_forty_seven_each_named_for_its_pack(rules):
+    assert len(rules) == 47
     assert {rule.id.partition(".")[0] for rule in rules} == set(pack_names()) - {"all"}
 
 
@@ -39,15 +40,26 @@ def test_each_has_parameters_a_description_a_hit_and_a_near_miss(rules):
 
 def test_each_reads_every_parameter_and_feature_that_it_declares(rules):
     for rule in rules:
-        text = " ".join([rule.when, *(each.where or "" for each in rule.written.features.values())])
-        assert set(re.findall(r"params\.(\w+)", text)) == set(rule.params), rule.id
+        written = rule.written
+        text = f"{rule.when} {written.features} {written.pattern} {written.sql}"
+        assert set(re.findall(r"(?:params\.|\$)(\w+)", text)) == set(rule.params), rule.id
         assert set(re.findall(r"features\.(\w+)", text)) == set(rule.features), rule.id
 
 
-def test_every_story_passes(rules):
+@pytest.mark.parametrize("is_scheduled", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_every_story_passes(rules, is_scheduled):
+    rules = [rule for rule in rules if bool(rule.schedule) == is_scheduled]
     results = asyncio.run(run_stories(rules))
     assert len(results) == sum(len(rule.tests) for rule in rules)
     assert [failure for result in results for failure in result.failures] == []
+
+
+def test_none_loops_and_those_that_say_so_share_a_journal(rules):
+    """One rule that loops has the stream evaluate every batch in small slices."""
+    assert [rule.id for rule in rules if any(f".{name}(" in rule.when for name in LOOP_BODIES)] == []
+    journals = {rule.id: {each.journal for each in rule.features.values()} for rule in rules}
+    assert journals["scams.sent_by_mistake"] == journals["scams.same_payee"]
+    assert journals["agents.commission_farming"] == journals["structuring.agent_deposit_splitting"]
 
 
 def test_none_fails_on_a_record_with_only_the_required_fields(rules):

@@ -109,10 +109,10 @@ class Book:
         for conn in self._connections:
             self.run(conn.close())
 
-    def invoke(self, *args, login="speculapro_app", scoped=True):
+    def invoke(self, *args, login="speculapro_app", scoped=True, **settings):
         env = {"SP_DB_URL": self.url(login), "SP_DB_SYSTEM_URL": self.url("speculapro_system")}
         words = [*map(str, args), *(["-w", self.workspace.name] if scoped else [])]
-        return run_command(*words, env=env)
+        return run_command(*words, env=env | settings)
 
     def cli(self, *args, **options):
         result = self.invoke(*args, **options)

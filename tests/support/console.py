@@ -16,7 +16,7 @@ import pytest
 from argon2 import PasswordHasher
 from psycopg.conninfo import make_conninfo
 
-from speculapro.backtest.findings import as_found
+from speculapro.backtest.findings import as_found, party_name
 from speculapro.backtest.results import ResultLine, Summary
 from speculapro.base.text import json_line
 from speculapro.casework import alerts, case_actions
@@ -45,6 +45,7 @@ def settings_for(admin_url: str, login="speculapro_app") -> dict[str, str]:
     return {
         "SP_DB_URL": make_conninfo(admin_url, user=login),
         "SP_DB_SYSTEM_URL": make_conninfo(admin_url, user="speculapro_system"),
+        "SP_WEBHOOK_ALLOW": "127.0.0.1",
         "SP_HASH_KEY": "0123456789abcdef" * 4,
         "SP_KAFKA_BROKERS": f"{HOST}:{free_port()}",
         "SP_REDIS_URL": f"redis://{HOST}:{free_port()}",
@@ -222,7 +223,9 @@ class Office(Book):
         for number in (1, 2) if status == "done" else ():
             record = payment(f"t-{number}")
             parties = PartyBook(self.workspace).look_up([record])
-            found = json_line(as_found(self.workspace, hit_on(record), parties)).encode()
+            found = json_line(
+                as_found(self.workspace, hit := hit_on(record), party_name(hit, parties))
+            ).encode()
             query = "INSERT INTO backtest_hits VALUES (%(workspace)s, %(id)s, %(number)s, %(hit)s)"
             self.sql(query, id=row["id"], number=number, hit=found)
         return row["id"]

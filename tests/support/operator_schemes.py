@@ -16,7 +16,7 @@ class Planted(NamedTuple):
 def plant_schemes(operator):
     """Each has persons of its own, who also live ordinary lives."""
     scene = _Scene(operator)
-    stories = (_structuring, _mules, _takeovers, _changing_payments, _sanctions)
+    stories = (_structuring, _mules, _takeovers, _changing_payments, _sanctions, _repetitions, _rogue_agents)
     return [planted for story in stories for planted in story(scene)]
 
 
@@ -151,3 +151,39 @@ def _sanctions(scene):
     scene.pay(5, "MERCHANT PAY", who, listed, 200.0)
     yield Planted("A customer pays a sanctioned merchant", "watchlists.sanctioned_party", who.number)
     yield Planted("The sanctioned merchant is paid", "watchlists.sanctioned_party", listed.number)
+
+
+def _repetitions(scene):
+    who = scene.begin()
+    for day, amount in enumerate((3_000.0, 4_400.0, 2_100.0)):
+        scene.pay(2880 * day, "P2P", scene.operator.outsider(), who, amount)
+        scene.pay(2880 * day + 40, "P2P", who, scene.operator.outsider(), amount * 0.9)
+    yield Planted("Three transfers are passed on, less a tenth", "mules.forwarding", who.number)
+
+    who = scene.begin()
+    for n, amount in enumerate((2_980.0, 3_000.0, 3_020.0, 2_990.0, 3_010.0)):
+        scene.pay(300 * n, "CASH IN", scene.agents[n % 3], who, amount)
+    yield Planted("Five deposits near 3,000", "structuring.like_amounts", who.number)
+
+    who, promoter = scene.begin(balance=4_000.0), scene.operator.outsider()
+    for n in range(5):
+        scene.pay(30 * n, "P2P", who, promoter, 400.0 + 200 * n)
+    yield Planted("A victim pays one fee after another", "scams.same_payee", who.number)
+
+    who, stranger = scene.begin(balance=800.0), scene.operator.outsider()
+    scene.pay(0, "P2P", stranger, who, 800.0, ("SUCCESSFUL", "REVERSAL"))
+    scene.pay(1, "P2P", who, stranger, 800.0)
+    yield Planted("Money sent by mistake is both returned and reversed", "scams.sent_by_mistake", stranger)
+
+
+def _rogue_agents(scene):
+    who, rogue = scene.begin(), scene.operator.open("agent")
+    for n in range(3):
+        scene.pay(80 * n, "CASH IN", rogue, who, 1_000.0)
+        scene.pay(80 * n + 5, "CASH OUT", who, rogue, 990.0)
+    yield Planted("An agent turns the same cash over three times", "agents.commission_farming", rogue.number)
+
+    rogue = scene.operator.open("agent")
+    for n in range(9):
+        scene.pay(10 * n, "CASH OUT", scene.operator.open("merchant"), rogue, 24_000.0)
+    yield Planted("An agent pays out 216,000 in a night", "agents.cash_out_ceiling", rogue.number)

@@ -1,14 +1,18 @@
 """Records and imports for the tests of the party use cases."""
 
+from itertools import count
+
 from speculapro.records.model import Place, StoredRecord
 from speculapro.roles.persist import writer
 from speculapro.workspace.parties.party_file import read_party_file
 from speculapro.workspace.parties.party_import import import_parties
 
+_OFFSETS = count()
+
 
 def store(book, *records):
     """As the persister does."""
-    batch = [StoredRecord(record, Place("topic", 0, offset)) for offset, record in enumerate(records)]
+    batch = [StoredRecord(record, Place("topic", 0, next(_OFFSETS))) for record in records]
 
     async def write():
         await writer.add_months(book.system, batch)

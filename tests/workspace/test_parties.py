@@ -10,6 +10,7 @@ from speculapro.workspace.parties.book import PartyBook, Update
 from speculapro.workspace.parties.lookup import PartyCache, load_party_book, look_up
 from speculapro.workspace.parties.party_file import read_party_file
 from speculapro.workspace.parties.party_import import import_parties
+from speculapro.workspace.rules import warm_up
 from tests.support.books import START, payment
 
 WORKSPACE = registry.define("acme", currency="GHS")
@@ -266,3 +267,24 @@ def test_a_code_that_a_mapping_lacks_and_a_reference_saved_as_a_number_are_named
         notes, ("line 3: segment 'AGT.' is not among", "line 3: '2.0' was saved"), strict=True
     ):
         assert words in note
+
+
+def test_an_import_that_changes_what_a_feature_reads_warns_and_restarts_its_warm_up(book):
+    book.deploy("""
+id: t.cards
+features:
+  uses: {by: customer.attributes.card, agg: count, window: 1h}
+when: features.uses > 3
+""")
+
+    def warns_and_warms(row):
+        features = book.setup().rules[0].rule.features.values()
+        book.run(warm_up.mark_warm(book.system, book.workspace, features))
+        said = load(book, f"customer_external_id,attributes.card,attributes.job\n{row}\n")
+        return "old details in t.cards" in said, bool(book.rows("rules", "list")[0]["warming_up_until"])
+
+    book.look_up(payment())
+    assert warns_and_warms("c-2,A,cook") == (False, False)
+    assert warns_and_warms("c-1,A,cook") == (True, True)
+    assert warns_and_warms("c-1,A,baker") == (False, False)
+    assert warns_and_warms("c-1,B,baker") == (True, True)

@@ -138,7 +138,7 @@ def test_an_upgrade_by_an_owner_who_is_not_a_superuser_indexes_what_is_stored(po
         conn.execute(f"CREATE ROLE {owner} LOGIN")
     url = empty_database(postgres_url, f"OWNER {owner}")
     # Without the search, but with the columns that today's code writes.
-    searching = shutil.ignore_patterns("0033*", "0038*", "004*")
+    searching = shutil.ignore_patterns("0033*", "0038*", "004[01]*")
     earlier = shutil.copytree(MIGRATIONS, tmp_path / "earlier", ignore=searching)
 
     async def upgrade(directory):
@@ -173,6 +173,7 @@ async def reading(conn, work):
 
 
 @pytest.mark.parametrize("is_analysed", [True, False])
+@pytest.mark.slow
 def test_what_is_read_does_not_grow_with_what_is_stored(lone_book, is_analysed):
     book = lone_book
     biller, by = book.counterparty("0240000089", "", "Water Company"), book.by()

@@ -5,6 +5,7 @@ import pytest
 
 from speculapro.backtest import draft_stories, jobs
 from speculapro.base.errors import Forbidden, UserError
+from speculapro.detection import runs
 from speculapro.rules.files import load_draft
 from speculapro.workspace import suppressions
 from speculapro.workspace.access.permissions import ROLES
@@ -31,6 +32,7 @@ CHANGES = [  # each with wrong inputs, which must not be looked at before the ro
     (controls.stop_shadow, [""], DEPLOYERS),
     (controls.enable, [""], DEPLOYERS),
     (controls.disable, [""], DEPLOYERS),
+    (runs.ask_for_run, [""], DEPLOYERS),
     (lambda by: suppressions.create(by, "", "", expires_at=datetime.now(UTC)), [], CASEWORKERS),
     (suppressions.approve, [""], {"officer"}),
     (suppressions.revoke, [""], CASEWORKERS),

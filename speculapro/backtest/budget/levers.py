@@ -12,6 +12,7 @@ from speculapro.backtest.params import Keys, leaves
 from speculapro.cel.api import check
 from speculapro.cel.printer import field_path
 from speculapro.cel.tree import Node
+from speculapro.features.definitions import DISTINCT_AGGS
 from speculapro.records.model import Workspace
 from speculapro.rules import variables
 from speculapro.rules.definition import Rule, check_when
@@ -28,7 +29,7 @@ _FOLLOWS = {
     "[]": (1, 0),
 }
 # How a feature follows the records that its `where` lets in.
-_GROWS = {"count": 1, "sum": 1, "max": 1, "distinct_counterparties": 1, "distinct_customers": 1}
+_GROWS = {"count": 1, "sum": 1, "max": 1, **dict.fromkeys(DISTINCT_AGGS, 1)}
 _ROUND = (*range(10, 16), *range(16, 24, 2), 25, 28, *range(30, 100, 5))  # each about a tenth above the last
 _NUMBERS = sorted({*range(1, 25), 0.98, 0.99, *(float(f"{n}e{e}") for n in _ROUND for e in range(-5, 13))})
 _REACH = 1000  # times the present value
@@ -57,8 +58,12 @@ def find_levers(rule: Rule, workspace: Workspace) -> list[Lever]:
     for name, feature in rule.written.features.items():
         for way in {way for path, way in in_when if path == f"features.{name}"} if feature.where else ():
             tree = check(str(feature.where).strip(), variables.for_where(workspace, rule.params)).tree
-            in_where += _ways(tree, way * _GROWS.get(feature.agg, 0))
-            comparisons += _comparisons(tree, way * _GROWS.get(feature.agg, 0))
+            may_fall = feature.of and feature.agg != "distinct"  # what it measures may be negative
+            grows = 0 if may_fall else _GROWS.get(feature.agg, 0)
+            in_where += _ways(tree, way * grows)
+            comparisons += _comparisons(tree, way * grows)
+    derived = (each for feature in rule.features.values() for each in (*feature.by, feature.of) if each)
+    in_where += [(path, 0) for each in derived for path in each.reads]
     fixed, levers = set_by_law(rule), []
     tied = _tied_to(fixed, rule, comparisons)
     for keys, value in leaves(rule.params).items():

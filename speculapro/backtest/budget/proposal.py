@@ -149,10 +149,23 @@ def _survey(whole: Backtest, rules: list[RunningRule], earlier: Period, replay: 
             read = readings[id(record)]
             case = labels.unit_of(record) if labels and labels.unit_of(record) in labels.bad else None
             alert = hit.subject_type, hit.subject, survey.findings.raised_on(hit)
-            arguments = record, read.values, read.signals, facts.parties, survey.setup.lists
+            arguments = (
+                record,
+                read.values,
+                read.signals,
+                facts.parties,
+                survey.setup.lists,
+                survey.setup.watchlists,
+            )
             hits[hit.rule].append(PastHit(alert, record.amount_minor, case, arguments))
 
-    survey.on_batch = keep
+    def keep_found(outcome: Outcome) -> None:
+        """A scheduled rule has no levers, but its alerts take their share of the budget."""
+        for hit in outcome.hits:
+            alert = hit.subject_type, hit.subject, survey.findings.raised_on(hit)
+            hits[hit.rule].append(PastHit(alert, 0, None, ()))
+
+    survey.on_batch, survey.on_search = keep, keep_found
     replay(survey)
     return [tighten(each.rule, levers[each.rule.id], hits[each.rule.id], survey.plan) for each in rules]
 

@@ -109,7 +109,9 @@ def _condition(rule: Rule, values: Values, plan: Plan) -> Callable[[PastHit], bo
     if any(feature.key not in plan.feature_keys for feature in rule.features.values()):
         return None
     placed = {name: (feature, plan.index(feature)) for name, feature in rule.features.items()}
-    condition = compile_function(check(rule.when, variables.for_when(plan.workspace, rule.params, placed)))
+    condition = compile_function(
+        check(rule.when, variables.for_when(plan.workspace, rule.params, placed, bool(rule.events)))
+    )
 
     def holds(hit: PastHit) -> bool:
         try:

@@ -53,7 +53,7 @@ def number(value: float) -> str:
 
 def short(value: float) -> str:
     for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if value >= size:
+        if abs(value) >= size:
             return f"{value / size:.3g}{suffix}"
     return f"{round(value, 6):.3g}"
 
@@ -75,9 +75,10 @@ def bins(histogram: Histogram) -> list[Bin]:
     if not any(counts):
         return []
     cuts = {cut for threshold in histogram.thresholds for cut in threshold.cuts(is_count)}
-    wanted = [index for index, edge in enumerate(edges) if index and (counts[index] or edge in cuts)]
-    # Zero has a bin of its own, however far below the other readings it lies.
-    shown = [0] * bool(counts[0]) + list(range(min(wanted, default=1), max(wanted, default=0) + 1))
+    zero = edges.index(0)
+    wanted = [index for index, edge in enumerate(edges) if index != zero and (counts[index] or edge in cuts)]
+    # Zero has a bin of its own, however far from the other readings it lies.
+    shown = sorted({*[zero] * bool(counts[zero]), *range(min(wanted, default=1), max(wanted, default=0) + 1)})
     tallest, label_every = math.log(max(counts) + 1), math.ceil(len(shown) / 7)
     return [
         Bin(

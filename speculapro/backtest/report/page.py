@@ -12,8 +12,13 @@ from speculapro.backtest.findings import FoundAlert
 from speculapro.backtest.report import charts
 from speculapro.backtest.results import Summary
 from speculapro.backtest.run import Backtest
-from speculapro.records.hit import SEVERITIES
+from speculapro.casework import reason_findings
+from speculapro.casework.hits import HitTransaction
+from speculapro.casework.path_svg import draw
+from speculapro.casework.paths import Path, path_through
+from speculapro.records.hit import SEVERITIES, Hit
 from speculapro.records.money import to_major
+from speculapro.rules.definition import Rule
 from speculapro.rules.schema import WrittenFeature
 
 TOP_SUBJECTS = 20
@@ -40,11 +45,16 @@ def render(backtest: Backtest, found: Summary, source: str) -> str:
         value=partial(_value, decimals=max(2, workspace.exponent)),
         definition=_definition,
         subject_name=_subject_name,
+        customer=_customer,
+        search_of=reason_findings.search_of,
+        shortfall=reason_findings.shortfall,
         money=lambda minor: f"{to_major(minor, workspace.exponent):,f}",
         local=lambda moment: f"{moment.astimezone(findings.zone):%Y-%m-%d %H:%M}",
     )
     return environment.get_template("report.html.j2").render(
         source=source,
+        finding=partial(_finding, backtest),
+        draw=draw,
         found=found,
         workspace=workspace,
         labels=backtest.labels,
@@ -68,9 +78,41 @@ def _urgency(alert: FoundAlert) -> tuple[int, int, int]:
 def _subject_name(alert: FoundAlert) -> str:
     """A counterparty's reference is a fingerprint, which tells a reader nothing."""
     hit = alert.first_hit
-    other = hit.records[0].counterparty if hit.subject_type == "counterparty" and hit.records else None
+    others = (each.counterparty for each in hit.records if hit.subject_type == "counterparty")
+    other = next((each for each in others if each and each.fingerprint == hit.subject), None)
     parts = (other.identifier, other.provider) if other else (hit.subject_name,)
     return " ".join(filter(None, (*parts, alert.party_name)))
+
+
+def _customer(hit: Hit) -> str:
+    """Whose label is the subject's. A hit's first record may be another party's."""
+    if hit.subject_type == "account":
+        return next((each.customer for each in hit.records if each.account == hit.subject), "")
+    return hit.subject if hit.subject_type == "customer" else ""
+
+
+def _finding(backtest: Backtest, rule: Rule, hit: Hit) -> tuple[Path | None, str]:
+    """A scheduled rule's path, if it has one, and its sentence."""
+    if not rule.schedule:
+        return None, ""
+    workspace, pattern, subject = (
+        backtest.setup.workspace,
+        rule.schedule.pattern,
+        (hit.subject_type, hit.subject),
+    )
+    listed = [
+        HitTransaction(
+            *(each.external_id, each.direction, each.occurred_at),
+            to_major(each.amount_minor, workspace.exponent),
+            {"customer": each.customer, "counterparty": msgspec.to_builtins(each.counterparty)},
+        )
+        for each in hit.records
+    ]
+    if not (pattern and (path := path_through(pattern.shape, subject, listed, hit.inputs))):
+        return None, reason_findings.evidence_sentence(rule.description, hit.inputs, listed)
+    for party in path.parties:
+        party.name = backtest.parties.name_of(*party.key) or party.name
+    return path, reason_findings.path_sentence(workspace, path, hit.inputs)
 
 
 def _value(value: object, decimals: int) -> str:
@@ -87,7 +129,9 @@ def _exact(value: object) -> str:
 
 def _definition(feature: WrittenFeature) -> str:
     keys = msgspec.to_builtins(feature)
-    start = f"{keys.pop('agg')} per {keys.pop('entity')}, {keys.pop('window')}"
+    entity = keys.pop("entity", None) or keys.pop("by")
+    entity = entity if isinstance(entity, str) else " and ".join(entity)
+    start = f"{keys.pop('agg')} per {entity}, {keys.pop('window')}"
     rest = (
         key if value is True else f"{key} {' or '.join(value) if isinstance(value, list) else value}"
         for key, value in keys.items()

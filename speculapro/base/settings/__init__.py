@@ -11,6 +11,7 @@ from speculapro.base.errors import ConfigError
 from speculapro.base.settings.names import DEFAULTS, KNOWN_NAMES, SECRETS
 from speculapro.base.settings.reader import (
     Address,
+    Network,
     SettingsReader,
     parse_duration_s,
     read_env_file,
@@ -25,6 +26,7 @@ __all__ = [
     "Address",
     "ConsoleSettings",
     "KafkaSettings",
+    "Network",
     "RedisSettings",
     "Settings",
     "from_mapping",
@@ -91,12 +93,15 @@ class Settings:
     user_key: str = field(repr=False)
     topic: str
     dead_letter_topic: str
+    alerts_topic: str
     partition_by: str
     stream_group: str
     stream_batch_max: int
+    stream_batch_may_grow: bool  # past that, when it has many workspaces
     stream_workers: int
     replay_ttl_s: int
     order_wait_s: float
+    gather_s: float
     settle_s: float
     persist_group: str
     worker_timeout_s: float
@@ -106,6 +111,10 @@ class Settings:
     log_format: str
     decision_deadline_s: float
     decision_fallback: str
+    rule_time_limit_s: float
+    rule_memory_mb: int
+    webhook_allow: tuple[Network, ...]
+    webhook_give_up_s: float
     warnings: tuple[str, ...] = ()
 
     def require(self, *names: str) -> None:
@@ -152,12 +161,15 @@ def from_mapping(env: Mapping[str, str]) -> Settings:
         user_key=read.text("SP_USER_KEY"),
         topic=read.topic("SP_KAFKA_TOPIC"),
         dead_letter_topic=read.topic("SP_KAFKA_DEAD_LETTER_TOPIC"),
+        alerts_topic=read.topic("SP_KAFKA_ALERTS_TOPIC"),
         partition_by=read.choice("SP_KAFKA_PARTITION_BY", "customer", "account"),
         stream_group=read.text("SP_STREAM_GROUP"),
         stream_batch_max=read.integer("SP_STREAM_BATCH_MAX", 1, 50_000),
+        stream_batch_may_grow=not env.get("SP_STREAM_BATCH_MAX", "").strip(),
         stream_workers=read.integer("SP_STREAM_WORKERS", 1, MAX_WORKERS),
         replay_ttl_s=int(read.duration_s("SP_STREAM_REPLAY_TTL", "1m", "30d")),
         order_wait_s=read.duration_s("SP_STREAM_ORDER_WAIT", "1s", "10m"),
+        gather_s=read.duration_s("SP_STREAM_GATHER", "10ms", "1s"),
         settle_s=read.duration_s("SP_STREAM_SETTLE", "0s", "10s"),
         persist_group=read.text("SP_PERSIST_GROUP"),
         worker_timeout_s=read.duration_s("SP_WORKER_TIMEOUT", "5s", "1h"),
@@ -167,15 +179,18 @@ def from_mapping(env: Mapping[str, str]) -> Settings:
         log_format=read.choice("SP_LOG_FORMAT", "logfmt", "json"),
         decision_deadline_s=read.duration_s("SP_DECISION_DEADLINE", "1ms", "30s"),
         decision_fallback=read.choice("SP_DECISION_FALLBACK", "allow", "review", "block"),
+        rule_time_limit_s=read.duration_s("SP_RULE_TIME_LIMIT", "100ms", "1h"),
+        rule_memory_mb=read.integer("SP_RULE_MEMORY_MB", 128, 1_000_000),
+        webhook_allow=read.networks("SP_WEBHOOK_ALLOW"),
+        webhook_give_up_s=read.duration_s("SP_WEBHOOK_GIVE_UP", "1s", "30d"),
         warnings=unknown_names(env),
     )
     if 0 < len(settings.hash_key) < 16:
         raise ConfigError("config: SP_HASH_KEY must be at least 16 characters; try `openssl rand -hex 32`")
-    for one, other in combinations([name for name in DEFAULTS if name.endswith("_GROUP")], 2):
-        if read.text(one) == read.text(other):
-            raise ConfigError(f"config: {one} and {other} must differ")
-    if settings.topic == settings.dead_letter_topic:
-        raise ConfigError("config: SP_KAFKA_TOPIC and SP_KAFKA_DEAD_LETTER_TOPIC must differ")
+    for ending in ("_GROUP", "_TOPIC"):
+        for one, other in combinations([name for name in DEFAULTS if name.endswith(ending)], 2):
+            if read.text(one) == read.text(other):
+                raise ConfigError(f"config: {one} and {other} must differ")
     return settings
 
 

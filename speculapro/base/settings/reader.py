@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 
 from speculapro.base.errors import ConfigError
@@ -16,6 +17,7 @@ _REDIS_URL = (
 )
 
 Address = tuple[str, int]
+Network = IPv4Network | IPv6Network
 
 
 def read_env_file(path: Path) -> dict[str, str]:
@@ -102,7 +104,7 @@ class SettingsReader:
         return path
 
     def topic(self, name: str) -> str:
-        if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", self.text(name)):
+        if not re.fullmatch(r"[A-Za-z0-9._-]{0,249}", self.text(name)):
             raise self.refusal(name, "made of letters, digits, dots, dashes and underscores")
         return self.text(name)
 
@@ -129,6 +131,12 @@ class SettingsReader:
 
     def addresses(self, name: str) -> tuple[Address, ...]:
         return tuple(_address(name, part) for part in self.text(name).replace(",", " ").split())
+
+    def networks(self, name: str) -> tuple[Network, ...]:
+        try:
+            return tuple(ip_network(part) for part in self.text(name).replace(",", " ").split())
+        except ValueError:
+            raise self.refusal(name, "addresses or ranges, such as 10.20.0.0/16, 127.0.0.1") from None
 
 
 def _shown(value: str) -> str:

@@ -89,6 +89,30 @@ CONSOLE_REQUESTS = _metric("counter", "console_requests_total", "Requests answer
 CONSOLE_TIME = _metric("histogram", "console_request_seconds", "Time taken to answer a request.", "route")
 SIGN_INS = _metric("counter", "console_sign_ins_total", "Attempts to sign in.", "way", "result")
 
+# The worker role, which also counts its hits.
+RUNS = _metric(
+    "counter", "scheduled_runs_total", "Runs: ok, cut_short or failed.", "workspace", "rule", "outcome"
+)
+RUN_TIME = _metric("histogram", "scheduled_run_seconds", "Time taken to read and search for one rule.")
+OVERDUE = _metric("gauge", "scheduled_overdue_seconds", "How late the most overdue rule is.", "workspace")
+FAILING = _metric(
+    "gauge", "scheduled_rules_failing", "Scheduled versions whose last run failed.", "workspace"
+)
+SCREENING_AGE = _metric(
+    "gauge", "screening_waiting_seconds", "How long customers have waited to be screened.", "workspace"
+)
+DELIVERIES = _metric(
+    "counter",
+    "deliveries_total",
+    "Attempts to deliver an event: delivered or failed.",
+    "workspace",
+    "outcome",
+)
+DELIVERY_AGE = _metric(
+    "gauge", "delivery_waiting_seconds", "How long the oldest undelivered event has waited.", "workspace"
+)
+GIVEN_UP = _metric("gauge", "deliveries_given_up", "Events that are no longer tried.", "workspace")
+
 
 class Metrics(msgspec.Struct):
     """One process's numbers. Label values follow the metric, in the catalogue's order."""

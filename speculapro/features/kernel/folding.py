@@ -15,7 +15,6 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
     from speculapro.features.kernel.journal import Journal
     from speculapro.features.kernel.layout import (
         BASE_VERSION,
-        BASE_WORDS,
         INDEX_CLOCK,
         INDEX_IS_OURS,
         INDEX_START,
@@ -23,18 +22,21 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
         KIND_MASK,
         PLACEHOLDER,
         ROW_BYTES,
-        ROW_TRAITS,
         ROW_WORDS,
+        TABLE_AMOUNT,
+        TABLE_PARTY,
+        TABLE_TIME,
         TABLE_TRAITS,
         TABLE_WORDS,
-        TAIL_ROW,
         WORD_BYTES,
     )
+    from speculapro.features.kernel.packing import packed
     from speculapro.features.kernel.profile import Profile
-    from speculapro.features.kernel.rows import age_s_at, has_turn, time_of
-    from speculapro.features.kernel.words import prefix_of, words
+    from speculapro.features.kernel.recent import newest_rows
+    from speculapro.features.kernel.rows import age_s_at, has_turn, lease_at, write_row
+    from speculapro.features.kernel.words import bytes_of, words
 
-_HEADER = struct.Struct("<QIIQ")
+_HEADER = struct.Struct("<QIIII")
 _PAGE_ENTRY = struct.Struct("<QQ")
 
 
@@ -50,8 +52,15 @@ class Fold(msgspec.Struct, gc=False):
     pages: dict[int, bytes]  # an empty page is deleted
 
 
-def fold_of(journal: Journal, unread: set[bytes], lease: int, limits: Limits, timezone: str) -> Fold | None:
-    """Takes the tail up to the first row whose marker is in `unread`."""
+class Unread(msgspec.Struct, gc=False):
+    """The rows that may still wait for a snapshot."""
+
+    markers: set[bytes] = set()
+    leases: set[int] = set()  # of batches that are marked as a whole, and that are not ours
+
+
+def fold_of(journal: Journal, unread: Unread, lease: int, limits: Limits, timezone: str) -> Fold | None:
+    """Takes the tail up to the first row that is unread."""
     count: cython.Py_ssize_t = _foldable_rows(journal, unread, lease, limits)
     if count < limits.tail_rows:
         return None
@@ -61,25 +70,40 @@ def fold_of(journal: Journal, unread: set[bytes], lease: int, limits: Limits, ti
     rows = _rows_after(journal, count, clock_s)
     entries = journal.base[WORD_BYTES * journal.pages_at : WORD_BYTES * journal.profile_at]
     changed: dict[int, bytes] = {}
-    if len(rows) > ROW_BYTES * limits.raw_rows:
+    if journal.kind.keeps_newest:
+        rows = newest_rows(rows, limits.newest_rows) if len(rows) > ROW_BYTES * limits.raw_rows else rows
+    elif len(rows) > ROW_BYTES * limits.raw_rows:
         changed = roll_up(rows, journal.pages or {}, clock_s, timezone)
         rows, entries = b"", _entries_after(entries, changed, clock_s)
     version = words(journal.base)[BASE_VERSION] + 1
-    header = _HEADER.pack(version, len(rows) // ROW_BYTES, clock_s, len(entries) // _PAGE_ENTRY.size)
+    smaller, pages = packed(rows), len(entries) // _PAGE_ENTRY.size
+    header = _HEADER.pack(version, len(rows) // ROW_BYTES, clock_s, pages, len(smaller) // WORD_BYTES)
     return Fold(
         journal.digest,
-        prefix_of(journal.base, WORD_BYTES),
+        bytes_of(words(journal.base), BASE_VERSION, BASE_VERSION + 1),
         journal.marker_at(last),
         WORD_BYTES * last,
         WORD_BYTES * index[INDEX_WORDS * count + INDEX_START],
-        b"".join((header, rows, entries, _profile_after(journal, count))),
+        b"".join((header, smaller or rows, entries, _profile_after(journal, count))),
         changed,
     )
 
 
 @cython.cfunc
+def _is_unread(journal: Journal, place: cython.Py_ssize_t, unread: Unread) -> cython.bint:
+    entry: cython.Py_ssize_t = INDEX_WORDS * place
+    if words(journal.index)[entry + INDEX_IS_OURS]:
+        return False
+    at: cython.Py_ssize_t = words(journal.index)[entry + INDEX_START]
+    markers: set[bytes] = unread.markers
+    return lease_at(words(journal.tail), at) in unread.leases or (
+        len(markers) > 0 and journal.marker_at(at) in markers
+    )
+
+
+@cython.cfunc
 def _foldable_rows(
-    journal: Journal, unread: set[bytes], lease: cython.ulonglong, limits: Limits
+    journal: Journal, unread: Unread, lease: cython.ulonglong, limits: Limits
 ) -> cython.Py_ssize_t:
     """Leaves the index in the order of appending."""
     index: cython.p_ulonglong = words(journal.index)
@@ -89,10 +113,10 @@ def _foldable_rows(
     # Past our own last row, our copy may lack a row whose turn is earlier.
     while journal.has_turns and stop and not index[INDEX_WORDS * (stop - 1) + INDEX_IS_OURS]:
         stop -= 1
-    count: cython.Py_ssize_t = 0 if unread else stop
+    count: cython.Py_ssize_t = 0 if unread.markers or unread.leases else stop
     while count < stop:
         at: cython.Py_ssize_t = index[INDEX_WORDS * count + INDEX_START]
-        if journal.marker_at(at) in unread and (
+        if _is_unread(journal, count, unread) and (
             not is_long or age_s_at(tail, at, lease) < limits.abandoned_s
         ):
             break
@@ -104,7 +128,7 @@ def _foldable_rows(
     for place in range(count, journal.tail_rows):
         at = index[INDEX_WORDS * place + INDEX_START]
         # A live row amid a long backlog must not keep a busy entity's tail growing until the end.
-        if not is_long or has_turn(tail, at) or journal.marker_at(at) in unread:
+        if not is_long or has_turn(tail, at) or _is_unread(journal, place, unread):
             first_kept = min(first_kept, index[INDEX_WORDS * place + INDEX_START])
     journal.index_tail(False)
     index = words(journal.index)
@@ -119,30 +143,25 @@ def _rows_after(journal: Journal, folded: cython.Py_ssize_t, clock_s: cython.lon
     first_kept_s: cython.longlong = DAYS.first_kept_s(clock_s)
     buffer = bytearray(ROW_BYTES * (journal.base_rows + folded))
     kept: cython.p_ulonglong = words(buffer)
-    index: cython.p_ulonglong = words(journal.index)
-    rows: cython.p_ulonglong = words(journal.base)
+    table = journal.table(0)
+    rows: cython.p_ulonglong = words(table)
     size: cython.Py_ssize_t = 0
     number: cython.Py_ssize_t
-    each: cython.Py_ssize_t
     void = _void_rows(journal, journal.base_rows + folded) if journal.adjusted_s else None
     for number in range(journal.base_rows + folded):
-        if void and number in void:
-            continue
-        at: cython.Py_ssize_t = BASE_WORDS + ROW_WORDS * number
-        if number >= journal.base_rows:
-            rows = words(journal.tail)
-            at = index[INDEX_WORDS * (number - journal.base_rows) + INDEX_START] + TAIL_ROW
-        if time_of(rows, at) >= first_kept_s and rows[at + ROW_TRAITS] & KIND_MASK != PLACEHOLDER:
-            for each in range(ROW_WORDS):
-                kept[size + each] = rows[at + each]
+        at: cython.Py_ssize_t = TABLE_WORDS * number
+        traits: cython.ulonglong = rows[at + TABLE_TRAITS]
+        time_s: cython.longlong = rows[at + TABLE_TIME]
+        if time_s >= first_kept_s and traits & KIND_MASK != PLACEHOLDER and not (void and number in void):
+            write_row(kept, size, traits, time_s, rows[at + TABLE_PARTY], rows[at + TABLE_AMOUNT])
             size += ROW_WORDS
-    return prefix_of(buffer, WORD_BYTES * size)
+    return bytes_of(kept, 0, size)
 
 
 @cython.cfunc
 def _void_rows(journal: Journal, stop: cython.Py_ssize_t) -> set[int]:
     """Withdrawals with their rows, and adjustments that have nothing to adjust."""
-    table = journal.table()
+    table = journal.table(0)
     void = {number for pair in match_adjustments(journal, table) if pair[0] < stop for number in pair}
     number: cython.Py_ssize_t
     for number in range(stop):

@@ -1,5 +1,7 @@
 """One entity's history as fetched: a base, a tail of the newest rows, and pages if it is busy."""
 
+from typing import Any
+
 import cython
 import msgspec
 
@@ -13,14 +15,19 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
         BASE_SIZE,
         BASE_WORDS,
         HALF,
+        HAS_TURN,
         INDEX_CLOCK,
         INDEX_IS_OURS,
         INDEX_START,
         INDEX_WORDS,
         KIND_MASK,
+        LENGTH_MASK,
         PAGE_HASH,
         PAGE_ID,
         PAGE_WORDS,
+        POSTED_NEXT,
+        POSTED_RECORD,
+        POSTED_WORDS,
         ROW_TRAITS,
         ROW_WORDS,
         TABLE_TIME,
@@ -28,24 +35,31 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
         TAIL_BYTES,
         TAIL_MARKER,
         TAIL_ROW,
+        TAIL_STAMP,
         TAIL_WORDS,
         WORD_BYTES,
     )
     from speculapro.features.kernel.measures import JournalKind, Posting
+    from speculapro.features.kernel.packing import unpack_packed
+    from speculapro.features.kernel.posted import Posted
     from speculapro.features.kernel.profile import Profile
-    from speculapro.features.kernel.rows import clock_at, has_turn, length_at, time_of, unpack
+    from speculapro.features.kernel.rows import time_of, unpack, unpack_tail
     from speculapro.features.kernel.turns import sort_by_turn
     from speculapro.features.kernel.words import words
 
 _EMPTY_BASE = bytes(WORD_BYTES * BASE_WORDS)
+_NO_INDEX = bytearray(WORD_BYTES * INDEX_WORDS)
+_NO_TIMES: list[int] = []
+_DAMAGED = "a journal in Redis is damaged; run `speculapro rebuild`"
 _LOW_32 = cython.declare(cython.ulonglong, 0xFFFFFFFF)
 
 
 class Limits(msgspec.Struct, frozen=True, kw_only=True):
-    """When rows move from one form to the next. No answer depends on these."""
+    """When rows move from one form to the next. No answer that is exact depends on these."""
 
-    tail_rows: int = 32
+    tail_rows: int = 12
     raw_rows: int = 512
+    newest_rows: int = 384  # that a full base keeps, where it cannot be rolled up
     # A row without a snapshot holds a fold back until the tail is this long and the row this old.
     blocked_rows: int = 512
     abandoned_s: int = 60
@@ -55,74 +69,107 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
 @cython.no_gc
 @cython.cclass
 class Journal:
-    def __init__(self, digest: bytes, kind: JournalKind) -> None:
+    def __init__(self, digest: bytes, kind: JournalKind, posted: Posted) -> None:
         self.digest = digest
         self.pages: dict[int, bytes] | None = None
         self.lacks_a_page = False
-        self.new_rows: list[bytes] = []
+        self.cached: Any = None  # what the fetcher had of it when it asked
+        self.is_ours = True  # it is in the batch's share
         self.kind = kind
-        self.postings: list[Posting] = []
+        self.posted = posted
+        self.first = self.last = self.posted_rows = self.new_words = 0  # of its chain there
 
     @cython.cfunc
-    def post(self, posting: Posting, append: cython.bint) -> cython.void:
-        self.postings.append(posting)
+    @cython.exceptval(check=False)
+    def post(self, append: cython.bint) -> cython.void:
+        """The row that has just been written."""
+        self.last = self.posted.keep(self.last, append)
+        self.first = self.first or self.last
+        self.posted_rows += 1
         if append:
-            self.new_rows.append(posting.row)
+            self.new_words += self.posted.end - self.last - POSTED_WORDS
 
+    @cython.ccall
     def after_appending(self, tail: bytes | None) -> bytes:
-        return (tail or b"") + b"".join(self.new_rows)
+        rows = bytearray(WORD_BYTES * self.new_words)
+        self.posted.copy_new_rows(self.first, words(rows), 0)
+        return (tail or b"") + rows
 
-    def load(self, base: bytes | None, tail: bytes | None) -> bool:
+    @cython.ccall
+    def load(self, base: bytes | None, tail: bytes | None) -> cython.bint:
         """Returns whether the journal has pages."""
         self.base = base or _EMPTY_BASE
         self.tail = tail or b""
         header: cython.p_ulonglong = words(self.base)
         self.base_rows = header[BASE_SIZE] & _LOW_32
         self.clock_s = header[BASE_SIZE] >> HALF
-        self.pages_at = BASE_WORDS + ROW_WORDS * self.base_rows
-        self.profile_at = self.pages_at + PAGE_WORDS * header[BASE_PAGES]
+        self.packed_words = header[BASE_PAGES] >> HALF
+        self.pages_at = BASE_WORDS + (self.packed_words or ROW_WORDS * self.base_rows)
+        self.profile_at = self.pages_at + PAGE_WORDS * (header[BASE_PAGES] & _LOW_32)
         self.index_tail(True)
         tail_end: cython.Py_ssize_t = words(self.index)[INDEX_WORDS * self.tail_rows + INDEX_START]
-        if WORD_BYTES * tail_end != len(self.tail) or not 0 < self.profile_at <= len(self.base) // WORD_BYTES:
-            raise ValueError("a journal in Redis is damaged; run `speculapro rebuild`")
+        has_room: cython.bint = BASE_WORDS + self.base_rows + (self.packed_words > 0) <= self.pages_at
+        if (
+            WORD_BYTES * tail_end != len(self.tail)
+            or WORD_BYTES * self.profile_at > len(self.base)
+            or not has_room
+        ):
+            raise ValueError(_DAMAGED)
         return self.profile_at > self.pages_at
+
+    @cython.cfunc
+    def unload(self) -> cython.void:
+        """So that the next one can have its memory."""
+        self.base, self.tail, self.index, self.pages = _EMPTY_BASE, b"", _NO_INDEX, None
+        self.tail_rows = 0
 
     @cython.cfunc
     def index_tail(self, by_turn: cython.bint) -> cython.void:
         """Rows are read in the order of their turns, and folded in the order in which they were appended."""
         self.index = bytearray(WORD_BYTES * INDEX_WORDS * (len(self.tail) // TAIL_BYTES + 1))
-        self.has_turns = False
-        self.adjusted_s: list[int] = []  # the times of the payments that the tail adjusts
+        self.adjusted_s = _NO_TIMES  # the times of the payments that the tail adjusts
         index: cython.p_ulonglong = words(self.index)
         tail: cython.p_ulonglong = words(self.tail)
         end: cython.Py_ssize_t = len(self.tail) // WORD_BYTES
         count: cython.Py_ssize_t = 0
         at: cython.Py_ssize_t = 0
-        while at + TAIL_WORDS <= end and TAIL_WORDS <= length_at(tail, at) <= end - at:
-            self.has_turns = self.has_turns or has_turn(tail, at)
+        stamps: cython.ulonglong = 0
+        while at + TAIL_WORDS <= end:
+            length: cython.Py_ssize_t = tail[at + TAIL_STAMP] & LENGTH_MASK
+            if not TAIL_WORDS <= length <= end - at:
+                break
+            stamps |= tail[at + TAIL_STAMP]
             if tail[at + TAIL_ROW + ROW_TRAITS] & KIND_MASK > ADJUSTS:
+                self.adjusted_s = self.adjusted_s or []
                 self.adjusted_s.append(time_of(tail, at + TAIL_ROW))
             index[INDEX_WORDS * count + INDEX_START] = at
-            at += length_at(tail, at)
+            at += length
             count += 1
         index[INDEX_WORDS * count + INDEX_START] = at
-        self.tail_rows = count
+        self.tail_rows, self.has_turns = count, stamps & HAS_TURN != 0
         if by_turn and self.has_turns:
             sort_by_turn(tail, index, count)
         clock_s: cython.longlong = self.clock_s
         for at in range(0, INDEX_WORDS * count, INDEX_WORDS):
-            clock_s = max(clock_s, clock_at(tail, index[at + INDEX_START]))
+            clock_s = max(
+                clock_s, cython.cast(cython.longlong, tail[index[at + INDEX_START] + TAIL_STAMP] >> HALF)
+            )
             index[at + INDEX_CLOCK] = clock_s
 
     def needed_pages(self, limits: Limits) -> dict[int, int]:
         """The content hash of each page that may be read, adjusted, or changed by a roll-up."""
-        times = [posting.time_s for posting in self.postings if posting.reading is not None]
-        earliest_s: cython.longlong = min(times, default=1 << 40)
-        latest_s: cython.longlong = max(times, default=0) + 2 * DAY_S
+        earliest_s: cython.longlong = 1 << 40
+        latest_s: cython.longlong = 0
+        at: cython.Py_ssize_t = self.first
+        while at:
+            posting: Posting = self.posted.postings[self.posted.word[at + POSTED_RECORD]]
+            if posting.reading is not None:
+                earliest_s = min(earliest_s, posting.time_s)
+                latest_s = max(latest_s, posting.time_s + 2 * DAY_S)
+            at = self.posted.word[at + POSTED_NEXT]
         changing_from_s: cython.longlong = 1 << 40
-        at: cython.Py_ssize_t
         if self.base_rows + self.tail_rows > limits.raw_rows and self.tail_rows >= limits.tail_rows:
-            table = self.table()
+            table = self.table(0)
             for at in range(TABLE_TIME, len(table) // WORD_BYTES, TABLE_WORDS):
                 changing_from_s = min(changing_from_s, cython.cast(cython.longlong, words(table)[at]))
         needed, adjusted = {}, set(map(day_page_id, self.adjusted_s))
@@ -138,16 +185,15 @@ class Journal:
         return needed
 
     @cython.cfunc
-    def table(self) -> bytearray:
+    def table(self, from_s: cython.longlong) -> bytearray:
+        """The rows ahead of the first that is not before `from_s` may be left blank."""
         buffer = bytearray(WORD_BYTES * TABLE_WORDS * (self.base_rows + self.tail_rows))
         table: cython.p_ulonglong = words(buffer)
-        index: cython.p_ulonglong = words(self.index)
-        unpack(words(self.base), BASE_WORDS, table, 0, self.base_rows)
-        tail: cython.p_ulonglong = words(self.tail)
-        number: cython.Py_ssize_t
-        for number in range(self.tail_rows):
-            to: cython.Py_ssize_t = self.base_rows + number
-            unpack(tail, index[INDEX_WORDS * number + INDEX_START] + TAIL_ROW, table, to, to + 1)
+        if not self.packed_words:
+            unpack(words(self.base), BASE_WORDS, table, 0, self.base_rows)
+        elif not unpack_packed(words(self.base), BASE_WORDS, self.pages_at, self.base_rows, table, from_s):
+            raise ValueError(_DAMAGED)
+        unpack_tail(words(self.tail), words(self.index), self.tail_rows, table, self.base_rows)
         return buffer
 
     @cython.cfunc

@@ -1,10 +1,11 @@
 """Where everything is in a journal's bytes. docs/explanation/feature-store.md takes one row apart.
 
-Offsets and sizes are in words of 64 bits, little-endian. Redis holds these bytes, so only the two sections
+Offsets and sizes are in words of 64 bits, little-endian. Redis holds these bytes, so only the sections
 marked "in memory" may ever change. setup.py gives the names to Cython, which compiles them as literals.
 """
 
 WORD_BYTES = 8
+DIGEST_WORDS = 2
 HALF = 32  # bits, for a word that holds two numbers
 
 # A row: one record in one journal.
@@ -22,6 +23,7 @@ STATUS_SHIFT = 2
 STATUS_MASK = 0b1100
 FLOW_MASK = DIRECTION_MASK | STATUS_MASK
 HOUR_SHIFT = 4
+HOUR_BITS = 5
 HOUR_MASK = 0b11111 << HOUR_SHIFT
 TYPE_SHIFT = 10
 CHANNEL_SHIFT = 37
@@ -39,6 +41,15 @@ NET_OUT = ADJUSTS | 1 << STATUS_SHIFT  # takes one payment, of its amount, out o
 NET_IN = ADJUSTS | 2 << STATUS_SHIFT  # puts one in
 WITHDRAWAL = ADJUSTS | 3 << STATUS_SHIFT  # takes the row out of every feature
 SETS_PROFILE = ADJUSTS  # on an event, the flag says that it has a payment's profile inputs before its type
+
+# A journal for `of` keeps no hours, and has these in their place. Its amounts are digits, in millionths.
+ZEROS_SHIFT = HOUR_SHIFT  # how many zeros follow the digits (3 bits)
+ZEROS_MASK = 0b111
+NEGATIVE = 8 << HOUR_SHIFT
+UNREADABLE = HOUR_MASK  # an hour that no day has: `of` gave nothing that could be measured
+# A journal for `recent` has in place of a party the time's ms, then a hash of the ID.
+# There, an unreadable row stands for those up to its time that were dropped.
+MS_SHIFT = 36
 
 # A tail row wraps a row. Its profile inputs follow if it is a customer's, then its turn if it has one.
 TAIL_MARKER = 0  # tells this record in this journal from any other
@@ -70,11 +81,19 @@ TURN_WORDS = 3
 # A base is this header, its rows, an entry for each page, and then the profile if it is a customer's.
 BASE_VERSION = 0  # how often it was written
 BASE_SIZE = 1  # how many rows (32 bits), the entity's clock (32)
-BASE_PAGES = 2
+BASE_PAGES = 2  # how many (32 bits), and how many words the rows take if they are packed, or else 0 (32)
 BASE_WORDS = 3
 PAGE_ID = 0  # its start in seconds (32 bits), its slot (32): twice its resolution, plus one for parties
 PAGE_HASH = 1
 PAGE_WORDS = 2
+
+# Packed rows are a word for their form, a word for each, and then a list of the words that they refer to.
+# The form has the widths for traits, party and time (8 bits each), and the earliest time in its high half.
+# From its lowest bit a row has: its time since then, its hour, where its other traits and its party are
+# in the list, a flag, and its amount. With the flag, the amount is in the list too.
+FORM_WIDTH_MASK = 0x3F
+FORM_PARTY_SHIFT = 8
+FORM_TIME_SHIFT = 16
 
 # A page of amounts is one cell for each bucket and traits. The last four are doubles.
 CELL_TRAITS = 0
@@ -106,6 +125,12 @@ SEEN_FIRST_MS = 1
 SEEN_WORDS = 2
 DAY_BITS = 16
 DAY_MASK = (1 << DAY_BITS) - 1
+
+# In memory: a batch keeps its rows in one buffer, each after these words.
+POSTED_NEXT = 0  # where its journal's next one is, or 0
+POSTED_RECORD = 1  # the number of its posting
+POSTED_IS_NEW = 2  # it is to be appended
+POSTED_WORDS = 3
 
 # In memory: the index has an entry for each tail row, and one more for where the tail ends.
 INDEX_START = 0

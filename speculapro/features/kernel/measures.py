@@ -5,7 +5,9 @@ from typing import Any
 
 import cython
 
-from speculapro.features.definitions import AGGS, CALENDAR_WINDOWS, DISTINCT_AGGS, Feature, Where
+from speculapro.features.contents import content_for
+from speculapro.features.definitions import AGGS, CALENDAR_WINDOWS, Feature
+from speculapro.features.expressions import PLACES
 from speculapro.features.kernel.rows import STATUS_CODES, label_hash
 from speculapro.features.readings import Reading
 from speculapro.features.windows import DAY_S, RESOLUTIONS, LocalTime, resolution_of
@@ -16,14 +18,12 @@ if not cython.compiled:  # otherwise setup.py supplies them
     from speculapro.features.kernel.layout import (
         ADJUSTS,
         CHANNEL_SHIFT,
-        EVENT,
         HOUR_MASK,
         LABEL_MASK,
+        PLACEHOLDER,
         STATUS_SHIFT,
         TYPE_SHIFT,
     )
-
-_NO_VALUES: list[int | float] = []
 
 
 @cython.cclass
@@ -32,7 +32,8 @@ class Measure:
         resolution = resolution_of(feature)
         self.column = column
         self.agg = AGGS.index(feature.agg)
-        self.is_distinct = feature.agg in DISTINCT_AGGS
+        self.is_distinct = feature.is_distinct
+        self.limit = feature.limit or 0
         self.page_slot = 2 * resolution.number + self.is_distinct
         self.width_s = resolution.width_s
         self.kept_s = resolution.kept_s
@@ -42,17 +43,18 @@ class Measure:
         self.same_hour = feature.hours == "same_hour"
         self.exclude_current = feature.exclude_current
         self.is_net = feature.net
-        self.has_where = feature.where is not None
-        self.scale = float(10**exponent)
+        self.has_where = feature.where is not None or feature.is_derived
+        self.has_of = feature.of is not None
+        self.scale = float(10 ** (PLACES if feature.of else exponent))
         self.flows = _flows(feature)
         types, channels = (
-            array("Q", map(label_hash, feature.types)),
-            array("Q", map(label_hash, feature.channels)),
+            array("Q", map(label_hash, () if feature.filters_rows else feature.types)),
+            array("Q", map(label_hash, () if feature.filters_rows else feature.channels)),
         )
         self.types = types.tobytes()
         self.channels = channels.tobytes()
         self.has_lists = len(types) > 1 or len(channels) > 1
-        self.is_plain = feature.agg in ("count", "sum", "avg", "max") and not self.has_lists
+        self.is_plain = feature.agg in ("count", "sum", "avg", "max") and not (self.has_lists or self.has_of)
         # A single type or channel is one comparison on the row's traits.
         mask, pattern = (HOUR_MASK if self.same_hour else 0) | (ADJUSTS if feature.status else 0), 0
         for hashes, shift in ((types, TYPE_SHIFT), (channels, CHANNEL_SHIFT)):
@@ -65,12 +67,9 @@ class Measure:
 
 def _flows(feature: Feature) -> int:
     """A bit for each value of a row's direction and status that the feature reads."""
-    if feature.direction != "any":
-        directions = [DIRECTIONS.index(feature.direction)]
-    elif feature.kind.distinct_with_events and feature.agg in DISTINCT_AGGS:
-        directions = list(range(len(DIRECTIONS)))
-    else:
-        directions = list(range(EVENT))
+    if feature.filters_rows:
+        return (1 << PLACEHOLDER) - 1
+    directions = map(DIRECTIONS.index, feature.directions)
     return sum(1 << (direction | STATUS_CODES[feature.status] << STATUS_SHIFT) for direction in directions)
 
 
@@ -78,36 +77,42 @@ def _flows(feature: Feature) -> int:
 class JournalKind:
     """One kind of journal, and the features that are read from it."""
 
-    def __init__(self, entity: str, salt: bytes, where: Where | None) -> None:
-        kind = ENTITIES[entity]
-        self.entity = entity
+    def __init__(self, entity: str, salt: bytes, feature: Feature | None = None) -> None:
+        """`feature` is any that reads it, unless it is the entity's own."""
+        kind = feature.kind if feature else ENTITIES[entity]
+        self.entity = feature.ordered_as if feature else entity
         self.reference = kind.reference
+        self.name_of = feature.name_of if feature and feature.by else None
+        self.content = content_for(feature) if feature else None
         self.distinct_of = [ALWAYS_TALLIED.index(other) for other in kind.distinct_of]
-        self.keeps_hours = kind.has_profile
+        self.keeps_hours = kind.has_profile and self.content is None
         self.salt = salt
-        self.matches = where.matches if where else None
-        self.keeps_profile = kind.has_profile and where is None
+        self.matches = feature.where.matches if feature and feature.where else None
+        self.keeps_profile = kind.has_profile and feature is None
+        self.keeps_newest = feature is not None and feature.agg == "recent"
         self.measures: list[Measure] = []
         self.reach_s = [0] * (2 * len(RESOLUTIONS))  # how far back each slot of pages is read
+        self.farthest_s = 0
 
     def add(self, feature: Feature, column: int, exponent: int) -> None:
         measure: Measure = Measure(feature, column, exponent)
         self.measures.append(measure)
         slot = measure.page_slot
         self.reach_s[slot] = max(self.reach_s[slot], measure.window_s + measure.width_s)
+        self.farthest_s = max(self.reach_s)
 
 
 @cython.final
 @cython.no_gc
 @cython.cclass
 class Posting:
-    """One record's appearance in one journal."""
+    """One record of a batch, and its place in whichever of its journals is being read."""
 
-    def __init__(self, row: bytes, reading: Reading | None, local: LocalTime) -> None:
-        self.row = row
+    def __init__(self, number: int, reading: Reading | None, local: LocalTime) -> None:
+        self.number = number
         self.reading: Any = reading  # only those that have one are read
-        self.values = reading.values if reading is not None else _NO_VALUES
         self.local = local
+        self.signals_row = b""
         self.time_s = self.hour = 0
         self.is_update = False
         # Set once the row is found: the rows before it, those and its own, and the entity's clock there.

@@ -16,10 +16,13 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
         EXACT_UP_TO,
         FLOW_MASK,
         HALF,
+        HOUR_MASK,
         KIND_MASK,
         ROW_TRAITS,
         ROW_WORDS,
         SKETCH_BYTES,
+        STATUS_MASK,
+        UNREADABLE,
         WITHDRAWAL,
         WORD_BYTES,
     )
@@ -73,9 +76,10 @@ def _sort_into_pages(rows: bytes, resolution: Resolution, clock_s: int, timezone
         by_page[slot << HALF | page_start_s][start_s, row[at + ROW_TRAITS]].append(amount_of(row, at))
         # No feature counts the parties of withdrawals. Their group shows that a count may be too high.
         if party_of(row, at) and not ADJUSTS < row[at + ROW_TRAITS] & KIND_MASK < WITHDRAWAL:
-            by_page[(slot + 1) << HALF | page_start_s][start_s, row[at + ROW_TRAITS] & FLOW_MASK].append(
-                party_of(row, at)
-            )
+            flow: cython.ulonglong = row[at + ROW_TRAITS] & FLOW_MASK
+            if row[at + ROW_TRAITS] & HOUR_MASK == UNREADABLE:  # puts a count in doubt, as a withdrawal does
+                flow |= STATUS_MASK
+            by_page[(slot + 1) << HALF | page_start_s][start_s, flow].append(party_of(row, at))
     return by_page
 
 

@@ -2,7 +2,8 @@ from libc.math cimport asin, cos, sin, sqrt
 from speculapro.features.kernel.rows cimport length_before_turn, party_hash, party_of
 from speculapro.features.kernel.words cimport doubles, words
 
-cdef bytes profile_inputs(object record, bytes device_digest, bint sets_profile)
+cdef bytes payment_inputs(object record, unsigned long long device)
+cdef bytes profile_inputs(object record, unsigned long long device, bint sets_profile)
 
 cdef class Profile:
     cdef bytearray _state

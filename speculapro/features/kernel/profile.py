@@ -72,14 +72,19 @@ def _text_hash(text: str) -> int:
 
 
 @cython.cfunc
-def profile_inputs(record: Record, device_digest: bytes, sets_profile: cython.bint) -> bytes:
-    device = party_hash(device_digest) if device_digest else 0
-    if record.direction == "event":
-        name = record.type.encode()
-        name += bytes(-len(name) & 7)
-        if sets_profile:
-            return _pack_located(record.occurred_ms, device, 0, 0, *(record.location or _NO_LOCATION)) + name
-        return _pack_time(record.occurred_ms) + name
+def profile_inputs(record: Record, device: cython.ulonglong, sets_profile: cython.bint) -> bytes:
+    if record.direction != "event":
+        return payment_inputs(record, device)
+    name = record.type.encode()
+    name += bytes(-len(name) & 7)
+    if sets_profile:
+        return _pack_located(record.occurred_ms, device, 0, 0, *(record.location or _NO_LOCATION)) + name
+    return _pack_time(record.occurred_ms) + name
+
+
+@cython.cfunc
+def payment_inputs(record: Record, device: cython.ulonglong) -> bytes:
+    """Signals are worked out from these, for an event too."""
     country, network = _text_hash(record.country), _text_hash(record.network)
     if record.location is None:
         return _pack_plain(record.occurred_ms, device, country, network)

@@ -7,40 +7,41 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
     from speculapro.features.kernel.journal import Journal
     from speculapro.features.kernel.layout import (
         ADJUSTS,
-        BASE_WORDS,
         HALF,
         INDEX_CLOCK,
         INDEX_IS_OURS,
         INDEX_START,
         INDEX_WORDS,
-        ROW_BYTES,
+        POSTED_NEXT,
+        POSTED_RECORD,
+        POSTED_WORDS,
+        TABLE_NEWEST,
         TABLE_TRAITS,
         TABLE_WORDS,
-        TAIL_BYTES,
         TAIL_MARKER,
         TAIL_ROW,
         WORD_BYTES,
     )
     from speculapro.features.kernel.measures import Measure, Posting
     from speculapro.features.kernel.profile import Profile
+    from speculapro.features.kernel.recent import read_recent
+    from speculapro.features.kernel.rows import unpack
     from speculapro.features.kernel.tally import Tally
-    from speculapro.features.kernel.words import words
+    from speculapro.features.kernel.words import doubles, words
 
 _NO_PAGES: list[bytes] = []
 
 
-def read_journals(journals: list[Journal]) -> int:
-    """Fill in the readings from loaded journals. Returns how many were not read as of their own row."""
-    tally: Tally = Tally()
-    misplaced: cython.Py_ssize_t = 0
-    journal: Journal
-    for journal in journals:
-        readers: list[Posting] = []
-        misplaced += _place_all(journal, readers)
-        if readers and journal.kind.measures:
-            _read_features(journal, readers, tally)
-        if readers and journal.kind.keeps_profile:
-            _read_signals(journal, readers)
+@cython.cfunc
+def read_journal(journal: Journal, tally: Tally) -> cython.Py_ssize_t:
+    """Once it is loaded. Returns how many of its postings were not read as of their own row."""
+    readers: list[Posting] = []
+    misplaced: cython.Py_ssize_t = _place_all(journal, readers)
+    if readers and journal.kind.measures:
+        tally.cell, tally.width = doubles(journal.posted.cells()), journal.posted.width
+        _read_features(journal, readers, tally)
+    if readers and journal.kind.keeps_profile:
+        _read_signals(journal, readers)
     return misplaced
 
 
@@ -48,15 +49,20 @@ def read_journals(journals: list[Journal]) -> int:
 def _place_all(journal: Journal, readers: list[Posting]) -> cython.Py_ssize_t:
     """Puts the postings that have a reading in `readers`, in the journal's order."""
     misplaced: cython.Py_ssize_t = 0
-    guess: cython.Py_ssize_t = max(0, journal.tail_rows - len(journal.postings))
+    guess: cython.Py_ssize_t = max(0, journal.tail_rows - journal.posted_rows)
     previous: cython.Py_ssize_t = 0
     in_order: cython.bint = True
-    posting: Posting
-    for posting in journal.postings:
-        if _place(journal, posting, guess):
+    posted: cython.p_ulonglong = journal.posted.word
+    at: cython.Py_ssize_t = journal.first
+    while at:
+        posting: Posting = journal.posted.postings[posted[at + POSTED_RECORD]]
+        row_at: cython.Py_ssize_t = at + POSTED_WORDS
+        at = posted[at + POSTED_NEXT]
+        posting.is_inexact = False
+        if _place(journal, posting, posted[row_at + TAIL_MARKER], guess):
             guess = posting.through - journal.base_rows
         elif posting.reading is not None:
-            _place_folded(journal, posting)
+            _place_folded(journal, posting, row_at)
             posting.is_inexact = True
             misplaced += 1
         if posting.reading is not None:
@@ -74,13 +80,16 @@ def _position(posting: Posting) -> tuple[int, int]:
 
 
 @cython.cfunc
-def _place(journal: Journal, posting: Posting, guess: cython.Py_ssize_t) -> cython.bint:
-    marker: cython.ulonglong = words(posting.row)[TAIL_MARKER]
+def _place(
+    journal: Journal, posting: Posting, marker: cython.ulonglong, guess: cython.Py_ssize_t
+) -> cython.bint:
     index: cython.p_ulonglong = words(journal.index)
     tail: cython.p_ulonglong = words(journal.tail)
     step: cython.Py_ssize_t
     for step in range(journal.tail_rows):
-        number: cython.Py_ssize_t = (guess + step) % journal.tail_rows
+        number: cython.Py_ssize_t = (
+            guess + step - (journal.tail_rows if guess + step >= journal.tail_rows else 0)
+        )
         if tail[index[INDEX_WORDS * number + INDEX_START] + TAIL_MARKER] == marker:
             posting.before = journal.base_rows + number
             posting.through = posting.before + 1
@@ -91,18 +100,23 @@ def _place(journal: Journal, posting: Posting, guess: cython.Py_ssize_t) -> cyth
 
 
 @cython.cfunc
-def _place_folded(journal: Journal, posting: Posting) -> cython.void:
+def _place_folded(journal: Journal, posting: Posting, row_at: cython.Py_ssize_t) -> cython.void:
     """The best place for a row that has left the tail: its twin in the base, else the base's start."""
-    rows = journal.base[WORD_BYTES * BASE_WORDS : WORD_BYTES * journal.pages_at]
-    found: cython.Py_ssize_t = rows.rfind(posting.row[WORD_BYTES * TAIL_ROW : TAIL_BYTES])
-    posting.before = max(0, found) // ROW_BYTES
+    table, own = journal.table(0), bytearray(WORD_BYTES * TABLE_WORDS)
+    unpack(journal.posted.word, row_at + TAIL_ROW, words(own), 0, 1)
+    found: cython.Py_ssize_t = table.rfind(own[: WORD_BYTES * TABLE_NEWEST], 0, len(own) * journal.base_rows)
+    posting.before = max(0, found) // len(own)
     posting.through = posting.before + (found >= 0)
     posting.clock_s = journal.clock_s
 
 
 @cython.cfunc
 def _read_features(journal: Journal, readers: list[Posting], tally: Tally) -> cython.void:
-    table = journal.table()
+    earliest_s: cython.longlong = 1 << 40
+    posting: Posting
+    for posting in readers:
+        earliest_s = min(earliest_s, posting.time_s)
+    table = journal.table(0 if journal.adjusted_s else earliest_s - journal.kind.farthest_s)
     by_slot: dict[int, list[bytes]] = {}
     if journal.pages:
         for page_id, page in journal.pages.items():
@@ -146,9 +160,11 @@ def _read_measures(
     tally.has_adjustments = _has_adjustments(table)
     measure: Measure
     for measure in journal.kind.measures:
-        tally.read(
-            measure, readers, table, by_slot.get(measure.page_slot, _NO_PAGES) if by_slot else _NO_PAGES
-        )
+        if measure.limit:
+            read_recent(measure, readers, table, journal.posted)
+        else:
+            pages = by_slot.get(measure.page_slot, _NO_PAGES) if by_slot else _NO_PAGES
+            tally.read(measure, readers, table, pages)
 
 
 @cython.cfunc
@@ -171,4 +187,4 @@ def _read_signals(journal: Journal, readers: list[Posting]) -> cython.void:
         added = max(added, posting.before - journal.base_rows)
         profile.enter(posting.clock_s)
         is_noted: cython.bint = posting.is_update or posting.through <= journal.base_rows
-        posting.reading.signals = profile.signals(posting.row, is_noted)
+        posting.reading.signals = profile.signals(posting.signals_row, is_noted)

@@ -15,6 +15,8 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
         CHANNEL_SHIFT,
         HALF,
         HAS_TURN,
+        INDEX_START,
+        INDEX_WORDS,
         LABEL_BITS,
         LEASE_MASK,
         LEASE_SHIFT,
@@ -31,7 +33,6 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
         TABLE_TIME,
         TABLE_TRAITS,
         TABLE_WORDS,
-        TAIL_BYTES,
         TAIL_MARKER,
         TAIL_ROW,
         TAIL_STAMP,
@@ -43,7 +44,7 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
         TYPE_SHIFT,
         WORD_BYTES,
     )
-    from speculapro.features.kernel.words import prefix_of, words
+    from speculapro.features.kernel.words import copy_words, words
 
 STATUS_CODES = {"": 0, "completed": 0, "pending": 0, "failed": 1, "reversal": 2}
 
@@ -74,8 +75,24 @@ def party_hash(digest: bytes) -> cython.ulonglong:
 
 
 @cython.cfunc
-def tail_row(
-    scratch: bytearray,
+@cython.exceptval(check=False)
+def write_row(
+    rows: cython.p_ulonglong,
+    at: cython.Py_ssize_t,
+    traits: cython.ulonglong,
+    time_s: cython.ulonglong,
+    party: cython.ulonglong,
+    amount: cython.ulonglong,
+) -> cython.void:
+    rows[at + ROW_TRAITS] = traits
+    rows[at + ROW_WHEN] = time_s << HALF | party & _LOW_32
+    rows[at + ROW_AMOUNT] = party >> HALF << AMOUNT_BITS | amount
+
+
+@cython.cfunc
+def write_tail_row(
+    tail: cython.p_ulonglong,
+    at: cython.Py_ssize_t,
     marker: cython.ulonglong,
     lease: cython.ulonglong,
     clock_s: cython.ulonglong,
@@ -85,20 +102,22 @@ def tail_row(
     amount: cython.ulonglong,
     inputs: bytes,
     turn: bytes,
-) -> bytes:
-    extra = inputs + turn if turn else inputs
-    length: cython.ulonglong = TAIL_WORDS + len(extra) // WORD_BYTES
+) -> cython.Py_ssize_t:
+    """Returns where it ends."""
+    turn_at: cython.Py_ssize_t = TAIL_WORDS + len(inputs) // WORD_BYTES
+    length: cython.ulonglong = turn_at + len(turn) // WORD_BYTES
     if length > LENGTH_MASK or time_s >> HALF or amount >> AMOUNT_BITS:
         raise ValueError("a record is outside the limits that decoding enforces")
-    row: cython.p_ulonglong = words(scratch)
-    row[TAIL_MARKER] = marker
-    row[TAIL_STAMP] = (
+    tail[at + TAIL_MARKER] = marker
+    tail[at + TAIL_STAMP] = (
         clock_s << HALF | (lease & LEASE_MASK) << LEASE_SHIFT | (HAS_TURN if turn else 0) | length
     )
-    row[TAIL_ROW + ROW_TRAITS] = traits
-    row[TAIL_ROW + ROW_WHEN] = time_s << HALF | party & _LOW_32
-    row[TAIL_ROW + ROW_AMOUNT] = party >> HALF << AMOUNT_BITS | amount
-    return prefix_of(scratch, TAIL_BYTES) + extra if extra else prefix_of(scratch, TAIL_BYTES)
+    write_row(tail, at + TAIL_ROW, traits, time_s, party, amount)
+    if inputs:
+        copy_words(words(inputs), 0, tail, at + TAIL_WORDS, turn_at - TAIL_WORDS)
+    if turn:
+        copy_words(words(turn), 0, tail, at + turn_at, TURN_WORDS)
+    return at + length
 
 
 @cython.cfunc
@@ -152,6 +171,12 @@ def clock_at(tail: cython.p_ulonglong, at: cython.Py_ssize_t) -> cython.longlong
 
 @cython.cfunc
 @cython.exceptval(check=False)
+def lease_at(tail: cython.p_ulonglong, at: cython.Py_ssize_t) -> cython.longlong:
+    return tail[at + TAIL_STAMP] >> LEASE_SHIFT & LEASE_MASK
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
 def age_s_at(tail: cython.p_ulonglong, at: cython.Py_ssize_t, lease: cython.ulonglong) -> cython.longlong:
     """How much older than `lease` the row's own is; 0 if it is newer."""
     age: cython.longlong = (lease - (tail[at + TAIL_STAMP] >> LEASE_SHIFT)) & LEASE_MASK
@@ -197,3 +222,20 @@ def unpack(
         table[to + TABLE_PARTY] = party_of(rows, at)
         table[to + TABLE_NEWEST] = newest_s
         at += ROW_WORDS
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def unpack_tail(
+    tail: cython.p_ulonglong,
+    index: cython.p_ulonglong,
+    count: cython.Py_ssize_t,
+    table: cython.p_ulonglong,
+    first: cython.Py_ssize_t,
+) -> cython.void:
+    """In the order of its index."""
+    each: cython.Py_ssize_t
+    for each in range(count):
+        unpack(
+            tail, index[INDEX_WORDS * each + INDEX_START] + TAIL_ROW, table, first + each, first + each + 1
+        )

@@ -8,6 +8,7 @@ from speculapro.features.definitions import AGGS
 
 if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
     from speculapro.features.kernel.distinct import Distinct
+    from speculapro.features.kernel.frames import first_row_from, frame
     from speculapro.features.kernel.layout import (
         ADJUSTS,
         CELL_LEAST,
@@ -22,20 +23,24 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
         GROUP_FLOW_SHIFT,
         GROUP_SIZE_MASK,
         HALF,
+        HOUR_MASK,
         HOUR_SHIFT,
         KIND_MASK,
         LABEL_MASK,
+        NEGATIVE,
         NET_IN,
         SKETCH_BYTES,
         TABLE_AMOUNT,
-        TABLE_NEWEST,
         TABLE_PARTY,
         TABLE_TIME,
         TABLE_TRAITS,
         TABLE_WORDS,
         TYPE_SHIFT,
+        UNREADABLE,
         WITHDRAWAL,
         WORD_BYTES,
+        ZEROS_MASK,
+        ZEROS_SHIFT,
     )
     from speculapro.features.kernel.measures import Measure, Posting
     from speculapro.features.kernel.words import doubles, words
@@ -49,47 +54,6 @@ STDDEV = cython.declare(cython.int, AGGS.index("stddev"))
 
 
 @cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def _bucket_start(time_s: cython.longlong, width_s: cython.longlong) -> cython.longlong:
-    # The offset, a whole number of days, keeps C's remainder right for windows that start before 1970.
-    return time_s - (time_s + 86400000) % width_s
-
-
-@cython.cfunc
-def _frame(measure: Measure, posting: Posting) -> cython.void:
-    width_s: cython.longlong = measure.width_s
-    if measure.calendar >= 0:
-        posting.start_s = posting.local.starts_s[measure.calendar]
-        posting.end_s = posting.local.day_end_s
-    else:
-        oldest_s: cython.longlong = _bucket_start(posting.time_s - measure.window_s, width_s)
-        posting.start_s = oldest_s + measure.skipped_buckets * width_s
-        posting.end_s = _bucket_start(posting.time_s, width_s) + width_s
-    wanted_s: cython.longlong = posting.start_s
-    if posting.clock_s - measure.kept_s > wanted_s:
-        posting.start_s = max(wanted_s, _bucket_start(posting.clock_s - measure.kept_s - 1, width_s))
-    if posting.is_inexact or posting.start_s > wanted_s:  # so late that part of its window is gone
-        posting.reading.inexact += (measure.column,)
-    posting.is_pending = True
-
-
-@cython.cfunc
-@cython.exceptval(check=False)
-def _first_row_from(
-    table: cython.p_ulonglong, stop: cython.Py_ssize_t, start_s: cython.longlong
-) -> cython.Py_ssize_t:
-    low: cython.Py_ssize_t = 0
-    while low < stop:
-        middle: cython.Py_ssize_t = (low + stop) >> 1
-        if cython.cast(cython.longlong, table[TABLE_WORDS * middle + TABLE_NEWEST]) < start_s:
-            low = middle + 1
-        else:
-            stop = middle
-    return low
-
-
-@cython.cfunc
 @cython.exceptval(check=False)
 def _is_listed(label: cython.ulonglong, listed: bytes) -> cython.bint:
     """An empty list allows every label."""
@@ -100,12 +64,25 @@ def _is_listed(label: cython.ulonglong, listed: bytes) -> cython.bint:
     return at < len(listed) // WORD_BYTES or not listed
 
 
+@cython.cfunc
+@cython.exceptval(check=False)
+def _factor(traits: cython.ulonglong) -> cython.double:
+    """What turns the digits of a measured number into millionths."""
+    factor: cython.double = -1.0 if traits & NEGATIVE else 1.0
+    zeros: cython.ulonglong = traits >> ZEROS_SHIFT & ZEROS_MASK
+    while zeros:
+        factor, zeros = 10.0 * factor, zeros - 1
+    return factor
+
+
 @cython.final
 @cython.cclass
 class Tally:
     def __init__(self) -> None:
         self._distinct = Distinct()
-        self.has_adjustments = False  # the table that is to be read
+        # Of the journal that is to be read: its table, and its batch's cells.
+        self.has_adjustments = False
+        self.cell, self.width = doubles(b""), 0
 
     @cython.cfunc
     def read(
@@ -116,7 +93,7 @@ class Tally:
         rows: cython.p_ulonglong = words(table)
         posting: Posting
         for posting in postings:
-            _frame(measure, posting)
+            frame(measure, posting)
         leading: cython.Py_ssize_t
         following: cython.Py_ssize_t
         for leading in range(len(postings)):
@@ -124,7 +101,7 @@ class Tally:
             if not leader.is_pending:
                 continue
             self._begin(leader, pages)
-            added: cython.Py_ssize_t = _first_row_from(rows, leader.before, leader.start_s)
+            added: cython.Py_ssize_t = first_row_from(rows, leader.before, leader.start_s)
             for following in range(leading, len(postings)):
                 posting = postings[following]
                 if posting.start_s != leader.start_s or posting.end_s != leader.end_s:
@@ -136,8 +113,10 @@ class Tally:
                 if self.has_adjustments:
                     self._adjust_by_rows(rows, added, stop)
                 added = max(added, stop)
-                posting.values[measure.column] = self._value()
-                if self._withdrawn and self._is_in_doubt() and measure.column not in posting.reading.inexact:
+                self.cell[self.width * posting.number + measure.column] = self._value()
+                is_off: cython.bint = measure.has_of and (self._unreadable or self._has_lost_digits())
+                is_off = is_off or (self._withdrawn and self._is_in_doubt())
+                if is_off and measure.column not in posting.reading.inexact:
                     posting.reading.inexact += (measure.column,)
                 posting.is_pending = False
 
@@ -147,8 +126,8 @@ class Tally:
         self._start_s = posting.start_s
         self._end_s = posting.end_s
         self._pattern = measure.pattern | (posting.hour << HOUR_SHIFT if measure.same_hour else 0)
-        self._count = 0
-        self._total = self._least = self._most = self._squares = 0.0
+        self._count = self._unreadable = 0
+        self._total = self._least = self._most = self._squares = self._gross = 0.0
         self._withdrawn = False
         self._least_withdrawn = self._most_withdrawn = 0.0
         if measure.is_distinct:
@@ -190,7 +169,7 @@ class Tally:
             self._squares += gap * gap * self._count * count / (self._count + count)
         self._squares += squares
         self._least = min(self._least, least) if self._count else least
-        self._most = max(self._most, most)
+        self._most = max(self._most, most) if self._count else most
         self._total += total
         self._count += count
 
@@ -207,9 +186,9 @@ class Tally:
             time_s: cython.longlong = table[at + TABLE_TIME]
             if not (self._start_s <= time_s < self._end_s and self._accepts(table[at + TABLE_TRAITS])):
                 continue
-            if not self._measure.is_distinct:
+            if not self._measure.is_distinct or table[at + TABLE_TRAITS] & HOUR_MASK == UNREADABLE:
                 amount: cython.double = cython.cast(cython.longlong, table[at + TABLE_AMOUNT])
-                self._add(1, amount, amount, amount, 0.0)
+                self._add_measured(table[at + TABLE_TRAITS], 1, amount, amount, amount, 0.0)
             elif table[at + TABLE_PARTY]:
                 self._distinct.add(table[at + TABLE_PARTY])
 
@@ -240,6 +219,27 @@ class Tally:
         self._add(count, total, 0.0, most, 0.0)
 
     @cython.cfunc
+    @cython.exceptval(check=False)
+    def _add_measured(
+        self,
+        traits: cython.ulonglong,
+        count: cython.longlong,
+        total: cython.double,
+        least: cython.double,
+        most: cython.double,
+        squares: cython.double,
+    ) -> cython.void:
+        if not self._measure.has_of:
+            self._add(count, total, least, most, squares)
+        elif traits & HOUR_MASK == UNREADABLE:
+            self._unreadable += count
+        else:
+            factor: cython.double = _factor(traits)
+            least, most = min(factor * least, factor * most), max(factor * least, factor * most)
+            self._add(count, factor * total, least, most, factor * factor * squares)
+            self._gross += abs(factor * total)
+
+    @cython.cfunc
     def _add_cells(self, page: bytes) -> cython.void:
         cell: cython.p_ulonglong = words(page)
         number: cython.p_double = doubles(page)
@@ -254,7 +254,10 @@ class Tally:
             if cell[at + CELL_TRAITS] & KIND_MASK > ADJUSTS:
                 self._adjust(cell[at + CELL_TRAITS], count, number[at + CELL_TOTAL], least, most)
             elif self._accepts(cell[at + CELL_TRAITS]):
-                self._add(count, number[at + CELL_TOTAL], least, most, number[at + CELL_SQUARES])
+                total: cython.double = number[at + CELL_TOTAL]
+                self._add_measured(
+                    cell[at + CELL_TRAITS], count, total, least, most, number[at + CELL_SQUARES]
+                )
 
     @cython.cfunc
     @cython.exceptval(check=False)
@@ -282,12 +285,19 @@ class Tally:
         agg: cython.Py_ssize_t = self._measure.agg
         if not ((kind == WITHDRAWAL or self._measure.is_net) and self._accepts(traits - kind)):
             return
-        if agg == COUNT or agg == SUM or agg == AVG:  # noqa: SIM109
+        if self._measure.has_of:
+            factor: cython.double = _factor(traits)
+            total *= factor
+            self._gross += abs(total)
+            least, most = min(factor * least, factor * most), max(factor * least, factor * most)
+        if traits & HOUR_MASK == UNREADABLE and not self._measure.is_distinct:
+            self._unreadable += count if kind == NET_IN else -count
+        elif agg == COUNT or agg == SUM or agg == AVG:  # noqa: SIM109
             self._count += count if kind == NET_IN else -count
             self._total += total if kind == NET_IN else -total
         else:  # a withdrawal is still here only if its row is in a page, which cannot give it up
             self._least_withdrawn = min(self._least_withdrawn, least) if self._withdrawn else least
-            self._most_withdrawn = max(self._most_withdrawn, most)
+            self._most_withdrawn = max(self._most_withdrawn, most) if self._withdrawn else most
             self._withdrawn = True
 
     @cython.cfunc
@@ -299,6 +309,13 @@ class Tally:
         if measure.agg == MAX:
             return self._most_withdrawn >= self._most
         return measure.agg != MIN or self._least_withdrawn <= self._least
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def _has_lost_digits(self) -> cython.bint:
+        """Numbers too large to add exactly have nearly cancelled, so their rounding shows in the rest."""
+        is_total: cython.bint = self._measure.agg == SUM or self._measure.agg == AVG
+        return is_total and self._count and self._gross > max(2.0**53, 1000 * abs(self._total))
 
     @cython.cfunc
     def _add_parties(self, page: bytes) -> cython.void:
@@ -320,7 +337,7 @@ class Tally:
             at += 1 + (listed or SKETCH_BYTES // WORD_BYTES)
 
     @cython.cfunc
-    def _value(self) -> object:
+    def _value(self) -> cython.double:
         measure: Measure = self._measure
         if measure.is_distinct:
             return self._distinct.count()

@@ -1,4 +1,7 @@
 cdef unsigned long long* words(object data) noexcept
 cdef double* doubles(object data) noexcept
 cdef unsigned char* octets(object data) noexcept
-cdef bytes prefix_of(object data, Py_ssize_t size)
+cdef void copy_words(
+    unsigned long long* source, Py_ssize_t at, unsigned long long* target, Py_ssize_t to, Py_ssize_t count
+) noexcept
+cdef bytes bytes_of(unsigned long long* word, Py_ssize_t start, Py_ssize_t stop)

@@ -38,12 +38,26 @@ def octets(data: Any) -> cython.p_uchar:
 
 
 @cython.cfunc
-def prefix_of(data: Any, size: cython.Py_ssize_t) -> bytes:
-    """A copy of the first `size` bytes, without Python's slicing."""
+@cython.exceptval(check=False)
+def copy_words(
+    source: cython.p_ulonglong,
+    at: cython.Py_ssize_t,
+    target: cython.p_ulonglong,
+    to: cython.Py_ssize_t,
+    count: cython.Py_ssize_t,
+) -> cython.void:
+    each: cython.Py_ssize_t
+    for each in range(count):
+        target[to + each] = source[at + each]
+
+
+@cython.cfunc
+def bytes_of(word: cython.p_ulonglong, start: cython.Py_ssize_t, stop: cython.Py_ssize_t) -> bytes:
+    """A copy of these words, without Python's slicing."""
     if cython.compiled:
-        return cython.cast(cython.p_char, data)[:size]
+        return cython.cast(cython.p_char, word)[8 * start : 8 * stop]
     else:
-        return bytes(data[:size])
+        return bytes(word[start:stop])
 
 
 def _whole_words(data: Any) -> memoryview:

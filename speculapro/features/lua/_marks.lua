@@ -1,19 +1,25 @@
 #!lua
 -- Put before every script. KEYS[1] is a tag's prefix: it routes the call, and starts every key.
 -- A record's entry is its content hash (8 bytes), then nothing while its first writer works on it,
--- '!' once a second writer has claimed it, or its snapshot.
+-- '!' once a second writer has claimed it, a ticket for its place on a sheet, or its snapshot.
 local prefix = KEYS[1]
-local call = redis.call
+local call, sub = redis.call, string.sub
 local KEY_TTL_S = 200 * 86400
 local RING = 5
-local IDENTITY_BYTES, DIGEST_BYTES, CONTENT_BYTES, WORD_BYTES = 16, 16, 8, 8
+local IDENTITY_BYTES, CONTENT_BYTES, WORD_BYTES = 16, 8, 8
 
 local function split(blob, size)
   local parts = {}
   for i = 1, #blob / size do
-    parts[i] = string.sub(blob, (i - 1) * size + 1, i * size)
+    parts[i] = sub(blob, (i - 1) * size + 1, i * size)
   end
   return parts
+end
+
+-- A ticket starts with '@', or with '#' once it has been released.
+local function is_ticket(entry)
+  local sign = sub(entry, CONTENT_BYTES + 1, CONTENT_BYTES + 1)
+  return sign == '@' or sign == '#'
 end
 
 local function now_s()
@@ -29,22 +35,27 @@ end
 -- The entry of each identity or false, and which of them are no longer among the open ones.
 local function look_up(identities)
   local entries = call('HMGET', prefix .. 'open', unpack(identities))
-  local missing, places, closed = {}, {}, {}
+  local missing, places, closed, count = {}, {}, {}, 0
   for i = 1, #identities do
     if not entries[i] then
-      missing[#missing + 1] = identities[i]
-      places[#missing] = i
+      count = count + 1
+      missing[count], places[count] = identities[i], i
     end
   end
-  if #missing == 0 then
+  if count == 0 then
     return entries, closed
   end
   local newest = tonumber(call('GET', prefix .. 'turn') or 0)
   for age = 0, RING do
     local key = prefix .. (age < RING and 'done' .. (newest - age) % RING or 'stale')
     if call('EXISTS', key) == 1 then
-      for i, entry in ipairs(call('HMGET', key, unpack(missing))) do
+      local found = call('HMGET', key, unpack(missing))
+      for i = 1, count do
+        local entry = found[i]
         if entry and not entries[places[i]] then
+          if age < RING and is_ticket(entry) then  -- a stale one was never released
+            entry = sub(entry, 1, CONTENT_BYTES) .. '#' .. sub(entry, CONTENT_BYTES + 2)
+          end
           entries[places[i]] = entry
           closed[places[i]] = true
         end

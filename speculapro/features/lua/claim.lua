@@ -1,26 +1,29 @@
 -- Opens each record's entry, which then lasts until it is released.
--- ARGV: lease, identities (16 bytes each), content hashes (8 bytes each)
+-- ARGV: lease, the size of a claim, claims: each an identity (16 bytes) and the entry to open if it has none
 -- Reply: identity, entry, ... for the records that were already known
 check_lease(ARGV[1])
-local identities = split(ARGV[2], IDENTITY_BYTES)
+local size, claims, identities = tonumber(ARGV[2]), ARGV[3], {}
+for i = 1, #claims / size do
+  identities[i] = sub(claims, size * (i - 1) + 1, size * (i - 1) + IDENTITY_BYTES)
+end
 local entries, closed = look_up(identities)
-local fields, known = {}, {}
-for i, identity in ipairs(identities) do
+local fields, count, known = {}, 0, {}
+for i = 1, #identities do
   local entry = entries[i]
   if entry then
-    known[#known + 1] = identity
+    known[#known + 1] = identities[i]
     known[#known + 1] = entry
   end
   if not entry then
-    entry = string.sub(ARGV[3], CONTENT_BYTES * (i - 1) + 1, CONTENT_BYTES * i)
+    entry = sub(claims, size * (i - 1) + IDENTITY_BYTES + 1, size * i)
   elseif #entry == CONTENT_BYTES then
     entry = entry .. '!'
   elseif not closed[i] then
     entry = false
   end
   if entry then
-    fields[#fields + 1] = identity
-    fields[#fields + 1] = entry
+    count = count + 2
+    fields[count - 1], fields[count] = identities[i], entry
   end
 end
 open(fields)

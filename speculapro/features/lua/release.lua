@@ -6,12 +6,12 @@ local opened, turn = prefix .. 'open', prefix .. 'turn'
 local identities, fields = {}, {}
 local PAIR_BYTES = IDENTITY_BYTES + CONTENT_BYTES
 for i = 1, #ARGV[2] / PAIR_BYTES do
-  identities[i] = string.sub(ARGV[2], PAIR_BYTES * (i - 1) + 1, PAIR_BYTES * i - CONTENT_BYTES)
+  identities[i] = sub(ARGV[2], PAIR_BYTES * (i - 1) + 1, PAIR_BYTES * i - CONTENT_BYTES)
 end
 
 -- A record that lost to other content closes only an entry that was committed before.
 local function may_close(i, entry)
-  if string.sub(entry, 1, CONTENT_BYTES) == string.sub(ARGV[2], PAIR_BYTES * i - CONTENT_BYTES + 1, PAIR_BYTES * i) then
+  if sub(entry, 1, CONTENT_BYTES) == sub(ARGV[2], PAIR_BYTES * i - CONTENT_BYTES + 1, PAIR_BYTES * i) then
     return true
   end
   for slot = 0, RING - 1 do
@@ -22,11 +22,13 @@ local function may_close(i, entry)
   return false
 end
 
-for i, entry in ipairs(call('HMGET', opened, unpack(identities))) do
-  -- An entry without a snapshot belongs to a writer that is still at work.
+local entries, count = call('HMGET', opened, unpack(identities)), 0
+for i = 1, #identities do
+  local entry = entries[i]
+  -- An entry without a snapshot or a ticket belongs to a writer that is still at work.
   if entry and #entry > CONTENT_BYTES + 1 and may_close(i, entry) then
-    fields[#fields + 1] = identities[i]
-    fields[#fields + 1] = entry
+    count = count + 2
+    fields[count - 1], fields[count] = identities[i], entry
   end
 end
 

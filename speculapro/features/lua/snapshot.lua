@@ -1,4 +1,5 @@
 -- Stores each entry, unless another writer has stored or extended a snapshot since it was read.
+-- It replaces a ticket: the caller has the snapshot from its sheet, or knows that the sheet will have none.
 -- ARGV: lease, plan ID, the plan's definitions, identities (16 bytes each),
 --       the entries' lengths when read (4 bytes each), entries...
 -- Reply: identity, entry, ... for the records that another writer has touched
@@ -13,7 +14,7 @@ local fields, shared = {}, {}
 for i, identity in ipairs(identities) do
   local entry = entries[i]
   local size = entry and #entry or CONTENT_BYTES
-  if size <= CONTENT_BYTES + 1 or size == struct.unpack('<I4', ARGV[5], 4 * i - 3) then
+  if size <= CONTENT_BYTES + 1 or is_ticket(entry) or size == struct.unpack('<I4', ARGV[5], 4 * i - 3) then
     entry = ARGV[5 + i]
     fields[#fields + 1] = identity
     fields[#fields + 1] = entry

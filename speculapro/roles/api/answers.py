@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from speculapro.engine.evaluator import Outcome
+from speculapro.records.hit import Value
 from speculapro.web import problems
 from speculapro.web.problems import Refusal
 
@@ -46,7 +47,7 @@ class Reason(msgspec.Struct):
     action: str
     severity: str
     score: int
-    features: dict[str, int | float]
+    features: dict[str, Value]
     inputs: dict[str, Any]
 
 

@@ -172,13 +172,18 @@ class Backend:
         if self._redis.epoch != self._caught_up_epoch or time.monotonic() > self._caught_up_until:
             await self.check_caught_up()
         everything = tuple(range(len(plan.features)))
+
+        async def parties_of(counted: Sequence[Record]) -> Parties:
+            async with self.session(caller) as conn:
+                return await look_up(conn, plan.workspace, counted, self._parties, kinds=plan.party_kinds)
+
         if count:
-            work = await self.store.begin(plan, records, lease)
+            work = await self.store.begin(plan, records, lease, look_up=parties_of, one_by_one=True)
             # The stream reuses these values, which lack whatever it has yet to read.
             doubts = dict.fromkeys(range(len(records)), everything) if self._watch.is_behind else None
             readings = await self.store.finish(work, doubts, settle_later=True)
         else:
-            readings = await self.store.preview(plan, records)
+            readings = await self.store.preview(plan, records, parties_of)
         if await self._is_intact(caller, prepared.workspace, readings):
             return readings, True
         # A rebuild deletes the tallies that it replaces, which looks like their loss.
@@ -201,7 +206,7 @@ class Backend:
         if all_known and time.monotonic() < self._intact_until.get(workspace, 0.0):
             return True
         async with self.session(caller) as conn:
-            intact = await self._presence.is_intact(conn, workspace)
+            intact = not await self._presence.emptied(conn, [workspace])
         self._intact_until[workspace] = time.monotonic() + _INTACT_FOR_S if intact else 0.0
         self.metrics.set(STORE_EMPTIED, not intact, workspace.name)
         return intact

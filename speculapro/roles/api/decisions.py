@@ -66,6 +66,7 @@ class Decisions:
         # Again if it was never answered for good: that lifts a fall-back's block.
         is_published = not payment.is_answered and (payment.was_blocked or not payment.is_on_topic)
         delivery = backend.outbox.send([sent.message] if is_published else [])
+        self._match_ahead(caller, payment)
         result = await _result_by(screened, deadline)
         # 3. While Kafka is late or failing, decide without counting: the 503 carries the decision.
         previewed: Result = None
@@ -85,6 +86,13 @@ class Decisions:
         self._remember(caller, payment, decision)
         backend.metrics.add(DECISIONS, 1, caller.workspace_name, decision.decision)
         return decision
+
+    def _match_ahead(self, caller: Caller, payment: Payment) -> None:
+        """While Kafka takes the payment. A list remembers its answers, so the rules need not wait."""
+        other, prepared = payment.record.counterparty, self._backend.workspaces.at_hand(caller)
+        if prepared and other and other.name:
+            for each in prepared.evaluator.realtime_payee_lists:
+                each.best("", other.name, "")
 
     async def _undo(self, caller: Caller, payment: Payment, sent: Submitted, decision: Decision) -> Decision:
         if decision.degraded and payment.record.status == "pending":

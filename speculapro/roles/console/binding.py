@@ -13,10 +13,11 @@ from speculapro.backtest.jobs import DatabaseUrl
 from speculapro.base.errors import Invalid
 from speculapro.base.text import checked_text
 from speculapro.base.times import parse_time
+from speculapro.deliveries.addresses import AllowedRanges
 from speculapro.workspace.access.requester import Requester
 
 SessionToken = NewType("SessionToken", str)
-_SUPPLIED = (DatabaseUrl, SessionToken)  # by the console, and never by a request
+_SUPPLIED = (DatabaseUrl, SessionToken, AllowedRanges)  # by the console, and never by a request
 _Time = Annotated[
     str, msgspec.Meta(description="An ISO 8601 date or time, or a duration such as 24h or 30d.")
 ]
@@ -53,13 +54,17 @@ class Binding:
         self._times = {each.name for each in inputs if datetime in (each.type, *get_args(each.type))}
         self.inputs = {each.name: each._replace(type=_as_sent(each.type)) for each in inputs}
 
+    def takes_several(self, name: str) -> bool:
+        kind = self.inputs[name].type if name in self.inputs else None
+        return any(get_origin(each) is list for each in (kind, *get_args(kind)))
+
     def struct(self, names: Iterable[str], *more: Input) -> type[msgspec.Struct]:
         """Of some of its inputs, to check and to describe them."""
         fields = [*(self.inputs[name] for name in names), *more]
         title = self.name.title().replace("_", "")
         return msgspec.defstruct(title, fields, kw_only=True, forbid_unknown_fields=True)
 
-    async def call(self, by: Requester, given: Mapping[str, Any], supplied: Mapping[Any, str]) -> Any:
+    async def call(self, by: Requester, given: Mapping[str, Any], supplied: Mapping[Any, object]) -> Any:
         """`given` has every input, and may have a `reason`."""
         arguments = {name: given[name] for name in self.inputs}
         if (reason := given.get("reason", "")).strip():

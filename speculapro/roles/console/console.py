@@ -7,8 +7,11 @@ from itertools import product
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from speculapro.backtest.jobs import DatabaseUrl
 from speculapro.base.settings import Settings
 from speculapro.base.telemetry.metrics import SIGN_INS, Metrics
+from speculapro.deliveries.addresses import AllowedRanges
+from speculapro.reports import pages
 from speculapro.roles.console import formats
 from speculapro.services.postgres.connect import Connection, Pool, borrow
 from speculapro.workspace.access import sessions
@@ -23,6 +26,7 @@ class Console:
         for way, result in product(("password", "oidc"), ("admitted", "refused", "failed")):
             metrics.add(SIGN_INS, 0, way, result)  # a rate cannot see a series' first step
         self.limits = sessions.Limits(settings.console.session_idle_s, settings.console.session_max_s)
+        self.supplied = {DatabaseUrl: settings.db_url, AllowedRanges: settings.webhook_allow}
         self.provider = provider_for(settings.console)
         self.is_https = settings.console.url.startswith("https:")
         # These hold a connection for long, and must leave some for the pages.
@@ -37,6 +41,7 @@ class Console:
         )
         self.templates.filters |= formats.FILTERS
         self.templates.tests["contains"] = operator.contains
+        self.templates.tests["figure"] = pages.is_number
         self.templates.globals |= formats.GLOBALS
 
     def connection(self) -> AbstractAsyncContextManager[Connection]:

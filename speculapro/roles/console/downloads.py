@@ -10,7 +10,7 @@ import msgspec
 from aiohttp import web
 
 from speculapro.base.errors import Unavailable
-from speculapro.casework.attachments import File
+from speculapro.base.text import File
 from speculapro.roles.console.console import Console
 from speculapro.services.postgres.listing import Listing
 from speculapro.workspace.access.requester import Requester

@@ -7,9 +7,8 @@ from typing import Any, Literal, get_args, get_origin
 import msgspec
 from aiohttp import web
 
-from speculapro.backtest.jobs import DatabaseUrl
 from speculapro.base.errors import Invalid, NotSignedIn, RevisionNeeded
-from speculapro.casework.attachments import File
+from speculapro.base.text import File
 from speculapro.roles.console import downloads
 from speculapro.roles.console.binding import Binding, Input, from_texts
 from speculapro.roles.console.console import Console
@@ -76,7 +75,7 @@ class Endpoint:
             by = await keys.sign_in(conn, key)
             given = await self._given(request)
             try:
-                result = await self._bound.call(by, given, {DatabaseUrl: console.settings.db_url})
+                result = await self._bound.call(by, given, console.supplied)
             except RevisionNeeded:
                 raise RevisionNeeded("send If-Match, with the ETag of the version that you read") from None
             if isinstance(result, File):
@@ -95,11 +94,13 @@ class Endpoint:
 
     async def _given(self, request: web.Request) -> dict[str, Any]:
         query = request.query
-        if len(query) > (len(set(query)) if self._only_reads else 0):
+        lists = {name: query.getall(name) for name in query if self._bound.takes_several(name)}
+        repeated = any(len(query.getall(name)) > 1 for name in query if name not in lists)
+        if repeated or (query and not self._only_reads):
             raise Invalid("give each input once: in the query of a GET, and otherwise in the body")
         given = from_texts(dict(request.match_info), self._path)
         if self._only_reads:
-            return given | from_texts(dict(query), self._sent)
+            return given | from_texts(dict(query) | lists, self._sent)
         try:
             sent = msgspec.json.decode(await request.read() or b"{}", type=self._sent)
         except msgspec.ValidationError as error:

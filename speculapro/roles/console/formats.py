@@ -12,13 +12,27 @@ from speculapro.backtest import wording
 from speculapro.backtest.wording import percent
 from speculapro.base.errors import Action, Field, Message
 from speculapro.base.text import safe_text
+from speculapro.casework import reason_findings
+from speculapro.casework.matches import matches_in
+from speculapro.casework.path_svg import draw
 from speculapro.casework.queue import DISPOSITIONS
+from speculapro.casework.reason_findings import counted
 from speculapro.features.definitions import DISTINCT_AGGS
-from speculapro.records.hit import SEVERITIES
+from speculapro.records.hit import SEVERITIES, Value
+from speculapro.reports import pages
 from speculapro.roles.console import charts
 from speculapro.workspace.access.permissions import ROLES
 
-_FIELDS = {"expires_at": "the end", "starts_at": "the start", "until": "the end", "from": "the start"}
+_FIELDS = {
+    "expires_at": "the end",
+    "starts_at": "the start",
+    "until": "the end",
+    "from": "the start",
+    "since": "the start",
+    "allow_fewer": "the tick that says so",
+    "at": "the time",
+}
+_MOST_AMOUNTS = 10
 _UNITS = (("d", 2 * 86400, 86400), ("h", 2 * 3600, 3600), ("min", 0, 60))  # its name, from how long, its size
 
 
@@ -45,7 +59,9 @@ def words(name: str | None) -> str:
     return (name or "").replace("_", " ")
 
 
-def number(value: int | float | Decimal) -> str:
+def number(value: Value | Decimal) -> str:
+    if isinstance(value, list):
+        return "; ".join(map(number, value)) or "none"
     return (
         f"{value:,.15g}"
         if isinstance(value, float)
@@ -53,10 +69,6 @@ def number(value: int | float | Decimal) -> str:
         if isinstance(value, Decimal)
         else f"{value:,}"
     )
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def day(value: date) -> str:
@@ -78,11 +90,28 @@ def distance(context: Context, moment: datetime) -> str:
 
 
 @pass_context
-def measured(context: Context, value: float, agg: str) -> str:
-    """A feature's value: a count, or money."""
+def measured(context: Context, value: Value, definition: dict[str, Any]) -> str:
+    """A feature's value: a count, money, or whatever its `of` measures."""
     workspace = context["workspace"]
-    is_count = agg == "count" or agg in DISTINCT_AGGS
-    return number(value) if is_count else f"{value:,.{workspace.exponent}f} {workspace.currency}"
+    if definition["agg"] in ("count", *DISTINCT_AGGS) or "of" in definition or value == []:
+        return number(value)
+    amounts = value if isinstance(value, list) else [value]
+    shown = "; ".join(f"{each:,.{workspace.exponent}f}" for each in amounts[:_MOST_AMOUNTS])
+    return f"{shown} {workspace.currency}{' and more' * (len(amounts) > _MOST_AMOUNTS)}"
+
+
+def entity(definition: dict[str, Any]) -> str:
+    """Whose records a feature covers."""
+    by = definition.get("by") or words(definition["entity"])
+    return by if isinstance(by, str) else " and ".join(by)
+
+
+def timetable(schedule: str) -> str:
+    return f"on the cron line {schedule}" if len(schedule.split()) > 1 else f"every {schedule}"
+
+
+def took(seconds: float | None) -> str:
+    return "" if seconds is None else f"{seconds:,.1f} s"
 
 
 def as_text(value: Any) -> str:
@@ -93,14 +122,25 @@ def as_text(value: Any) -> str:
     )
 
 
+@pass_context
+def cell(context: Context, value: Any, column: str) -> str:
+    return pages.cell(context["workspace"].timezone, value, column)
+
+
 FILTERS: dict[str, Any] = {
     each.__name__: each
-    for each in (sentence, words, number, counted, percent, day, local, distance, measured, as_text)
+    for each in (sentence, words, number, counted, percent, day, local, distance, measured, entity, as_text)
 }
+FILTERS |= {"timetable": timetable, "took": took, "cell": cell, "heading": pages.heading}
+FILTERS["matches_in"] = matches_in
+FILTERS["numbered"] = lambda rows: list(enumerate(rows, 1))
 FILTERS["visible"] = safe_text  # where what is hidden or reordered could mislead an approver or an auditor
 GLOBALS = {
     "charts": charts,
     "wording": wording,
+    "findings": reason_findings,
+    "draw": draw,
+    "matches_in": matches_in,
     "SEVERITIES": SEVERITIES[::-1],
     "DISPOSITIONS": DISPOSITIONS,
     "ROLES": ROLES,

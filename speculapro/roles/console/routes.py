@@ -11,17 +11,23 @@ from speculapro.casework import (
     cases,
     evidence,
     feed,
+    filings,
     hits,
     policy,
     workload,
 )
+from speculapro.deliveries import webhooks
+from speculapro.detection import runs
 from speculapro.operations import explain, health
+from speculapro.reports import case_export, pages, summary
+from speculapro.reports.goaml import preparing, profiles
 from speculapro.roles.console.endpoints import Endpoint
 from speculapro.workspace import audit, suppressions
 from speculapro.workspace.access import keys, users
 from speculapro.workspace.parties import activity, party_import, party_upload, profile, search, transactions
 from speculapro.workspace.reference import lists, rates
 from speculapro.workspace.rules import controls, deployment, drafts, overview, sources
+from speculapro.workspace.screening import watchlists
 
 _ROWS = (
     ("GET /v1/alerts", alerts.list_alerts, "List alerts"),
@@ -47,6 +53,17 @@ _ROWS = (
     ("POST /v1/cases/{id}/send-back", case_actions.send_back, "Send a case back"),
     ("POST /v1/cases/{id}/close", case_closing.close_case, "Close a case"),
     ("POST /v1/cases/{id}/reopen", case_closing.reopen_case, "Reopen a case"),
+    ("GET /v1/cases/{id}/export", case_export.export_case, "Download a whole case, as a ZIP file"),
+    ("GET /v1/cases/{id}/report-draft", preparing.draft_report, "Draft a report's narrative and payments"),
+    ("GET /v1/reports", filings.list_reports, "List goAML reports"),
+    ("POST /v1/reports", preparing.prepare_report, "Prepare a goAML report"),
+    ("GET /v1/reports/profile", profiles.show_profile, "Show the goAML profile"),
+    ("POST /v1/reports/profile", profiles.set_profile, "Set the goAML profile"),
+    ("GET /v1/reports/summary", summary.summarise, "Sum up a period's monitoring"),
+    ("GET /v1/reports/summary/file", pages.summary_file, "Download that, as HTML or CSV"),
+    ("GET /v1/reports/{id}", filings.show_report, "Show a report"),
+    ("GET /v1/reports/{id}/file", filings.download, "Download a report's XML"),
+    ("POST /v1/reports/{id}/filed", filings.mark_filed, "Record a report's filing"),
     ("GET /v1/hits", hits.list_hits, "List hits"),
     ("GET /v1/hits/{id}", hits.find_hit, "Show a hit"),
     ("GET /v1/hits/{id}/explain", explain.explain_hit, "List the transactions behind a hit"),
@@ -70,6 +87,8 @@ _ROWS = (
     ("POST /v1/rules/{rule}/stop-shadow", controls.stop_shadow, "Empty the shadow slot"),
     ("POST /v1/rules/{rule}/enable", controls.enable, "Enable a rule"),
     ("POST /v1/rules/{rule}/disable", controls.disable, "Disable a rule"),
+    ("POST /v1/rules/{rule}/run", runs.ask_for_run, "Ask for a run of a scheduled rule"),
+    ("GET /v1/rules/{rule}/runs", runs.list_runs, "List a scheduled rule's runs"),
     ("GET /v1/packs", sources.list_packs, "List the packs' rules"),
     ("POST /v1/packs/{pack}/install", deployment.install, "Install a pack"),
     ("GET /v1/backtests", jobs.list_backtests, "List backtests"),
@@ -82,6 +101,12 @@ _ROWS = (
     ("GET /v1/lists/{name}", lists.list_items, "List a list's items"),
     ("POST /v1/lists/{name}/add", lists.add, "Add items"),
     ("POST /v1/lists/{name}/remove", lists.remove, "Remove items"),
+    ("GET /v1/screening/lists", watchlists.summaries, "List the screening lists"),
+    ("GET /v1/screening/lists/{list}", watchlists.list_entries, "List a screening list's entries"),
+    ("POST /v1/screening/lists/{list}/import", watchlists.import_files, "Replace a screening list"),
+    ("POST /v1/screening/lists/{list}/set", watchlists.set_threshold, "Set its threshold"),
+    ("POST /v1/screening/lists/{list}/remove", watchlists.remove_list, "Remove a screening list"),
+    ("POST /v1/screening/check", watchlists.check_names, "Check names against the lists"),
     ("GET /v1/rates", rates.list_rates, "List exchange rates"),
     ("POST /v1/rates/{currency}/set", rates.set_rate, "Set a rate"),
     ("POST /v1/rates/{currency}/remove", rates.remove_rate, "Remove a rate"),
@@ -102,6 +127,12 @@ _ROWS = (
     ("GET /v1/keys", keys.list_keys, "List keys"),
     ("POST /v1/keys", keys.create, "Create a key"),
     ("POST /v1/keys/{id}/revoke", keys.revoke, "Revoke a key"),
+    ("GET /v1/webhooks", webhooks.list_webhooks, "List webhooks"),
+    ("POST /v1/webhooks", webhooks.add, "Add a webhook"),
+    ("GET /v1/webhooks/{id}/deliveries", webhooks.list_deliveries, "List what has not reached it"),
+    ("POST /v1/webhooks/{id}/test", webhooks.send_test, "Send a test event"),
+    ("POST /v1/webhooks/{id}/retry", webhooks.retry, "Send events again"),
+    ("POST /v1/webhooks/{id}/remove", webhooks.remove, "Remove a webhook"),
     ("GET /v1/policy", policy.show_policy, "Show the hours allowed, and who may decide"),
     ("POST /v1/policy", policy.set_policy, "Change them"),
 )

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar, get_origin
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, unquote, urlencode
 from zoneinfo import ZoneInfo
 
@@ -12,8 +12,8 @@ import msgspec
 from aiohttp import web
 from multidict import MultiDict, MultiDictProxy
 
-from speculapro.backtest.jobs import DatabaseUrl
 from speculapro.base.errors import Invalid, NotFound, UserError
+from speculapro.base.text import File
 from speculapro.roles.console import browser, downloads, formats, sign_in
 from speculapro.roles.console.binding import Binding, Input, SessionToken, from_texts
 from speculapro.roles.console.console import Console
@@ -137,7 +137,7 @@ class Form:
         self._shape = self.bound.struct(self.bound.inputs, Input("reason", str, ""))
 
     async def submit(self, visit: Visit, sent: browser.Submitted) -> web.Response | None:
-        supplied = {DatabaseUrl: visit.console.settings.db_url, SessionToken: visit.token}
+        supplied = {**visit.console.supplied, SessionToken: visit.token}
         visit.result = await self.bound.call(visit.by, self._given(visit, sent), supplied)
         if not (notice := self._done if isinstance(self._done, str) else self._done(visit.result)):
             return None
@@ -151,7 +151,12 @@ class Form:
         for name, kind, default in self.bound.inputs.values():
             if name in visit.request.match_info:
                 texts[name] = visit.part(name)
-            elif get_origin(kind) is list:
+            elif kind == list[File]:
+                files = (each for each in sent.getall(name, []) if isinstance(each, web.FileField))
+                texts[name] = [File(each.filename, each.file.read()) for each in files]
+            elif kind == bytes | None:
+                texts[name] = upload.file.read() if isinstance(upload, web.FileField) else None
+            elif self.bound.takes_several(name):
                 texts[name] = sent.getall(name, [])
             elif kind is bytes:
                 if not isinstance(upload, web.FileField):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from uuid import UUID
 
 import msgspec
+from msgspec.structs import replace
 
 from speculapro.base.errors import UserError
 from speculapro.base.telemetry import log
@@ -118,7 +119,7 @@ class DeferredWork:
                 )
             except UserError as error:
                 errors.append(RuleError(rule_id, version, 0, str(error), shadow))
-        evaluator = Evaluator(Setup(setup.workspace, rules, setup.lists, setup.suppressions))
+        evaluator = Evaluator(replace(setup, rules=rules, unloadable=[]))
         if not errors:
             self._evaluators[name] = (setup, wanted), evaluator
         return evaluator, errors

@@ -28,9 +28,10 @@ from speculapro.roles.stream.part import Part, RuleTime
 from speculapro.services.kafka.admin import Admin, Topic
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.redis import Command, RedisClient
-from speculapro.workspace.parties.lookup import PartyCache
+from speculapro.workspace.parties.lookup import Asked, PartyCache, imports_of, look_up_each
 from speculapro.workspace.registry import StaleSetup, hold_generations
 from speculapro.workspace.rules.activity import record_activity
+from speculapro.workspace.stored_payments import find_past
 
 _Evaluated = tuple[Part, Facts, Outcome]
 
@@ -40,6 +41,7 @@ class StreamJob(Job):
 
     def __init__(self, settings: Settings, worker: Worker, redis: RedisClient) -> None:
         self._settings = settings
+        self.gather_s = settings.gather_s
         self._beat = worker.beat
         self._metrics = metrics = worker.metrics
         self._redis = redis
@@ -53,21 +55,37 @@ class StreamJob(Job):
             metrics.add(metric, 0)
 
     async def handle(self, conn: Connection, batch: Batch) -> None:
+        loads = self._setups.loads
         for group in (await self._decoder.decode(conn, batch.topic.identity, batch.unfinished)).groups:
-            await self._store.release(group.workspace, group.records, [_noting_counted(batch, group)])
+            await self._store.release(group.workspace, group.records, _noting_counted(batch, [group]))
         if not batch.moves and not batch.tally_moves:
             return
         with batch.step("decode"):
             decoded = await self._decoder.decode(conn, batch.topic.identity, [*batch.lost, *batch.fresh])
-        begun, rule_time = [], RuleTime(len(batch.fresh))
-        for group in decoded.groups:
-            prepared = self._setups.last(group.workspace.name)
-            is_emptied = await self._check_presence(conn, prepared.workspace)
-            group.merge_partitions()
-            part = Part(conn, self._store, self._parties, batch, rule_time, group, prepared, is_emptied)
-            begun.append((part, await evaluate(prepared.evaluator, group.records, part)))
+        batch.workspaces, batch.setups_loaded = len(decoded.groups), self._setups.loads - loads
+        parts = await self._parts_of(conn, batch, decoded.groups)
+        begun = [(each, await evaluate(each.prepared.evaluator, each.group.records, each)) for each in parts]
         unreadable = [each for each in decoded.unreadable if batch.is_fresh(each[0])]
         batch.finish = partial(self._finish, batch, begun, unreadable)
+
+    async def _parts_of(self, conn: Connection, batch: Batch, groups: list[Group]) -> list[Part]:
+        """With what PostgreSQL knows of them. It is asked once for all, since there may be hundreds."""
+        prepared = [self._setups.last(group.workspace.name) for group in groups]
+        workspaces = [each.workspace for each in prepared]
+        imports, emptied = await imports_of(conn, workspaces), await self._check_presence(conn, workspaces)
+        asked = []
+        for workspace, group in zip(workspaces, groups, strict=True):
+            group.merge_partitions()
+            asked.append(Asked(workspace, group.records, imports[workspace.id]))
+        with batch.step("parties"):
+            parties = await look_up_each(conn, asked, self._parties)
+        with batch.step("past"):
+            stored = await find_past(conn, {each.workspace: each.records for each in asked})
+        shared = conn, self._store, self._parties, batch, RuleTime(len(batch.fresh))
+        return [
+            Part(*shared, group, setup, imports[setup.workspace.id], setup.workspace in emptied, found, past)
+            for group, setup, found, past in zip(groups, prepared, parties, stored, strict=True)
+        ]
 
     async def _finish(
         self,
@@ -85,8 +103,8 @@ class StreamJob(Job):
         for each in evaluated:
             self._count(*each)
         with batch.step("release"):
-            for part, _ in begun:
-                await self._store.release_finished(part.work, [_noting_counted(batch, part.group)])
+            noting = _noting_counted(batch, [part.group for part, _ in begun])
+            await self._store.release_finished(*(part.work for part, _ in begun), first=noting)
 
     async def _record(self, conn: Connection, batch: Batch, evaluated: list[_Evaluated]) -> None:
         try:
@@ -138,23 +156,23 @@ class StreamJob(Job):
 
     def forget(self) -> None:
         self._setups = Setups(self._settings.hash_key, self._beat)
-        self._decoder = Decoder(self._setups.normaliser)
+        self._decoder = Decoder(self._setups.normaliser, self._setups.refresh)
         self._parties = PartyCache()
         self._presence = Presence(self._store)
         self._deferred = DeferredWork(self._metrics, self._settings.worker_timeout_s / 3)
 
-    async def _check_presence(self, conn: Connection, workspace: Workspace) -> bool:
-        """Returns whether Redis has lost the workspace's tallies."""
-        is_emptied = not await self._presence.is_intact(conn, workspace)
-        if is_emptied:
+    async def _check_presence(self, conn: Connection, workspaces: list[Workspace]) -> set[Workspace]:
+        """Returns those whose tallies Redis has lost."""
+        emptied = await self._presence.emptied(conn, workspaces)
+        try:
             # A rebuild drops the generation that it replaces, which is no loss.
-            try:
-                await hold_generations(conn, [workspace])
-            except StaleSetup:
-                self._setups.forget(workspace.name)
-                raise
-        self._note_emptied(workspace.name, is_emptied)
-        return is_emptied
+            await hold_generations(conn, emptied)
+        except StaleSetup as stale:
+            self._setups.forget(stale.name)
+            raise
+        for workspace in workspaces:
+            self._note_emptied(workspace.name, workspace in emptied)
+        return emptied
 
     def _note_emptied(self, name: str, emptied: bool) -> None:
         self._metrics.set(catalogue.STORE_EMPTIED, emptied, name)
@@ -210,7 +228,13 @@ class StreamJob(Job):
                 log.warn("stream: unreadable record", **place, reason=error.kind, err=str(error))
 
 
-def _noting_counted(batch: Batch, group: Group) -> Command:
-    partitions = {message.partition() for message in group.messages}
-    done = [each for each in batch.done_upto() if each.partition in partitions]
-    return rollback.noting_counted(group.workspace, batch.topic.identity, done)
+def _noting_counted(batch: Batch, groups: list[Group]) -> list[Command]:
+    done = {each.partition: each for each in batch.done_upto()}
+    return [
+        rollback.noting_counted(
+            group.workspace,
+            batch.topic.identity,
+            [done[number] for number in done.keys() & set(map(Message.partition, group.messages))],
+        )
+        for group in groups
+    ]

@@ -17,11 +17,10 @@ from speculapro.features.plan import Plan
 from speculapro.features.readings import Reading
 from speculapro.features.store import FeatureStore
 from speculapro.features.work import Work
-from speculapro.records.model import Record
+from speculapro.records.model import Record, StoredRecord
 from speculapro.records.party import Parties
 from speculapro.services.postgres.connect import Connection
-from speculapro.workspace.parties.lookup import PartyCache, look_up
-from speculapro.workspace.stored_payments import find_past
+from speculapro.workspace.parties.lookup import Imports, PartyCache, look_up
 
 
 class RuleTime:
@@ -40,26 +39,33 @@ class Part(Sources):
     rule_time: RuleTime
     group: Group
     prepared: Prepared
+    imports: Imports
     is_emptied: bool  # Redis has lost the workspace's tallies
+    parties: Parties
+    stored: list[StoredRecord]  # of the payments that its records may change
     work: Work = field(init=False)
     unevaluated: list[Unevaluated] = field(init=False)
 
     async def look_up_parties(self, records: Sequence[Record]) -> Parties:
-        with self.batch.step("parties"):
-            return await look_up(self.conn, self.prepared.workspace, records, self.party_cache)
+        return self.parties
+
+    async def _parties_of(self, records: Sequence[Record]) -> Parties:
+        return await look_up(
+            self.conn, self.prepared.workspace, records, self.party_cache, imports=self.imports
+        )
 
     async def add_to_tallies(self, plan: Plan, records: Sequence[Record]) -> None:
         batch, messages, counted = self.batch, self.group.messages, set[int]()
-        with batch.step("past"):
-            stored = await find_past(self.conn, plan.workspace, records)
-            past = Past(stored, partial(self.group.place_of, batch.topic.identity))
+        past = Past(self.stored, partial(self.group.place_of, batch.topic.identity))
         with batch.step("append"):
             if batch.may_be_counted:
                 counted = await rollback.counted_before(
                     self.store, plan.workspace, batch.topic.identity, messages
                 )
             turns = [batch.packed_turns[id(each)] for each in messages] if batch.packed_turns else []
-            self.work = await self.store.begin(plan, records, batch.lease, turns, counted, past)
+            self.work = await self.store.begin(
+                plan, records, batch.lease, turns, counted, past, self._parties_of
+            )
 
     async def read_tallies(self) -> list[Reading | None]:
         batch = self.batch

@@ -201,3 +201,118 @@ tests:
     account: {age_days: 3}
     records:
       - {direction: in, amount: 7000, repeat: 3, every: 1d}
+---
+id: mules.forwarding
+description: Again and again, an account passes on the transfers that it gets, less a cut
+scope: account
+severity: high
+score: 40
+params: {min_rounds: 3, min_amount: 1000.0, min_share: 0.8, max_share: 0.97, exempt_segments: [agent, merchant, biller]}
+features:
+  receipts_7d: &receipts
+    entity: account
+    agg: count
+    direction: in
+    type: transfer
+    window: 7d
+    net: true
+    where: txn.type == "transfer" && txn.amount >= params.min_amount
+  forwards_7d: {<<: *receipts, direction: out}
+  received_7d: {<<: *receipts, agg: sum}
+  sent_7d: {<<: *receipts, agg: sum, direction: out}
+  received_24h: {<<: *receipts, agg: sum, window: 24h}
+  sent_24h: {<<: *receipts, agg: sum, direction: out, window: 24h}
+# A week's totals can fall in the band by chance, so the last day's must too. Keeping under 3% may be only fees.
+when: >-
+  features.forwards_7d >= params.min_rounds && features.receipts_7d >= params.min_rounds
+  && features.sent_7d >= features.received_7d * double(params.min_share)
+  && features.sent_7d <= features.received_7d * double(params.max_share)
+  && features.sent_24h >= features.received_24h * double(params.min_share)
+  && features.sent_24h <= features.received_24h * double(params.max_share)
+  && txn.direction == "out" && txn.type == "transfer" && txn.amount >= params.min_amount
+  && !(customer.segment in params.exempt_segments)
+tests:
+  - name: Three transfers are each passed on, less a tenth
+    records:
+      - {direction: in, amount: 3000}
+      - {at: 3h, amount: 2700}
+      - {at: 2d, direction: in, amount: 5000}
+      - {at: 2d1h, amount: 4500}
+      - {at: 3d, amount: 40}
+      - {at: 4d, direction: in, amount: 2000}
+      - {at: 4d5h, amount: 1800, hit: true}
+  - name: Two are passed on
+    records:
+      - {direction: in, amount: 3000, repeat: 2, every: 1h}
+      - {at: 3h, amount: 2700, repeat: 2, every: 1h}
+  - name: All is passed on but the fees
+    records:
+      - {direction: in, amount: 3000, repeat: 3, every: 1h}
+      - {at: 3h, amount: 2970, repeat: 3, every: 1h}
+  - name: A third is kept
+    records:
+      - {direction: in, amount: 3000, repeat: 3, every: 1h}
+      - {at: 3h, amount: 2000, repeat: 3, every: 1h}
+  - name: What came early in the week is spent later
+    records:
+      - {direction: in, amount: 3000, repeat: 3, every: 1h}
+      - {at: 2d, amount: 2700, repeat: 3, every: 1d}
+  - name: A merchant pays suppliers out of its sales
+    customer: {segment: merchant}
+    records:
+      - {direction: in, amount: 3000, repeat: 3, every: 1h}
+      - {at: 3h, amount: 2700, repeat: 3, every: 1h}
+---
+id: mules.shared_identity
+description: Several customers who move money were registered with one identity document
+severity: high
+score: 35
+params:
+  min_customers: 4
+  min_amount: 200.0
+  placeholders: ["0", "-", NA, N/A, NONE, "NULL", UNKNOWN]
+  exempt_segments: [agent, merchant, biller]
+features:
+  customers_30d:
+    by: customer.attributes.id_number
+    agg: distinct_customers
+    window: 30d
+    where: txn.amount >= params.min_amount
+when: >-
+  features.customers_30d >= params.min_customers && txn.amount >= params.min_amount
+  && has(customer.attributes.id_number)
+  && !(string(customer.attributes.id_number).trim().upperAscii() in params.placeholders)
+  && !(customer.segment in params.exempt_segments)
+tests:
+  - name: Four wallets on one card
+    customer: {attributes: {id_number: GHA-000000001-1}}
+    records:
+      - {customer_external_id: "c-{n}", account_external_id: "a-{n}", amount: 500, repeat: 4, every: 3d, hit: last}
+  - name: Three wallets, one of them used twice
+    customer: {attributes: {id_number: GHA-000000001-1}}
+    records:
+      - {customer_external_id: "c-{n}", account_external_id: "a-{n}", amount: 500, repeat: 3, every: 3d}
+      - {amount: 500, features: {customers_30d: 3}}
+  - name: A parent registered the family's phones, which buy airtime
+    customer: {attributes: {id_number: GHA-000000001-1}}
+    records:
+      - {customer_external_id: "c-{n}", account_external_id: "a-{n}", type: airtime, amount: 20, repeat: 5}
+  - name: No document is recorded
+    records:
+      - {customer_external_id: "c-{n}", account_external_id: "a-{n}", amount: 500, repeat: 4}
+  - name: A placeholder stands for the missing documents
+    customer: {attributes: {id_number: N/A}}
+    records:
+      - {customer_external_id: "c-{n}", account_external_id: "a-{n}", amount: 500, repeat: 4}
+  - name: The placeholder is in lower case
+    customer: {attributes: {id_number: unknown}}
+    records:
+      - {customer_external_id: "c-{n}", account_external_id: "a-{n}", amount: 500, repeat: 4}
+  - name: The placeholder is the number 0
+    customer: {attributes: {id_number: 0}}
+    records:
+      - {customer_external_id: "c-{n}", account_external_id: "a-{n}", amount: 500, repeat: 4}
+  - name: A shop's four tills are in its owner's name
+    customer: {segment: merchant, attributes: {id_number: GHA-000000001-1}}
+    records:
+      - {customer_external_id: "c-{n}", account_external_id: "a-{n}", amount: 500, repeat: 4}

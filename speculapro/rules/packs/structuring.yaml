@@ -255,3 +255,46 @@ tests:
       - {external_id: d, amount: 4000}
       - {status: reversal, reverses: d, amount: 4000}
       - {at: 5m, amount: 1000, repeat: 4, every: 2m, hit: last}
+---
+id: structuring.like_amounts
+description: Many payments of about the same amount go one way within two days
+score: 20
+params: {min_payments: 5, min_amount: 1000.0, nearest: 100.0, exempt_segments: [agent, merchant, biller]}
+features:
+  alike_48h:
+    by: [customer.external_id, txn.direction, int(txn.amount / double(params.nearest) + 0.5)]
+    agg: count
+    window: 48h
+    net: true
+    where: txn.amount >= params.min_amount
+when: >-
+  features.alike_48h >= params.min_payments && txn.amount >= params.min_amount
+  && !(customer.segment in params.exempt_segments)
+tests:
+  - name: Five deposits near 3,000, with another among them
+    defaults: {direction: in, type: cash_in}
+    records:
+      - {amount: 2980, repeat: 2, every: 3h}
+      - {at: 5h, amount: 7000}
+      - {at: 1d, amount: 3000, repeat: 2, every: 3h}
+      - {at: 1d5h, amount: 3040, hit: true}
+  - name: The fifth is of another size
+    records:
+      - {amount: 3000, repeat: 4, every: 3h}
+      - {at: 1d, amount: 3100, features: {alike_48h: 1}}
+  - name: Three come in, and three go out
+    records:
+      - {direction: in, amount: 3000, repeat: 3, every: 1h}
+      - {at: 4h, amount: 3000, repeat: 3, every: 1h}
+  - name: A trader saves the same sum every day
+    records:
+      - {direction: in, type: cash_in, amount: 1000, repeat: 10, every: 1d}
+  - name: A merchant pays five equal wages
+    customer: {segment: merchant}
+    records:
+      - {amount: 1800, counterparty: "staff-{n}", repeat: 5}
+  - name: One of the five was reversed
+    records:
+      - {external_id: p, amount: 3000}
+      - {status: reversal, reverses: p, amount: 3000}
+      - {at: 1h, amount: 3000, repeat: 4, every: 1h, features: {alike_48h: 4}}

@@ -222,3 +222,25 @@ tests:
   - name: The system did not know the balance
     records:
       - {amount: 900, counterparty: stranger, attributes: {balance_before: 0, balance: 0}}
+---
+id: takeover.repeated_sim_swaps
+description: The customer's SIM is swapped several times within a month, whether or not money moves
+severity: high
+score: 40
+events: [sim_swap]
+params: {min_swaps: 3}
+features:
+  swaps_30d: {entity: customer, agg: count, direction: event, type: sim_swap, window: 30d}
+when: features.swaps_30d >= params.min_swaps
+tests:
+  - name: Three swaps in ten days, and a payment that adds no hit
+    records:
+      - {direction: event, type: sim_swap, repeat: 3, every: 5d, hit: last}
+      - {at: 11d}
+  - name: A lost phone is replaced and then found, and the PIN is reset
+    records:
+      - {direction: event, type: sim_swap, repeat: 2, every: 2d}
+      - {at: 3d, direction: event, type: pin_reset}
+  - name: Three swaps over two months
+    records:
+      - {direction: event, type: sim_swap, repeat: 3, every: 30d}

@@ -91,3 +91,43 @@ tests:
     customer: {risk_rating: medium}
     records:
       - {amount: 20000}
+---
+id: watchlists.repeated_country
+description: A customer keeps sending money to one country on the high_risk_countries list
+severity: high
+score: 40
+params: {min_payments: 3, min_total: 2000.0, home_country: GH}
+# A `where` cannot read a list, so it leaves out only the home country, which has nearly all the payments.
+features:
+  payments_30d: &payments
+    by: [customer.external_id, txn.country]
+    agg: count
+    window: 30d
+    net: true
+    where: txn.direction == "out" && txn.country != params.home_country
+  sent_30d: {<<: *payments, agg: sum}
+when: >-
+  features.payments_30d >= params.min_payments && features.sent_30d >= params.min_total
+  && txn.country in lists.high_risk_countries && txn.direction == "out"
+tests:
+  - name: Three payments to a listed country in three weeks
+    lists: {high_risk_countries: [KP]}
+    records:
+      - {country: KP, amount: 700, repeat: 3, every: 10d, hit: last}
+  - name: Only one of three foreign payments is to it
+    lists: {high_risk_countries: [KP]}
+    records:
+      - {country: NG, amount: 700, repeat: 2, every: 1d}
+      - {at: 2d, country: KP, amount: 700, features: {payments_30d: 1}}
+  - name: The country is not listed
+    lists: {high_risk_countries: [KP]}
+    records:
+      - {country: NG, amount: 700, repeat: 3, every: 10d}
+  - name: One payment a month
+    lists: {high_risk_countries: [KP]}
+    records:
+      - {country: KP, amount: 2000, repeat: 3, every: 30d}
+  - name: Three small payments
+    lists: {high_risk_countries: [KP]}
+    records:
+      - {country: KP, amount: 600, repeat: 3, every: 1d}

@@ -50,7 +50,7 @@ def consumer_config(settings: Settings, group: str) -> dict[str, Any]:
         "fetch.queue.backoff.ms": 10,
         # Or the broker would answer a fetch for each single record.
         "fetch.min.bytes": 64 * 1024,
-        "fetch.wait.max.ms": 250 if group == settings.persist_group else 50,
+        "fetch.wait.max.ms": 250 if group == settings.persist_group else round(settings.gather_s * 500),
     }
     if settings.kafka.group_protocol == "classic":
         session_ms = int(settings.kafka.session_timeout_s * 1000)

@@ -1,6 +1,6 @@
 """How imported details and first sightings make the parties that rules read. No I/O."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime
 from operator import attrgetter
 from typing import Any
@@ -42,10 +42,19 @@ class Details(msgspec.Struct, kw_only=True, omit_defaults=True):
     designations: list[Designation] = []
     attributes: dict[str, Any] = {}
 
+    @property
+    def names(self) -> list[str]:
+        """Before parties had a name, files gave it as an attribute."""
+        given = (self.name, self.attributes.get("name"), self.attributes.get("full_name"))
+        return list(dict.fromkeys(each for each in given if each and isinstance(each, str)))
+
     def next_change(self, now: datetime) -> datetime | None:
         """When a designation next starts or ends."""
         times = (time for each in self.designations for time in (each.starts_at, each.ends_at))
         return min((time for time in times if time and time > now), default=None)
+
+
+KnownParty = tuple[str, str, datetime | None, Details | None]  # kind, reference, first sighting, details
 
 
 class Update(msgspec.Struct):
@@ -141,9 +150,9 @@ class PartyBook:
         if details:
             self._details[kind][ref] = details
 
-    def look_up(self, records: Sequence[Record]) -> Parties:
+    def look_up(self, records: Sequence[Record], kinds: Iterable[str] = PARTY_KINDS) -> Parties:
         found = {}
-        for kind, seen in sightings(records).items():
+        for kind, seen in sightings(records, kinds).items():
             parties, first_seen, details = self._parties[kind], self._first_seen[kind], self._details[kind]
             due = {ref: at for ref, at in seen.items() if ref not in parties or at < first_seen[ref]}
             broader = self._broader_details(records, due) if kind == "counterparty" and details else {}
@@ -156,6 +165,10 @@ class PartyBook:
         others = {other for link in links for other in link.others}
         return join(self._workspace, found, links, {other: self._peek(*other) for other in others})
 
+    async def find(self, records: Sequence[Record]) -> Parties:
+        """As a `LookUp`."""
+        return self.look_up(records)
+
     def _peek(self, kind: str, ref: str) -> Sighted:
         """A party that the records need not name, and that this does not count as seen."""
         first_seen = self._first_seen[kind].get(ref, NEVER_SEEN)
@@ -164,6 +177,15 @@ class PartyBook:
         )
         self.has_met_imported |= not party.is_placeholder
         return first_seen, party
+
+    def known(self) -> Iterator[KnownParty]:
+        for kind in PARTY_KINDS:
+            first_seen, details = self._first_seen[kind], self._details[kind]
+            for ref in first_seen.keys() | details.keys():
+                yield kind, ref, first_seen.get(ref), details.get(ref)
+
+    def name_of(self, kind: str, ref: str) -> str:
+        return details.name if (details := self._details[kind].get(ref)) else ""
 
     def imported_customers(self) -> Collection[str]:
         return self._details["customer"].keys()

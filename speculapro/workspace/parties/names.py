@@ -51,8 +51,7 @@ class KnownParty(msgspec.Struct):
 
 
 def _imported_name(details: Details | None) -> str:
-    name = details and (details.name or details.attributes.get("name") or details.attributes.get("full_name"))
-    return name if isinstance(name, str) else ""
+    return next(iter(details.names), "") if details else ""
 
 
 async def known_parties(by: Requester, parties: Iterable[PartyKey]) -> list[KnownParty]:

@@ -48,7 +48,7 @@ class Profile(ListedParty, kw_only=True):
 
 async def show_party(by: Requester, kind: str, ref: str) -> Profile:
     party = await resolve(by, kind, ref)
-    details = await _as_rules_read(by, party)
+    details = await as_rules_read(by, party)
     first, last = await stored_span(by, party)
     first_seen_at = min(filter(None, (first, party.first_seen_at)), default=None)
     linked = await linked_parties(by, party)
@@ -85,7 +85,7 @@ async def stored_span(by: Requester, party: KnownParty) -> tuple[datetime | None
     return span
 
 
-async def _as_rules_read(by: Requester, party: KnownParty) -> Details | None:
+async def as_rules_read(by: Requester, party: KnownParty) -> Details | None:
     """With what was imported under its identifier alone, or under another kind that it also is."""
     workspace, details = by.workspace, party.details
     if party.kind == "counterparty":

@@ -59,7 +59,7 @@ def checked_item(text: str) -> str:
 def read_list_file(path: Path, column: str | None = None) -> frozenset[str]:
     """One item a line, or one column of a table."""
     items = set()
-    for line, value in _column_cells(path, column_key(column)) if column else _lines(path):
+    for line, value in _column_cells(path, column_key(column)) if column else read_lines(path):
         try:
             if item := as_reference(value, "item"):
                 items.add(checked_item(item))
@@ -74,7 +74,7 @@ def _column_cells(path: Path, key: str) -> Iterator[tuple[int, object]]:
     return ((row.line, row.values[key]) for row in read_table(path, [key]) if key in row.values)
 
 
-def _lines(path: Path) -> Iterator[tuple[int, object]]:
+def read_lines(path: Path) -> Iterator[tuple[int, object]]:
     as_table = with_fields("name the column to read with {column}")
     with open_source(path, str(path), None) as (stream, start):
         if start == b"PK\x03\x04":

@@ -22,7 +22,7 @@ from speculapro.workspace import audit
 from speculapro.workspace.access import four_eyes
 from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.registry import changing_setup
-from speculapro.workspace.rules import rule_versions, warm_up
+from speculapro.workspace.rules import rule_versions, schedules, warm_up
 from speculapro.workspace.rules.rule_versions import Version
 
 SQL = load_queries(__file__)
@@ -199,8 +199,9 @@ def _same_version(rule: Rule, versions: list[Version], state: Deployment) -> Ver
 async def changing_rules(by: Requester) -> AsyncIterator[None]:
     async with changing_setup(by):
         yield
-        running, _ = await load_deployed_in_thread(by)
+        running, unloadable = await load_deployed_in_thread(by)
         await warm_up.track(by.conn, by.workspace, running)
+        await schedules.track(by, running, unloadable)
 
 
 async def store(by: Requester, action: str, before: Deployment, after: Deployment) -> Deployment:

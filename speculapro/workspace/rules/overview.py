@@ -15,8 +15,9 @@ from speculapro.services.postgres import rows
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.reference import lists
-from speculapro.workspace.rules import deployment, rule_versions, warm_up
+from speculapro.workspace.rules import deployment, rule_versions, schedules, warm_up
 from speculapro.workspace.rules.activity import Activity, Day, activity_since, hits_by_day, start_of_days
+from speculapro.workspace.screening import loading
 
 SQL = load_queries(__file__)
 RECENT_DAYS = 30
@@ -44,6 +45,14 @@ class RuleSummary(msgspec.Struct, kw_only=True):
     awaits_approval: bool  # its latest version
     disable_asked_by: str | None
     lacks: list[str]  # why it cannot hit on records like the stored ones; empty if it can
+    # Of a scheduled rule: its active version's, or else its shadow's.
+    schedule: str | None
+    lookback: str | None
+    last_run_at: datetime | None = None
+    last_run_seconds: float | None = None
+    last_run_error: str | None = None
+    last_run_cut_short: list[str] = []
+    next_run_at: datetime | None = None
 
 
 class VersionSummary(msgspec.Struct, kw_only=True):
@@ -106,6 +115,8 @@ async def cautions(by: Requester) -> dict[str, Cautions]:
     running, unloadable = await deployment.load_deployed_in_thread(by)
     warming = await warm_up.warming_up(by.conn, by.workspace, running)
     traits, filled = await traits_and_lists(by)
+    screened = {name for each in running for name in each.rule.watchlists}
+    imported, _ = await loading.revisions(by.conn, by.workspace, screened)
 
     def of_rule(versions: list[RunningRule]) -> Cautions:
         """The active version comes first, and is the one that `lacks` describes."""
@@ -118,6 +129,8 @@ async def cautions(by: Requester) -> dict[str, Cautions]:
         ends = [at for each in versions for at in warming.get((each.rule.id, each.version), {}).values()]
         if until := max(ends, default=None):
             notes.append(f"warming up until {until:%Y-%m-%d %H:%M}Z; `speculapro rebuild` fills it")
+        absent = {name for each in versions for name in each.rule.watchlists} - imported.keys()
+        notes += [f"it fails until the screening list {name} is imported" for name in sorted(absent)]
         return Cautions(until, lacking[0], notes + empty_lists)
 
     by_rule = groupby(running, lambda each: each.rule.id)
@@ -136,12 +149,24 @@ async def summarise(by: Requester, since: datetime | None = None) -> list[RuleSu
     """Every rule, with its hits and errors since then, or in the last 30 days by UTC."""
     since = parse_time("since", since.isoformat(), by.workspace.timezone) if since else None
     activity, cautioned = await activity_since(by, since or start_of_days(RECENT_DAYS)), await cautions(by)
-    return [
-        _summary(
+    summaries = {
+        row["rule"]: _summary(
             row, activity.get(row["rule"], Activity(row["rule"])), cautioned.get(row["rule"], Cautions())
         )
         for row in await by.fetch_all(rows.untyped, SQL["rules"])
-    ]
+    }
+    for standing in await schedules.standings(by):
+        if summary := summaries.get(standing.rule):
+            _add_standing(summary, standing)
+    return list(summaries.values())
+
+
+def _add_standing(summary: RuleSummary, standing: schedules.Standing) -> None:
+    summary.notes += standing.notes()
+    if not summary.next_run_at:
+        summary.last_run_at, summary.last_run_seconds = standing.finished_at, standing.seconds
+        summary.last_run_error, summary.last_run_cut_short = standing.error, standing.cut_short
+        summary.next_run_at = standing.due_at
 
 
 async def summarise_rule(by: Requester, rule: str) -> RuleSummary:
@@ -170,6 +195,8 @@ def _summary(row: dict[str, Any], activity: Activity, cautions: Cautions) -> Rul
     return RuleSummary(
         **row | msgspec.structs.asdict(activity),
         **{key: document.get(key, "") for key in ("severity", "action", "description")},
+        schedule=document.get("schedule"),
+        lookback=document.get("lookback"),
         status=deployed if row["enabled"] else "disabled",
         true_positive_share=activity.true_positives / decided if decided else None,
         warming_up_until=cautions.warming_up_until,

@@ -1,19 +1,20 @@
 """A rule's versions, which never change, and their approvals."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
 from speculapro.base.errors import Action, Conflict, Forbidden, NotFound
 from speculapro.records.model import Workspace
+from speculapro.rules.built_in import built_in, is_built_in
 from speculapro.rules.definition import RULE_FORMAT, Rule, from_stored
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace import audit
 from speculapro.workspace.access import four_eyes
-from speculapro.workspace.access.requester import Requester
+from speculapro.workspace.access.requester import SYSTEM, Requester
 
 SQL = load_queries(__file__)
 
@@ -42,6 +43,8 @@ class Version(msgspec.Struct, frozen=True, kw_only=True):
         return four_eyes.Person(self.author, self.author_login, self.author_is_verified)
 
     def load(self) -> Rule:
+        if is_built_in(self.rule, self.version):
+            return built_in(self.rule)
         if self.format > RULE_FORMAT:
             raise Conflict(
                 f"{self.rule} version {self.version} was saved by a later release; upgrade speculapro"
@@ -55,11 +58,30 @@ async def history(by: Requester, rule_id: str) -> list[Version]:
 
 
 async def find_version(conn: Connection, workspace: Workspace, rule_id: str, version: int) -> Version:
+    if is_built_in(rule_id, version):
+        return _built_in_version(rule_id, version)
     if found := await rows.fetch_all(
         conn, workspace.id, Version, SQL["select"], rule=rule_id, version=version
     ):
         return found[0]
     raise NotFound(f"{rule_id} has no version {version}; see ", Action("rules history", (rule_id,)))
+
+
+def _built_in_version(rule_id: str, version: int) -> Version:
+    return Version(
+        rule=rule_id,
+        version=version,
+        format=RULE_FORMAT,
+        canonical=built_in(rule_id).canonical,
+        author=SYSTEM.name,
+        author_login="",
+        created_at=datetime.fromtimestamp(0, UTC),
+        reason="",
+        approver=None,
+        approved_at=None,
+        author_is_verified=False,
+        pack=None,
+    )
 
 
 async def deployed(conn: Connection, workspace: Workspace) -> list[tuple[Version, bool]]:

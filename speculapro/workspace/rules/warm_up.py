@@ -1,4 +1,4 @@
-"""Tracks the features that start empty when a rule first declares them: `where` and pairs."""
+"""Tracks the features that start empty when a rule first declares them: `where`, `by`, pairs and so on."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime, time, timedelta
@@ -16,8 +16,8 @@ SQL = load_queries(__file__)
 
 
 def _digest(feature: Feature) -> str:
-    """Features with one entity and condition read the same tally, whatever they measure."""
-    return sha256(f"{feature.entity} {feature.where.text if feature.where else ''}".encode()).hexdigest()
+    """Features with one journal read the same tally, whatever they measure."""
+    return sha256(" ".join(feature.journal).encode()).hexdigest()
 
 
 def _digests(features: Iterable[Feature]) -> list[str]:
@@ -33,6 +33,11 @@ async def track(conn: Connection, workspace: Workspace, running: Iterable[Runnin
 async def mark_warm(conn: Connection, workspace: Workspace, features: Iterable[Feature]) -> None:
     """A rebuild has given these features their history. Any other tally starts again with it."""
     await rows.execute(conn, workspace.id, SQL["mark_warm"], digests=_digests(features))
+
+
+async def restart(conn: Connection, workspace: Workspace, features: Iterable[Feature]) -> None:
+    """What these features counted until now is incomplete."""
+    await rows.execute(conn, workspace.id, SQL["restart"], digests=_digests(features))
 
 
 async def warming_up(

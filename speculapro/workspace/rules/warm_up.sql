@@ -10,5 +10,9 @@ ON CONFLICT DO NOTHING;
 UPDATE declared_tallies SET empty_at = CASE WHEN digest <> ALL(%(digests)s::text[]) THEN now() END
 WHERE workspace_id = %(workspace)s;
 
+-- name: restart
+UPDATE declared_tallies SET empty_at = now()
+WHERE workspace_id = %(workspace)s AND digest = ANY(%(digests)s::text[]);
+
 -- name: started_empty
 SELECT digest, empty_at FROM declared_tallies WHERE workspace_id = %(workspace)s AND empty_at IS NOT NULL;

@@ -7,7 +7,7 @@ import pytest
 
 from tests.roles.api.samples import COUNT, SIM_SWAP, count_of, sim_swap
 from tests.support.pipeline import command, listing, payment, send, sql
-from tests.support.stack import eventually
+from tests.support.stack import eventually, fresh_name
 from tests.support.writers import (
     EVERY_VALUE,
     PATIENT,
@@ -52,6 +52,22 @@ FRAGILE = """
 def stack(tmp_path_factory):
     with running(tmp_path_factory, "stream", "persist", "api", **PATIENT) as stack:
         yield stack
+
+
+def test_a_decision_screens_the_payee_against_the_latest_list(stack, tmp_path):
+    when = 'screen(counterparty.name, "un") >= 0.8'
+    client = Client(
+        stack, f"id: test.listed\naction: block\nrealtime: true\non_error: fallback\nwhen: {when}"
+    )
+
+    def decide(name):
+        return client.decide(payment("", fresh_name(), counterparty={"name": name}))["decision"]
+
+    assert decide("Kofi Mensah") == "review"  # there is no list yet
+    (listed := tmp_path / "un.csv").write_text("name\nTsatsu Dzisah\n")
+    command(stack, "screening", "import", listed, "--list", "un", "-w", client.name)
+    eventually(lambda: decide("Kofi Mensah") == "allow")
+    assert decide("DZISAH, Tsatsu K.") == "block"
 
 
 def test_a_sim_swap_is_seen_by_a_decision_straight_after(stack):

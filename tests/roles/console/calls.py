@@ -9,17 +9,24 @@ from decimal import Decimal
 from functools import cache
 from typing import NamedTuple
 
+from speculapro.base.text import File
 from speculapro.casework import alert_actions, attachments, case_actions, case_closing
+from speculapro.deliveries import outbox, webhooks
+from speculapro.reports.goaml import preparing, profiles
 from speculapro.workspace import suppressions
 from speculapro.workspace.access import keys, users
 from speculapro.workspace.reference import lists, rates
 from speculapro.workspace.rules import controls, drafts
+from speculapro.workspace.screening import watchlists
 from tests.support.books import START, payment
 from tests.support.console import PASSWORD, ROLES, Answer, Client, Office, Upload, escaped
+from tests.support.goaml import PROFILE, SCHEMA
+from tests.support.receiver import LOOPBACK, Receiver
 from tests.support.stack import fresh_name
 from tests.workspace.party_records import load, store
 
 CASEWORKERS, OFFICERS = ("analyst", "officer"), ("officer",)
+READERS = ("auditor", "officer")
 AUTHORS, DEPLOYERS, ADMINS = ("rule_author",), ("rule_author", "officer"), ("admin",)
 HOSTILE = """"'></textarea></title><script>planted()</script><planted onplanted=1 x='"""
 HOSTILE_EMAIL = """"'><planted>@x.example"""
@@ -60,6 +67,12 @@ def filled(office: Office) -> dict[str, str]:
     [alert] = api.get("/v1/alerts", subject="c-1").json["items"]
     case = api.post("/v1/cases", alert=alert["id"], reason=HOSTILE).json["id"]
     office.add_user(email=HOSTILE_EMAIL)
+    office.sql(
+        "INSERT INTO scheduled_runs (workspace_id, id, rule_id, version, shadow, asked_by, started_at,"
+        " records, findings, hits, cut_short, error) SELECT %(workspace)s, gen_random_uuid(), 'watch', 1,"
+        " false, %(text)s::text, now(), 0, 0, 0, ARRAY[%(text)s], %(text)s FROM generate_series(1, 2)",
+        text=HOSTILE,
+    )
     for path, body in {
         f"/v1/cases/{case}/note": {"text": HOSTILE},
         f"/v1/cases/{case}/attach": {"name": HOSTILE, "content": "eA=="},
@@ -71,7 +84,14 @@ def filled(office: Office) -> dict[str, str]:
     }.items():
         answer = api.post(path, **body, reason=HOSTILE)
         assert answer.status == 200, answer
+    _watchlist(office, "un")
+    office.run(profiles.set_profile(office.operator, PROFILE, SCHEMA.encode()))
+    webhook, report = _webhook(office, "/kept")["id"], _report(office, case)["id"]
+    _report(office, case)
+    office.run(outbox.queue_events(office.system, ""))
     return {
+        "report": report,
+        "webhook": webhook,
         "alert": alert["id"],
         "hostile_alert": api.get("/v1/alerts", subject=HOSTILE).json["items"][0]["id"],
         "case": case,
@@ -145,6 +165,12 @@ def _chosen(kind: str, **inputs):
     return lambda office: {"chosen": ["{id}@{revision}".format(**_seen(kind)(office))]} | inputs
 
 
+def _scheduled(office):
+    rule = fresh_name()
+    office.deploy(f"id: {rule}\nschedule: 1h\nlookback: 1d\npattern: {{shape: cycle}}\n")
+    return {"rule": rule}
+
+
 def _draft(office):
     return {"text": rule_text()}
 
@@ -196,6 +222,45 @@ def _key(office):
     return {"id": str(office.run(keys.create(office.operator, HOSTILE)).id)}
 
 
+def _list_file(office):
+    rows = 'id,name\n1,"' + HOSTILE.replace('"', '""') + '"\n2,Zorro Quixote\n'
+    return {"list": fresh_name(), "files": Upload("a.csv", rows.encode())}
+
+
+def _watchlist(office, name=""):
+    file = File(*_list_file(office)["files"])
+    return {
+        "list": office.run(watchlists.import_files(office.operator, name or fresh_name(), [file])).list.name
+    }
+
+
+def _names_to_check(office):
+    return {"names": [HOSTILE], "text": HOSTILE}
+
+
+def _case_to_report(office):
+    return dict.fromkeys(("id", "case"), _case(office)["id"])
+
+
+def _report(office, case=""):
+    wanted = {"case": case or _case(office)["id"], "narrative": HOSTILE}
+    return {"id": str(office.run(preparing.prepare_report(office.operator, preparing.Scope(), **wanted)).id)}
+
+
+@cache
+def _receiver():
+    return Receiver()
+
+
+def _new_webhook(office):
+    office.sql("DELETE FROM webhooks WHERE workspace_id = %(workspace)s AND url LIKE '%%/spare'")
+    return {"url": _receiver().url("/spare")}
+
+
+def _webhook(office, path="/spare"):
+    return {"id": str(office.run(webhooks.add(office.operator, LOOPBACK, _receiver().url(path))).id)}
+
+
 _PARTY = _fixed(kind="customer", ref="c-1")
 _WATCH = _fixed(rule="watch")
 _CLOSED_ALERT = _after(_alert, alert_actions.close_alert, "duplicate")
@@ -209,7 +274,8 @@ _ROWS = [
         GET /v1/overview, GET /v1/health, GET /v1/audit, GET /v1/users, GET /v1/keys, GET /v1/policy,
         GET , GET /overview, GET /alerts, GET /cases, GET /hits, GET /rules, GET /packs, GET /backtests,
         GET /lists, GET /suppressions, GET /parties, GET /rates, GET /audit, GET /users, GET /keys,
-        GET /policy, GET /account""",
+        GET /policy, GET /account, GET /v1/screening/lists, GET /screening, GET /v1/webhooks, GET /webhooks,
+        GET /v1/reports, GET /reports, GET /summary""",
         ROLES,
         _fixed(),
         None,
@@ -234,7 +300,8 @@ _ROWS = [
     ("GET /search", ROLES, _fixed(q="t-1"), 200),
     ("GET /v1/payments/{external_id}", ROLES, _fixed(external_id="t-1"), 200),
     (
-        "GET /v1/rules/{rule}, GET /v1/rules/{rule}/source, GET /v1/rules/{rule}/diff, GET /rules/{rule}",
+        "GET /v1/rules/{rule}, GET /v1/rules/{rule}/source, GET /v1/rules/{rule}/diff, GET /rules/{rule},"
+        " GET /v1/rules/{rule}/runs",
         ROLES,
         _WATCH,
         404,
@@ -315,6 +382,7 @@ _ROWS = [
         404,
     ),
     ("POST /v1/rules/{rule}/disable, POST /rules/{rule} disable", DEPLOYERS, _saved, 404),
+    ("POST /v1/rules/{rule}/run, POST /rules/{rule} run", DEPLOYERS, _scheduled, 404),
     ("POST /v1/packs/{pack}/install", AUTHORS, _fixed(pack="limits"), None),
     ("POST /packs install", AUTHORS, _fixed(pack="watchlists"), None),
     (
@@ -350,6 +418,47 @@ _ROWS = [
     ),
     ("POST /v1/suppressions/{id}/approve, POST /suppressions approve", OFFICERS, _suppression, 404),
     ("POST /v1/suppressions/{id}/revoke, POST /suppressions revoke", CASEWORKERS, _suppression, 404),
+    # Screening.
+    ("GET /v1/screening/lists/{list}, GET /screening/{list}", ROLES, _fixed(list="un"), 404),
+    ("POST /v1/screening/check, POST /screening check", ROLES, _names_to_check, None),
+    ("POST /v1/screening/lists/{list}/import, POST /screening import", AUTHORS, _list_file, None),
+    ("POST /screening/{list} import", AUTHORS, lambda office: _list_file(office) | _watchlist(office), None),
+    (
+        "POST /v1/screening/lists/{list}/set, POST /screening/{list} set",
+        AUTHORS,
+        _with(_watchlist, threshold=0.9),
+        404,
+    ),
+    ("POST /v1/screening/lists/{list}/remove, POST /screening/{list} remove", AUTHORS, _watchlist, 404),
+    # Reports.
+    ("GET /v1/reports/{id}, GET /reports/{id}", ROLES, _stored("report"), 404),
+    ("GET /v1/reports/{id}/file, GET /reports/{id}/file", READERS, _stored("report"), 404),
+    (
+        "GET /v1/cases/{id}/export, GET /cases/{id}/export, GET /v1/cases/{id}/report-draft",
+        READERS,
+        _stored("case"),
+        404,
+    ),
+    ("GET /cases/{id}/report", OFFICERS, _stored("case"), 404),
+    ("GET /v1/reports/summary", ROLES, _fixed(since="30d"), None),
+    ("GET /v1/reports/summary/file", READERS, _fixed(since="30d"), None),
+    ("GET /v1/reports/profile", ("officer", "admin"), _fixed(), 404),
+    ("GET /profile", ("officer", "admin"), _fixed(), None),
+    ("POST /v1/reports/profile, POST /profile set", ("officer", "admin"), _fixed(profile=PROFILE), None),
+    ("POST /v1/reports, POST /reports prepare", OFFICERS, lambda office: {"case": _case(office)["id"]}, 404),
+    ("POST /cases/{id}/report prepare", OFFICERS, _case_to_report, 404),
+    ("POST /v1/reports/{id}/filed, POST /reports/{id} filed", OFFICERS, _with(_report, reference="R-1"), 404),
+    # Webhooks.
+    ("GET /v1/webhooks/{id}/deliveries, GET /webhooks/{id}", ROLES, _stored("webhook"), 404),
+    ("POST /v1/webhooks, POST /webhooks add", ADMINS, _new_webhook, None),
+    (
+        "POST /v1/webhooks/{id}/test, POST /webhooks/{id} test, POST /v1/webhooks/{id}/retry,"
+        " POST /webhooks/{id} retry",
+        ADMINS,
+        _stored("webhook"),
+        404,
+    ),
+    ("POST /v1/webhooks/{id}/remove, POST /webhooks/{id} remove", ADMINS, _webhook, 404),
     # People and settings.
     ("POST /v1/users, POST /users add", ADMINS, _new_user, None),
     ("POST /v1/users/{email}/set-roles, POST /users roles", ADMINS, _with(_user, roles=["auditor"]), 404),
@@ -382,6 +491,10 @@ def send(client: Client, workspace: Office, address: str, inputs: dict) -> Answe
     inputs.setdefault("reason", "looked into it")
     if form:
         return client.submit(path, do=form[0], **inputs)
+    if isinstance(upload := inputs.get("files"), Upload):
+        inputs["files"] = [{"name": upload.name, "content": b64encode(upload.content).decode()}]
+    if "names" in inputs:
+        inputs.pop("text", None)
     if isinstance(upload := inputs.get("content"), Upload):
         inputs["content"] = b64encode(upload.content).decode()
     headers = {"If-Match": f'"{escaped(inputs.pop("revision"))}"'} if "revision" in inputs else {}

@@ -11,6 +11,7 @@ from tests.support.books import payment
 from tests.support.console import Client, escaped
 from tests.workspace.party_records import store
 
+DOWNLOAD = re.compile("/attachments/|/export$|/file$")
 CLOSING = {"disposition": "false_positive", "reason": "known to us"}
 
 
@@ -123,7 +124,7 @@ def test_openapi_describes_every_route_once_with_no_dangling_reference(document)
 
 
 def test_answers_have_the_fields_that_openapi_describes(office, document):
-    for address in (each for each in ROUTES if each.startswith("GET") and "attachments" not in each):
+    for address in (each for each in ROUTES if each.startswith("GET") and not DOWNLOAD.search(each)):
         content = document["paths"][address[4:]]["get"]["responses"]["200"]["content"]
         schema = document["components"]["schemas"][
             content["application/json"]["schema"]["$ref"].split("/")[-1]

@@ -24,7 +24,8 @@ OPEN = {
 }
 # These start a process, or hash a password for every role.
 COSTLY = re.compile("POST .*(test|/v1/backtests|/account password)")
-LEAVE_NO_ENTRY = ("/v1/drafts/", "/editor check", "/editor test")
+LEAVE_NO_ENTRY = ("/v1/drafts/", "/editor check", "/editor test", "/screening/check", "/screening check")
+EXPORTS = ("/export", "/summary/file")
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -116,6 +117,7 @@ def test_a_route_serves_its_roles_and_nobody_else(office, other, address):
         assert answer.headers.get("Location", office.page("")).startswith(office.page(""))
         assert_safe(answer)
         leaves_entry = not only_reads and not any(each in address for each in LEAVE_NO_ENTRY)
+        leaves_entry |= address.endswith(EXPORTS)
         assert (office.audit_length() > entries) == leaves_entry
 
 
@@ -143,6 +145,9 @@ def test_every_page_of_an_empty_workspace_renders_for_every_role(console, postgr
         "/audit",
         "/keys",
         "/users",
+        "/screening/un",
+        "/cases/{case}/report",
+        "/summary",
     ],
 )
 def test_stored_hostile_text_is_shown_as_text(office, path):

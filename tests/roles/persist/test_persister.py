@@ -22,7 +22,7 @@ from tests.support.pipeline import command, create_workspace, drain, invoke, lis
 from tests.support.stack import eventually, fresh_name
 from tests.support.writers import addressed, keep_only_content, running, traffic
 
-pytestmark = pytest.mark.kafka
+pytestmark = [pytest.mark.kafka, pytest.mark.slow]
 
 AWKWARD = {
     "external_id": 't"\\,{}\té\U0001f4b8 NULL',

@@ -23,6 +23,10 @@ id: shared.users_1h
 features: {users: {entity: device, agg: distinct_customers, window: 1h}}
 when: features.users >= 11
 ---
+id: shared.by_payee
+features: {payers: {by: counterparty.identifier, agg: distinct, of: customer.external_id, window: 10m}}
+when: features.payers >= 8
+---
 id: shared.busy_shop
 action: tag
 features: {paid: {entity: counterparty, agg: sum, window: 10m}}

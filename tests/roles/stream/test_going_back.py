@@ -161,7 +161,8 @@ def assert_needs_a_rebuild(stack, stream, name):
     pay(stack, name, [60])
     assert hits(stack, name)[60]["inexact"] == ["own", "shop"]
     eventually(lambda: stream.total("speculapro_feature_store_emptied", workspace=name) == 1)
-    assert f"speculapro rebuild -w {name}" in invoke(stack, "doctor").stdout
+    # Just after a restart, a check of Redis may fail by itself, which makes doctor skip this one.
+    eventually(lambda: print(found := invoke(stack, "doctor").stdout) or f"rebuild -w {name}" in found)
     drain(stack, "persist")
     command(stack, "rebuild", "-w", name)
     pay(stack, name, range(61, 70))

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
@@ -14,11 +15,12 @@ from speculapro.consumer import board
 from speculapro.consumer.batch import Batch, Offsets
 from speculapro.consumer.batch_queue import BatchQueue
 from speculapro.consumer.board import Board, Post
-from speculapro.consumer.ordering import Position, Turn
+from speculapro.consumer.kernel.turns import Turn
+from speculapro.consumer.ordering import Position
 from speculapro.consumer.progress import Progress
 from speculapro.services.kafka.admin import Topic
 from speculapro.services.kafka.subscription import Polled
-from speculapro.services.redis import RedisClient, ServerChanged
+from speculapro.services.redis import LeaseExpired, RedisClient, ServerChanged
 
 PATIENCE_S = 15
 TOPIC = Topic("records", "id", 2, 1)
@@ -96,3 +98,18 @@ def test_no_batch_goes_on_once_redis_has_changed_under_one_that_was_begun():
     queue.batches[0].begun_at = 1.0
     with pytest.raises(ServerChanged):
         queue.require_same_redis()
+
+
+def test_batches_that_waited_begin_again_but_not_those_that_would_take_as_long_again(monkeypatch):
+    def begun(busy_s):
+        queue = BatchQueue(from_mapping({}), Worker(), SimpleNamespace(role="stream"), None, None, TOPIC)
+        queue.add([(Polled({}, {0: end}), []) for end in (1, 2)])
+        for batch in queue.batches:
+            batch.begun_at, batch.busy_s = 100.0, busy_s
+        return queue
+
+    monkeypatch.setattr(time, "monotonic", lambda: 130.0)
+    (waited := begun(1)).renew_old_lease()
+    assert [batch.begun_at for batch in waited.batches] == [0, 0]
+    with pytest.raises(LeaseExpired):
+        begun(12).renew_old_lease()

@@ -53,7 +53,7 @@ def _explanation(explained: ExplainedHit | None) -> dict[str, Any]:
     groups: dict[object, list[Explanation]] = {}
     for each in explained.features if explained else ():
         made_of = tuple(
-            (one.external_id, one.direction, one.undone)
+            (one.external_id, one.direction, one.undone, one.of)
             for one in (*each.transactions, *each.undone_transactions)
         )
         groups.setdefault((each.window_start, each.window_end, made_of), []).append(each)

@@ -7,6 +7,8 @@ from aiohttp import web
 from speculapro.base.errors import Invalid
 from speculapro.base.times import parse_since
 from speculapro.casework import cases, policy, workload
+from speculapro.casework.feed import EVENT_TYPES
+from speculapro.deliveries import webhooks
 from speculapro.operations.health import health
 from speculapro.roles.console import browser
 from speculapro.roles.console.binding import SessionToken
@@ -61,6 +63,16 @@ async def _show_keys(visit: Visit) -> web.StreamResponse:
     )
 
 
+async def _show_webhooks(visit: Visit) -> web.StreamResponse:
+    return visit.render("webhooks", webhooks=await webhooks.list_webhooks(visit.by), types=EVENT_TYPES)
+
+
+async def _show_webhook(visit: Visit) -> web.StreamResponse:
+    by, id = visit.by, visit.part("id")
+    page = await visit.rows(await webhooks.list_deliveries(by, id))
+    return visit.render("webhook", webhook=await webhooks.show_webhook(by, id), page=page)
+
+
 async def _show_policy(visit: Visit) -> web.StreamResponse:
     return visit.render("policy", policy=await policy.show_policy(visit.by))
 
@@ -108,6 +120,15 @@ PAGES = {
         },
     ),
     "/keys": Page(_show_keys, {"create": Form(keys.create), "revoke": Form(keys.revoke, "Revoked the key.")}),
+    "/webhooks": Page(_show_webhooks, {"add": Form(webhooks.add)}),
+    "/webhooks/{id}": Page(
+        _show_webhook,
+        {
+            "test": Form(webhooks.send_test, "The test arrived."),
+            "retry": Form(webhooks.retry, "The worker will send them now."),
+            "remove": Form(webhooks.remove, "Removed the webhook.", lambda visit, _: visit.url("webhooks")),
+        },
+    ),
     "/policy": Page(_show_policy, {"set": Form(_set_policy, "Saved the policy.")}),
     "/account": Page(
         _show_account,

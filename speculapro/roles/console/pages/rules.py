@@ -5,10 +5,12 @@ from aiohttp import web
 from speculapro.backtest import draft_stories, jobs
 from speculapro.backtest.results import FoundHit
 from speculapro.base.errors import Invalid
+from speculapro.detection import runs
 from speculapro.roles.console.visit import Form, Page, Visit
 from speculapro.workspace.rules import controls, deployment, drafts, overview, sources
 
 _BACKTESTS_SHOWN = 5
+_RUNS_SHOWN = 10
 _FIRST_RULE = """\
 id: custom.large_cash_day
 description: A customer takes out a great deal of cash in one day
@@ -45,6 +47,9 @@ async def _show_rule(visit: Visit) -> web.StreamResponse:
     return visit.render(
         "rule",
         rule=rule,
+        runs=await (await runs.list_runs(by, rule.rule)).page(
+            _RUNS_SHOWN, visit.asked("cursor") or None, backwards=True
+        ),
         diff=await sources.diff_versions(by, rule.rule, old, new),
         backtests=(await jobs.list_backtests(by, rule.rule).page(_BACKTESTS_SHOWN, backwards=True)).items,
     )
@@ -116,6 +121,7 @@ PAGES = {
                 controls.disable,
                 lambda it: "It runs until an officer agrees." if it.enabled else "Disabled the rule.",
             ),
+            "run": Form(runs.ask_for_run, "Asked for a run. It is listed here when a worker has made it."),
             "backtest": _BACKTEST,
         },
     ),

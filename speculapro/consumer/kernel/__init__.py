@@ -1,0 +1,1 @@
+"""The merge of partitions: plain Python that Cython compiles where a C compiler exists."""

@@ -1,0 +1,1 @@
+from speculapro.consumer.kernel.turns cimport Heap, Turn

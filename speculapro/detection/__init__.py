@@ -1,0 +1,1 @@
+"""Scheduled rules: searching stored payments for patterns, and with SQL."""

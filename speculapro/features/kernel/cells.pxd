@@ -1,0 +1,1 @@
+from speculapro.features.kernel.words cimport doubles

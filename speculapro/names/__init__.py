@@ -1,0 +1,1 @@
+"""Compares the names of people and organisations. No I/O."""

@@ -1,0 +1,1 @@
+"""Reports in goAML, the XML that most financial intelligence units take."""

@@ -1,0 +1,1 @@
+"""Lists of sanctioned and other named parties."""

@@ -1,0 +1,1 @@
+from tests.support.books import book, lone_book, new_book  # noqa: F401
