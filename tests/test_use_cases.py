@@ -15,7 +15,7 @@ from speculapro.workspace.access.requester import Actor
 from tests.support.books import book, new_book  # noqa: F401
 from tests.support.deployment import ROOT
 
-PACKAGES = ("files", "rules", "workspace", "casework", "detection", "backtest", "operations")
+PACKAGES = ("files", "rules", "workspace", "casework", "detection", "removal", "backtest", "operations")
 MODULES = [path for package in PACKAGES for path in sorted((ROOT / "speculapro" / package).rglob("*.py"))]
 FLAG = re.compile(r"(?<![\w-])--[a-z]")
 

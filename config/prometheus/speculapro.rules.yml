@@ -222,6 +222,13 @@ groups:
         annotations:
           summary: "Customers of {{ $labels.workspace }} have waited {{ $value | humanizeDuration }} to be screened."
 
+      - alert: SpeculaProRemovalLate
+        expr: max by (workspace) (speculapro_removal_waiting_seconds) > 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "An erasure or retention in {{ $labels.workspace }} has been due for {{ $value | humanizeDuration }}."
+
       - alert: SpeculaProDeliveriesLate
         expr: max by (workspace) (speculapro_delivery_waiting_seconds) > 600
         for: 5m

@@ -1,4 +1,4 @@
-"""Files kept with a case. None is ever changed, removed, opened or shown: they are only downloaded."""
+"""Files kept with a case. Only retention and erasure touch one. None is ever opened or shown."""
 
 import hashlib
 import re

@@ -76,7 +76,7 @@ async def show_report(by: Requester, id: str | UUID) -> Report:
 
 
 async def keep(by: Requester, prepared: Prepared) -> Report:
-    """A report is never changed or removed. To correct one, prepare another."""
+    """A report is never changed. To correct one, prepare another."""
     file = prepared.file
     facts = {"report": prepared.id, "name": file.name, "sha256": hashlib.sha256(file.content).hexdigest()}
     async with by.transaction():

@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from speculapro.base.errors import UsageError
 from speculapro.base.times import parse_since, parse_time
-from speculapro.cli import options
+from speculapro.cli import options, removal
 from speculapro.cli.output import display, note, print_fields, print_rows, print_stream
 from speculapro.cli.party_facts import who_it_is
 from speculapro.cli.spelling import for_terminal
@@ -30,9 +30,9 @@ TRANSACTION_TABLE = (
 )
 
 
-@click.group("parties")
+@click.group("parties", commands=[removal.erase, removal.list_erasures])
 def command() -> None:
-    """Find, show and import customers, accounts and counterparties."""
+    """Find, show and import customers, accounts and counterparties, and erase customers."""
 
 
 @command.command("import")

@@ -169,6 +169,8 @@ async def summarise(
     if output_format != "table":
         print_rows(summary.figures(found), summary.Figure, output_format)
         return
+    if found.caution:
+        note(f"warning: {found.caution}")
     for section in (each for each in found.sections if each.rows):
         click.secho(f"\n{section.title}", bold=True)
         print_rows(section.rows, list(section.rows[0]), output_format)

@@ -30,3 +30,8 @@ WHERE workspace_id = %(workspace)s
 -- name: added
 SELECT entry, added_at FROM watchlist_entries
 WHERE workspace_id = %(workspace)s AND list = %(list)s AND entry = ANY(%(entries)s::text[]);
+
+-- name: expired
+-- Retention leaves a mark for each of these hits that it removes.
+SELECT id FROM unnest(%(ids)s::uuid[]) id
+WHERE EXISTS (SELECT FROM finding_marks WHERE mark = uuid_send(id) AND workspace_id = %(workspace)s);

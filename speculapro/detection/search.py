@@ -8,6 +8,7 @@ from speculapro.detection.findings import Searched
 from speculapro.detection.graph import Graph
 from speculapro.detection.snapshot import Snapshot
 from speculapro.detection.timetable import Stretch
+from speculapro.records.party import is_alias
 from speculapro.rules.definition import Rule
 from speculapro.rules.query import Limits, RuleFailed
 
@@ -25,7 +26,9 @@ class Search:
         """In order of time. After an error there is no more."""
         try:
             for searched in self._parts(rule, stretches):
-                searched.findings = [each for each in searched.findings if not each.is_history]
+                searched.findings = [
+                    each for each in searched.findings if not (each.is_history or is_alias(each.subject_name))
+                ]
                 yield searched
         except RuleFailed as error:
             yield Searched(error=str(error))

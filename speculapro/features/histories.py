@@ -13,6 +13,7 @@ import msgspec
 from xxhash import xxh3_128_digest
 
 from speculapro.features.kernel.batch import content_of, identities_of
+from speculapro.features.keys import Keys
 from speculapro.features.plan import Plan
 from speculapro.features.sheets import redeem
 from speculapro.features.snapshots import (
@@ -49,6 +50,10 @@ def key_of(record: Record) -> _Key:
     return record.customer, payment_id_of(record)
 
 
+def history_name(keys: Keys, key: _Key) -> bytes:
+    return xxh3_128_digest(keys.history_salt + "\0".join(key).encode())
+
+
 def pack_history(history: list[StoredRecord]) -> bytes:
     has_payment = any(each.record.status != "reversal" for each in history)
     return pack_placed(history if has_payment else history[-_MOST_UNKNOWN_REVERSALS:])
@@ -74,8 +79,7 @@ class Histories:
             self._stored[key_of(each.record)].append(each)
             self._stored_firsts.setdefault(identity_of(each.record), each)
         self._earliest = {key_of(each.record): each for each in reversed(self._asked.values())}
-        salt = plan.keys.salt("history")
-        self._names = {key: xxh3_128_digest(salt + "\0".join(key).encode()) for key in self._earliest}
+        self._names = {key: history_name(plan.keys, key) for key in self._earliest}
         self._digests = self._digests_of(asked.values())
         self.entries: dict[bytes, bytes] = {}
         self.held: list[bytes] = []  # the name and content of each entry to release with the batch

@@ -38,6 +38,7 @@ class Keys:
         self.pattern = f"{stem}*"
         self.prefixes = _prefixes(stem)
         self.record_salt = self.salt("record")
+        self.history_salt = self.salt("history")
 
     def salt(self, kind: str, condition: str = "") -> bytes:
         """Goes before a name in its digest, so that equal names of different kinds stay apart."""

@@ -57,12 +57,16 @@ def pack(snapshots: list[object]) -> bytes:
     return bytes(CONTENT_BYTES) + _compress(_encode(snapshots))
 
 
+def is_sheet(entry: bytes) -> bool:
+    return entry.startswith(bytes(CONTENT_BYTES) + zstandard.FRAME_HEADER)
+
+
+def snapshots_on(sheet: bytes) -> list[msgspec.Raw]:
+    return _split(zstandard.decompress(sheet[CONTENT_BYTES:]))
+
+
 def _unpack(entries: Mapping[bytes, bytes]) -> Sheets:
-    return {
-        identity: _split(zstandard.decompress(entry[CONTENT_BYTES:]))
-        for identity, entry in entries.items()
-        if entry != VOID
-    }
+    return {identity: snapshots_on(entry) for identity, entry in entries.items() if entry != VOID}
 
 
 def redeemed(ticket: bytes, sheets: Sheets) -> bytes:

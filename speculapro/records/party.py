@@ -1,5 +1,7 @@
 """What is known about the customer, account and counterparty of a record."""
 
+import re
+import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime
 from typing import Any
@@ -26,6 +28,14 @@ class Party(msgspec.Struct, kw_only=True, gc=False):
 # The parties of some records, by kind and then by reference. A counterparty is under its `counterparty_key`.
 Parties = dict[str, dict[str, Party]]
 LookUp = Callable[[Sequence[Record]], Awaitable[Parties]]
+
+
+# What stands for an erased customer in the rows that others still need.
+is_alias = re.compile("erased-[0-9a-f]{16}").fullmatch
+
+
+def new_alias() -> str:
+    return f"erased-{secrets.token_hex(8)}"
 
 
 def counterparty_key(other: Counterparty) -> str:

@@ -9,12 +9,14 @@ import msgspec
 
 from speculapro.base.errors import Field, UsageError
 from speculapro.records.money import to_major
+from speculapro.removal.periods import show_retention
 from speculapro.services.postgres import rows
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace.access.requester import Requester
 
 SQL = load_queries(__file__)
 MAX_DAYS = 3700
+_INCOMPLETE = "Retention has removed data from before {:%Y-%m-%d}, so these figures may be too low."
 # Each is a statement of that name, whose first column names the row.
 _SECTIONS = {
     "totals": ("In all", ""),
@@ -55,6 +57,7 @@ class Summary(msgspec.Struct):
     timezone: str
     currency: str
     sections: list[Section]
+    caution: str = ""
 
     def rows_of(self, name: str) -> list[dict[str, Any]]:
         return next(each.rows for each in self.sections if each.name == name)
@@ -93,7 +96,9 @@ async def summarise(by: Requester, since: datetime, until: datetime | None = Non
         }
 
     sections = [Section(name, *texts, list(map(shown, found[name]))) for name, texts in _SECTIONS.items()]
-    return Summary(workspace.name, since, until, workspace.timezone, workspace.currency, sections)
+    complete = (await show_retention(by)).complete_since
+    caution = _INCOMPLETE.format(complete) if complete and since < complete else ""
+    return Summary(workspace.name, since, until, workspace.timezone, workspace.currency, sections, caution)
 
 
 def _add_payments(found: dict[str, list[dict[str, Any]]], payments: list[dict[str, Any]]) -> None:
@@ -114,6 +119,8 @@ def _add_payments(found: dict[str, list[dict[str, Any]]], payments: list[dict[st
 
 def figures(summary: Summary) -> Iterator[Figure]:
     """One value to a row, which suits a pivot table."""
+    if summary.caution:
+        yield Figure("totals", "all", "caution", summary.caution)
     for section in summary.sections:
         for row in section.rows:
             (_, item), *values = row.items()

@@ -13,6 +13,7 @@ from speculapro.services.postgres.sql import as_json, load_queries
 SQL = load_queries(__file__)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
+REBUILD_DAYS = 192  # how far back a rebuild reads, by time of receipt
 _PAGE_ROWS = 2000
 
 

@@ -62,6 +62,7 @@ HEALTHY = {
 BEFORE_THE_FIRST_SCRAPE, LATELY = "_x85 7x5", "3x85 4x5"
 FAULTS = [  # a series, its values, and the alerts that must then fire
     ("speculapro_screening_waiting_seconds", "0+60x90", ["ScreeningLate"]),
+    ("speculapro_removal_waiting_seconds", "86400+60x90", ["RemovalLate"]),
     ("speculapro_delivery_waiting_seconds", "0+60x90", ["DeliveriesLate"]),
     ("speculapro_deliveries_given_up", "0x85 2x5", ["DeliveriesGivenUp"]),
     (UP, "1x80 0x10", ["Down"]),

@@ -101,6 +101,13 @@ FAILING = _metric(
 SCREENING_AGE = _metric(
     "gauge", "screening_waiting_seconds", "How long customers have waited to be screened.", "workspace"
 )
+REMOVAL_AGE = _metric(
+    "gauge",
+    "removal_waiting_seconds",
+    "How long an erasure or a pass of retention has been due.",
+    "workspace",
+)
+EXPIRED = _metric("counter", "expired_rows_total", "Rows that retention removed.", "workspace")
 DELIVERIES = _metric(
     "counter",
     "deliveries_total",

@@ -19,6 +19,7 @@ from speculapro.casework import (
 from speculapro.deliveries import webhooks
 from speculapro.detection import runs
 from speculapro.operations import explain, health
+from speculapro.removal import erasures, expiry, holds, periods
 from speculapro.reports import case_export, pages, summary
 from speculapro.reports.goaml import preparing, profiles
 from speculapro.roles.console.endpoints import Endpoint
@@ -133,6 +134,15 @@ _ROWS = (
     ("POST /v1/webhooks/{id}/test", webhooks.send_test, "Send a test event"),
     ("POST /v1/webhooks/{id}/retry", webhooks.retry, "Send events again"),
     ("POST /v1/webhooks/{id}/remove", webhooks.remove, "Remove a webhook"),
+    ("GET /v1/retention", periods.show_retention, "Show how long data is kept"),
+    ("POST /v1/retention", periods.set_retention, "Change that"),
+    ("GET /v1/retention/dry-run", expiry.dry_run, "Count what would go"),
+    ("GET /v1/holds", holds.list_holds, "List holds"),
+    ("POST /v1/holds", holds.add, "Place a hold on a customer"),
+    ("POST /v1/holds/{id}/release", holds.release, "Release a hold"),
+    ("GET /v1/erasures", erasures.list_erasures, "List erasures"),
+    ("POST /v1/erasures", erasures.ask_for_erasure, "Ask for a customer's erasure"),
+    ("GET /v1/erasures/{id}", erasures.show_erasure, "Show how an erasure went"),
     ("GET /v1/policy", policy.show_policy, "Show the hours allowed, and who may decide"),
     ("POST /v1/policy", policy.set_policy, "Change them"),
 )

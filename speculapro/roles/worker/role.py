@@ -14,6 +14,7 @@ from speculapro.base.telemetry.worker import Worker
 from speculapro.consumer import reports
 from speculapro.consumer.database import Database
 from speculapro.roles.worker.deliveries import Deliveries
+from speculapro.roles.worker.removal import Removal
 from speculapro.roles.worker.scheduled_rules import ScheduledRules
 from speculapro.roles.worker.screening import CustomerScreening
 from speculapro.services.postgres.connect import Connection
@@ -34,7 +35,12 @@ class Job(Protocol):
     async def stop(self) -> None: ...
 
 
-_JOBS: tuple[Callable[[Settings, Metrics], Job], ...] = (ScheduledRules, CustomerScreening, Deliveries)
+_JOBS: tuple[Callable[[Settings, Metrics], Job], ...] = (
+    ScheduledRules,
+    CustomerScreening,
+    Deliveries,
+    Removal,
+)
 
 
 async def run(settings: Settings, worker: Worker) -> None:

@@ -13,6 +13,7 @@ Permission = Literal[
     "file_reports",
     "read_reports",
     "set_up_reports",
+    "keep_and_erase",
 ]
 
 
@@ -30,6 +31,7 @@ GRANTS: dict[Permission, Grant] = {
     "file_reports": Grant(("officer",), "prepare and file reports", is_judgement=True),
     "read_reports": Grant(("auditor", "officer"), "download reports and whole cases"),
     "set_up_reports": Grant(("officer", "admin"), "set the goAML profile"),
+    "keep_and_erase": Grant(("officer",), "place and release holds, and erase customers", is_judgement=True),
     "write_rules": Grant(("rule_author",), "change rules and the data that they read"),
     "deploy": Grant(("rule_author", "officer"), "choose which rules run", is_judgement=True),
     "administer": Grant(("admin",), "manage users, keys, webhooks and settings"),

@@ -57,6 +57,10 @@ async def history(by: Requester, rule_id: str) -> list[Version]:
     return await by.fetch_all(Version, SQL["select"], rule=rule_id, version=None)
 
 
+async def every_version(by: Requester) -> list[Version]:
+    return await by.fetch_all(Version, SQL["select"], rule=None, version=None)
+
+
 async def find_version(conn: Connection, workspace: Workspace, rule_id: str, version: int) -> Version:
     if is_built_in(rule_id, version):
         return _built_in_version(rule_id, version)

@@ -2,7 +2,7 @@
 SELECT rule_id AS rule, version, format, document::text AS canonical, author, v.login AS author_login,
        v.at AS created_at, reason, approver, a.at AS approved_at, author_is_verified, pack
 FROM rule_versions v LEFT JOIN rule_approvals a USING (workspace_id, rule_id, version)
-WHERE workspace_id = %(workspace)s AND rule_id = %(rule)s AND version = coalesce(%(version)s::bigint, version)
+WHERE workspace_id = %(workspace)s AND rule_id = coalesce(%(rule)s, rule_id) AND version = coalesce(%(version)s::bigint, version)
 ORDER BY version;
 
 -- name: deployed

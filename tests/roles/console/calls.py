@@ -91,6 +91,8 @@ def filled(office: Office) -> dict[str, str]:
     office.run(outbox.queue_events(office.system, ""))
     return {
         "report": report,
+        "hold": _hold(office)["id"],
+        "erasure": api.post("/v1/erasures", **_customer(office), reason=HOSTILE).json["id"],
         "webhook": webhook,
         "alert": alert["id"],
         "hostile_alert": api.get("/v1/alerts", subject=HOSTILE).json["items"][0]["id"],
@@ -261,6 +263,14 @@ def _webhook(office, path="/spare"):
     return {"id": str(office.run(webhooks.add(office.operator, LOOPBACK, _receiver().url(path))).id)}
 
 
+def _customer(office):
+    return {"customer": office.alert().subject}
+
+
+def _hold(office):
+    return {"id": office.api().post("/v1/holds", **_customer(office), reason=HOSTILE).json["id"]}
+
+
 _PARTY = _fixed(kind="customer", ref="c-1")
 _WATCH = _fixed(rule="watch")
 _CLOSED_ALERT = _after(_alert, alert_actions.close_alert, "duplicate")
@@ -275,7 +285,8 @@ _ROWS = [
         GET , GET /overview, GET /alerts, GET /cases, GET /hits, GET /rules, GET /packs, GET /backtests,
         GET /lists, GET /suppressions, GET /parties, GET /rates, GET /audit, GET /users, GET /keys,
         GET /policy, GET /account, GET /v1/screening/lists, GET /screening, GET /v1/webhooks, GET /webhooks,
-        GET /v1/reports, GET /reports, GET /summary""",
+        GET /v1/reports, GET /reports, GET /summary, GET /v1/retention, GET /retention, GET /v1/holds,
+        GET /holds, GET /v1/erasures, GET /erasures""",
         ROLES,
         _fixed(),
         None,
@@ -459,6 +470,12 @@ _ROWS = [
         404,
     ),
     ("POST /v1/webhooks/{id}/remove, POST /webhooks/{id} remove", ADMINS, _webhook, 404),
+    # Keeping and removing.
+    ("GET /v1/retention/dry-run, POST /retention try", ROLES, _fixed(records="5y", hits="5y"), None),
+    ("POST /v1/retention, POST /retention set", ADMINS, _fixed(records="forever"), None),
+    ("POST /v1/holds, POST /holds add, POST /v1/erasures, POST /erasures erase", OFFICERS, _customer, 404),
+    ("POST /v1/holds/{id}/release, POST /holds release", OFFICERS, _hold, 404),
+    ("GET /v1/erasures/{id}", ROLES, _stored("erasure"), 404),
     # People and settings.
     ("POST /v1/users, POST /users add", ADMINS, _new_user, None),
     ("POST /v1/users/{email}/set-roles, POST /users roles", ADMINS, _with(_user, roles=["auditor"]), 404),

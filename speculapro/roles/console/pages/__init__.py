@@ -7,10 +7,11 @@ from speculapro.roles.console.pages import (
     party,
     queue,
     reference,
+    removal,
     reports,
     rules,
     screening,
 )
 
 PAGES = queue.PAGES | alert.PAGES | case.PAGES | party.PAGES | rules.PAGES | reference.PAGES | office.PAGES
-PAGES |= screening.PAGES | reports.PAGES
+PAGES |= screening.PAGES | reports.PAGES | removal.PAGES

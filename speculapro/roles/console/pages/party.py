@@ -9,6 +9,7 @@ from aiohttp import web
 from speculapro.base.errors import UserError
 from speculapro.base.times import parse_since
 from speculapro.casework import alerts, case_actions, cases
+from speculapro.removal import holds
 from speculapro.roles.console import charts
 from speculapro.roles.console.visit import Form, Page, Visit
 from speculapro.services.postgres.listing import Listing
@@ -64,11 +65,13 @@ async def _show_party(visit: Visit) -> web.StreamResponse:
         return await visit.csv("transactions", listing, transactions.Transaction)
     days = next((each for each in PERIODS_DAYS if str(each) == visit.asked("days")), 30)
     activity = await party_activity(by, party.kind, party.ref, days)
+    held = holds.HoldFilter(status="active", customer=party.ref)
     hops = [await _follow(visit, activity, side, days) for side in ("in", "out")]
     return visit.render(
         "party",
         **known,
         activity=activity,
+        is_held=party.kind == "customer" and bool((await holds.list_holds(by, held).page(1)).items),
         days=days,
         periods=PERIODS_DAYS,
         network=charts.network(party.display_name, *hops),

@@ -1,0 +1,1 @@
+"""What takes data away, and what keeps it: retention, erasure and holds."""
