@@ -18,7 +18,7 @@ _PAGE_ROWS = 2000
 
 
 class Known(NamedTuple):
-    """What is remembered of a stored identity, also once its month has been dropped."""
+    """What is remembered of a stored identity, also once its record has been removed."""
 
     digest: Digest
     received_ms: int
