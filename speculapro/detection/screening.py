@@ -65,12 +65,10 @@ class Screening:
                         hits += await self._listed(row["ref"], details, listed, states[name]["threshold"])
             if not changed and (listed_now := loaded.get(due[0]["name"])):
                 hits = await self._pass_on(due[0], listed_now)
-            expired = (
-                await by.fetch_all(lambda id: id, SQL["expired"], ids=[hit.id for hit in hits])
-                if hits
-                else []
-            )
-            hits = [hit for hit in hits if hit.id not in expired]
+            if hits:
+                about = {"ids": [hit.id for hit in hits], "subjects": [hit.subject for hit in hits]}
+                expired = set(await by.fetch_all(lambda id: id, SQL["expired"], **about))
+                hits = [hit for hit in hits if hit.id not in expired]
             self.hits += (await record_hits(by.conn, by.workspace, hits)).hits
         return True
 

@@ -33,5 +33,5 @@ WHERE workspace_id = %(workspace)s AND list = %(list)s AND entry = ANY(%(entries
 
 -- name: expired
 -- Retention leaves a mark for each of these hits that it removes.
-SELECT id FROM unnest(%(ids)s::uuid[]) id
-WHERE EXISTS (SELECT FROM finding_marks WHERE mark = uuid_send(id) AND workspace_id = %(workspace)s);
+SELECT id FROM unnest(%(ids)s::uuid[], %(subjects)s::text[]) found (id, subject)
+WHERE EXISTS (SELECT FROM finding_marks WHERE mark = expired_mark(id, subject) AND workspace_id = %(workspace)s);

@@ -6,6 +6,7 @@ from speculapro.base.roles import READERS
 from speculapro.casework import deferred
 from speculapro.consumer import reports
 from speculapro.deliveries import webhooks
+from speculapro.removal import pending as removal
 from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.rules import schedules
 from speculapro.workspace.screening import pending
@@ -46,9 +47,11 @@ async def health(by: Requester) -> Health:
     async with by.transaction():
         unscreened = await pending.waiting(by.conn, by.workspace.id)
         backlogs = await webhooks.backlogs(by.conn, by.workspace.id)
-    if standings or unscreened or backlogs:
+        removals = await removal.waiting(by.conn)
+    if standings or unscreened or backlogs or removals:
         is_late = any(each.overdue_s > schedules.OVERDUE_S for each in standings)
         is_late |= any(each.age_s > pending.OVERDUE_S for each in unscreened)
+        is_late |= any(each.age_s > removal.OVERDUE_S for each in removals)
         count = len(await reports.recent(by.conn, "worker"))
         state = "stopped" if not count else "behind" if is_late else "current"
         roles.append(RoleHealth("worker", state, count, None, 0))

@@ -10,8 +10,10 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
+from speculapro.base.errors import Conflict
 from speculapro.cel.inputs import MATCH_OF
 from speculapro.records.model import Counterparty
+from speculapro.removal.erasures import REFUSED
 from speculapro.removal.footprint import Footprint
 from speculapro.removal.mentions import MARK, Mentions
 from speculapro.removal.stored_rows import Fields, StoredRows, decode_fields
@@ -32,7 +34,6 @@ _SAFE_OF_PAYER = re.compile(
 _OF_PAYEE = re.compile(rf"\bcounterparty\.(?!is_|hours_)|^{MATCH_OF}")
 # Text that people write, or that may quote anything.
 _PROSE = {
-    "case_events": "details",
     "scheduled_runs": "cut_short, caution, error",
     "suppressions": "reason",
     "holds": "reason",
@@ -64,13 +65,18 @@ class Copies:
         self._stored, self._who = stored, footprint
         self._shared = shared_payments
         self._hits_with_them: set[str] = set()
+        self._backtests: set[str] = set()
+        self._kept_cases: dict[str, str] = {}  # other parties', each with why
         self.lists = Counter[str]()  # how many items each has lost
 
     async def erase(self) -> None:
         stored = self._stored
         own_things = await stored.by.fetch_all(lambda id: id, SQL["own_things"], **stored.params)
+        self._kept_cases = dict(
+            await stored.by.fetch_all(lambda id, state: (id, state), SQL["kept_cases"], **stored.params)
+        )
+        await self._erase_files()  # first, since it may still refuse
         await self._erase_payments()
-        await self._erase_files()
         await stored.rewrite(
             "audit_log",
             "action, target, reason, before, after",
@@ -191,36 +197,57 @@ class Copies:
 
     async def _erase_files(self) -> None:
         stored = self._stored
-        await stored.remove("backtests", SQL["is_backtest_of_them"].format(holding("report"), holding("hit")))
-        await stored.rewrite(
-            "attachments",
-            "name, sha256, content",
-            f"{mentioning('name')} OR {holding('content')}",
-            self._file,
-        )
+        await stored.rewrite("backtest_hits", "backtest_id, hit", holding("hit"), self._backtest_hit)
+        condition = f"t.id = ANY(%(ids)s::uuid[]) OR {holding('report')}"
+        await stored.rewrite("backtests", "id, report", condition, self._backtest, ids=list(self._backtests))
+        condition = f"{mentioning('name')} OR {holding('content')}"
+        await stored.rewrite("attachments", "case_id, name, sha256, content", condition, self._attachment)
         condition = f"%(customer)s = ANY(t.customers) OR {holding('content')}"
-        await stored.rewrite(
-            "reports", "name, sha256, content, customers, cautions, filed_at", condition, self._report
-        )
+        await stored.rewrite("reports", "case_id, content, customers, filed_at", condition, self._report)
+        await stored.rewrite("case_events", "case_id, details", mentioning("details"), self._case_event)
 
-    def _file(self, row: Fields) -> Changes:
-        mentions, content = self._who.in_prose, bytes.fromhex(_value(row["content"])[2:])
+    def _backtest_hit(self, row: Fields) -> Changes:
+        if self._who.loosely.are_in(_text_of(row["hit"])):
+            self._backtests.add(_value(row["backtest_id"]))
+        return {}
+
+    def _backtest(self, row: Fields) -> Changes | None:
+        is_theirs = _value(row["id"]) in self._backtests or self._who.loosely.are_in(_text_of(row["report"]))
+        return None if is_theirs else {}
+
+    def _require_free(self, row: Fields, *, destroys: bool) -> None:
+        """Evidence under a hold is not touched, and that of an open or reported case is not lost."""
+        state = self._kept_cases.get(case := _value(row["case_id"]))
+        if state == "held":
+            raise Conflict(f"{REFUSED}case {case} mentions them, and its customer is on hold")
+        if state and destroys:
+            raise Conflict(f"{REFUSED}case {case} is {state}, and a file of it that names them would be lost")
+
+    def _attachment(self, row: Fields) -> Changes:
+        mentions, text = self._who.in_prose, _text_of(row["content"])
         changes: Changes = {"name": mentions.json_without(row["name"])}
-        text = content.decode(errors="surrogateescape")
+        is_text = "\0" not in text and not text.startswith("%PDF")
         if mentions.are_in(text):
             # A mark of another length would only corrupt a file that is not text.
-            is_text = "\0" not in text and not text.startswith("%PDF")
             content = mentions.without(text).encode(errors="surrogateescape") if is_text else _UNREADABLE
             changes |= {"content": f"\\x{content.hex()}", "sha256": hashlib.sha256(content).hexdigest()}
+        if changes != {"name": row["name"]}:
+            self._require_free(row, destroys="content" in changes and not is_text)
         return changes
 
     def _report(self, row: Fields) -> Changes | None:
         """One that names them goes whole: no part of it would still be what was filed."""
-        if self._who.ref in _value(row["customers"]):
-            return None
-        if _value(row["filed_at"]):
+        if self._who.ref not in _value(row["customers"]) and (
+            _value(row["filed_at"]) or not self._who.in_prose.are_in(_text_of(row["content"]))
+        ):
             return {}
-        return None if "content" in self._file(row) else {}
+        self._require_free(row, destroys=self._kept_cases.get(_value(row["case_id"])) == "open")
+        return None
+
+    def _case_event(self, row: Fields) -> Changes:
+        if (details := self._who.in_prose.json_without(row["details"])) != row["details"]:
+            self._require_free(row, destroys=False)
+        return {"details": details}
 
     def _audit_entry(self, own_things: set[str], row: Fields) -> Changes:
         who, action, target = self._who, _value(row.pop("action")), _value(row["target"])
@@ -245,6 +272,7 @@ class Copies:
     async def _erase_parties(self) -> None:
         stored = self._stored
         await stored.remove("account_owners", "t.customer = %(customer)s")
+        await stored.remove("finding_marks", SQL["is_their_mark"])
         await stored.remove("holds", "t.customer = %(customer)s")
         await stored.remove("suppressions", SQL["is_their_suppression"])
         await stored.remove("subjects", SQL["is_about_them"])
@@ -269,6 +297,10 @@ class Copies:
         query = SQL["unchangeable"].format(mentioning("text"), holding("content"))
         found = await self._stored.by.fetch_all(rows.untyped, query, **self._stored.params)
         return [each for each in found if self._who.in_prose.are_in(each["text"].decode(errors="replace"))]
+
+
+def _text_of(content: Raw) -> str:
+    return bytes.fromhex((_value(content) or "")[2:]).decode(errors="surrogateescape")
 
 
 def _is_not_of_payee(label: str) -> bool:

@@ -38,8 +38,25 @@ t.counterparty = ANY(%(fingerprints)s::text[]) OR t.counterparty_customer = %(cu
 -- name: shows_them
 t.transaction -> 'counterparty' ->> 'fingerprint' = ANY(%(fingerprints)s::text[])
 
--- name: is_backtest_of_them
-{} OR t.id IN (SELECT backtest_id FROM backtest_hits WHERE workspace_id = %(workspace)s AND {})
+-- name: is_their_mark
+substring(t.mark FROM 17) = (SELECT substring(expired_mark(%(workspace)s, %(customer)s) FROM 17))
+
+-- name: kept_cases
+WITH held AS (
+    SELECT customer FROM holds WHERE workspace_id = %(workspace)s AND released_at IS NULL
+), states AS (
+    SELECT id, CASE
+        WHEN (subject_type, subject) IN (
+            SELECT 'customer', customer FROM held
+            UNION ALL SELECT 'account', account FROM held JOIN account_owners USING (customer) WHERE workspace_id = %(workspace)s
+        ) THEN 'held'
+        WHEN status = 'open' THEN 'open'
+        WHEN id IN (SELECT case_id FROM reports WHERE workspace_id = %(workspace)s AND filed_at IS NOT NULL) THEN 'reported'
+    END AS state FROM cases
+    WHERE workspace_id = %(workspace)s
+        AND (subject_type, subject) NOT IN (SELECT * FROM unnest(%(kinds)s::text[], %(refs)s::text[]))
+)
+SELECT id::text, state FROM states WHERE state IS NOT NULL;
 
 -- name: own_things
 -- The targets of the audit entries that are about them. Retention may have removed the things themselves.

@@ -16,9 +16,10 @@ from speculapro.workspace.access.requester import Requester
 from speculapro.workspace.parties.names import resolve
 
 SQL = load_queries(__file__)
+REFUSED = "this customer cannot be erased: "
 _REASONS = {
     "hold": "hold {id} is on them",
-    "other_hold": "hold {id} is on a customer whose records name them",
+    "other_hold": "hold {id} is on a customer whose records or reports name them",
     "case": "case {id} about them is open",
     "other_case": "case {id} is open, and its hits show their payments",
     "records": "the retention period keeps their records until {until:%Y-%m-%d}",
@@ -66,7 +67,7 @@ async def refuse_if_kept(by: Requester, footprint: Footprint) -> None:
     found = await by.fetch_all(rows.untyped, SQL["obstacles"], **footprint.params, **intervals)
     if reasons := [_REASONS[each["kind"]].format(**each) for each in found]:
         more = f"; and {len(reasons) - _MOST_REASONS:,} more" * (len(reasons) > _MOST_REASONS)
-        raise Conflict(f"this customer cannot be erased: {'; '.join(reasons[:_MOST_REASONS])}{more}")
+        raise Conflict(f"{REFUSED}{'; '.join(reasons[:_MOST_REASONS])}{more}")
 
 
 def _where(condition: str) -> str:

@@ -27,7 +27,10 @@ WITH own (kind, ref) AS (
 SELECT * FROM (
     SELECT CASE WHEN customer = %(customer)s THEN 'hold' ELSE 'other_hold' END AS kind, id, NULL::timestamptz AS until
     FROM holds WHERE workspace_id = %(workspace)s AND released_at IS NULL
-        AND (customer = %(customer)s OR customer IN (SELECT customer FROM payments))
+        AND (customer = %(customer)s OR customer IN (
+            SELECT customer FROM payments
+            UNION ALL SELECT unnest(customers) FROM reports WHERE workspace_id = %(workspace)s AND %(customer)s = ANY(customers)
+        ))
     UNION ALL SELECT 'case', id, NULL FROM own_cases WHERE status = 'open'
     UNION ALL SELECT 'other_case', id, NULL FROM cases
     WHERE workspace_id = %(workspace)s AND status = 'open' AND id NOT IN (SELECT id FROM own_cases) AND id IN (

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from speculapro.removal import holds
+from speculapro.removal.footprint import fingerprints_of
 from speculapro.removal.periods import Retention, show_retention
 from speculapro.removal.stored_rows import NOUNS
 from speculapro.services.postgres import rows
@@ -65,13 +67,18 @@ def query(select: str, table: str, condition: str) -> str:
     return f"{_filled('needs')}\nSELECT {select} FROM {table} t WHERE {where}"
 
 
-async def cutoffs(by: Requester, retention: Retention) -> dict[str, Any]:
-    """By period, the time before which rows are past it, or None. These are the conditions' parameters."""
+async def parameters(by: Requester, retention: Retention) -> dict[str, Any]:
+    """The conditions' parameters. Under each period's name is the time at which it ends, or None."""
     running, _ = await deployment.load_deployed_in_thread(by)
     lookbacks = [each.rule.schedule.lookback for each in running if each.rule.schedule]
     params = {"rebuild": timedelta(REBUILD_DAYS), "lookback": max(lookbacks, default=timedelta(0))}
     [found] = await by.fetch_all(rows.untyped, _FRAGMENTS["cutoffs"], **retention.intervals, **params)
-    return found
+    held = await holds.held_customers(by)
+    return found | {
+        "zone": by.workspace.timezone,
+        "held": held,
+        "held_fingerprints": await fingerprints_of(by, held),
+    }
 
 
 def cutoff_of(kind: Kind, params: dict[str, Any]) -> datetime | None:
@@ -82,7 +89,7 @@ async def dry_run(
     by: Requester, records: str | None = None, hits: str | None = None, cases: str | None = None
 ) -> DryRun:
     """What would go now, under these periods in place of the workspace's. It changes nothing."""
-    params = await cutoffs(by, (await show_retention(by)).changed(records=records, hits=hits, cases=cases))
+    params = await parameters(by, (await show_retention(by)).changed(records=records, hits=hits, cases=cases))
 
     async def count(kind: Kind, condition: str) -> int:
         [found] = await by.fetch_all(lambda count: count, query("count(*)", kind.table, condition), **params)

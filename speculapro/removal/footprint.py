@@ -62,53 +62,66 @@ class Footprint:
             "byte_patterns": like_patterns(self.loosely.terms, in_bytes=True),
         }
 
-    async def outline(self) -> "Footprint":
+    async def outline(self, phones: Iterable[str] = ()) -> "Footprint":
         """What indexes can tell: their accounts, and the counterparties that have one of their numbers."""
         self.accounts = await self._values("accounts", wallets=self._by.workspace.wallets)
-        await self._add_counterparties(filter(is_telling, self.refs))
+        await self._add_counterparties(filter(is_telling, (*self.refs, *phones)))
         return self
 
     async def complete(self) -> "Footprint":
         """It reads every record and every party."""
         await self.outline()
-        self.fingerprints |= await self._theirs(await self._values("linked"))
+        await self._add_linked()
         self.sole_devices = await self._values("sole_devices")
         self.sole_counterparties = await self._values("sole_counterparties")
-        details = [each.details for each in await known_parties(self._by, self.subjects) if each.details]
-        names = {name for each in details for name in each.names}
-        values = {text for each in details for text in _texts_in(each.attributes) if is_telling_value(text)}
-        phones = {
-            str(it.attributes[key]) for it in details for key in _PHONE_ATTRIBUTES if key in it.attributes
-        }
+        names, values, phones = await self._imported()
         self.loosely = Mentions(self.refs, names | values | phones)
         others = await self._others()
-
-        def is_theirs(text: str) -> bool:
-            return is_telling(text) and text.casefold() not in others.identities
-
-        phones = {each for each in phones if is_theirs(each) and each.casefold() not in others.values}
+        phones = set(filter(others.lack, phones))
         await self._add_counterparties(phones)
+        spelled = {folded(each) for each in names if others.are_not(each)}
         self.fingerprints |= await self._theirs(
-            {
-                ref
-                for ref, name in others.only_named.items()
-                if folded(name) in map(folded, filter(is_theirs, names))
-            }
+            {ref for ref, it in others.only_named.items() if folded(it) in spelled}
         )
-        given = await self._by.fetch_all(lambda given: given, SQL["given"], **self.params)
+
+        names, values, _ = await self._imported()  # now of those counterparties too
+        given = await self._given()
         names |= {name for _, _, name in given if name}
         refs = self.refs | phones | {identifier for identifier, _, _ in given if identifier}
         refs |= {each for ref in refs for each in _spellings(ref, self._by.workspace.country)}
         self.loosely, self.identifiers = Mentions(refs, names | values), set(filter(is_telling, refs))
         others = await self._others()
-        self.is_ambiguous = not all(map(is_theirs, self.refs | names))
-        values = {each for each in values - names if is_theirs(each) and each.casefold() not in others.values}
-        own_refs, own_names = set(filter(is_theirs, refs)), set(filter(is_theirs, names))
-        longer = {each for each in others.identities.values() if Mentions(own_refs, own_names).are_in(each)}
+        self.is_ambiguous = not all(map(others.are_not, self.refs | names))
+        own_refs, own_names = set(filter(others.are_not, refs)), set(filter(others.are_not, names))
+        longer = set(filter(Mentions(own_refs, own_names).are_in, others.identities.values()))
+        values = set(filter(others.lack, values))
         self.in_any_text = Mentions(own_refs, own_names, longer)
         self.in_prose = Mentions(own_refs, own_names | values, longer)
-        self.in_their_payments = Mentions(filter(is_telling, refs), names | values, longer)
+        self.in_their_payments = Mentions(self.identifiers, names | values, longer)
         return self
+
+    async def _imported(self) -> tuple[set[str], set[str], set[str]]:
+        """Their names, telling attributes and phone numbers, also those that a later import has replaced."""
+        found = await self._by.fetch_all(lambda details: details, SQL["details"], **self.params)
+        every = msgspec.convert(found, list[Details])
+        names = {name for each in every for name in each.names}
+        values = {text for each in every for text in _texts_in(each.attributes) if is_telling_value(text)}
+        return names, values, {phone for each in every for phone in _phones_in(each)}
+
+    async def _given(self) -> list[list[str]]:
+        """Each identifier, provider and name under which they are a counterparty."""
+        return await self._by.fetch_all(lambda given: given, SQL["given"], **self.params)
+
+    async def _add_linked(self) -> None:
+        """Those that a record gives as them, and the same number under another name or none."""
+        self.fingerprints |= await self._theirs(await self._values("linked", customers=[self.ref]))
+        for identifier, provider in {
+            (it[0], folded(it[1])) for it in await self._given() if is_telling(it[0])
+        }:
+            alike = await counterparties_with(self._by, identifier)
+            same = {it.ref for it in alike if not it.given or folded(it.given.provider) in ("", provider)}
+            if await self._theirs(same) == same:
+                self.fingerprints |= same
 
     async def _values(self, query: str, **params: Any) -> set[str]:
         return set(await self._by.fetch_all(lambda value: value, SQL[query], **self.params, **params))
@@ -163,6 +176,16 @@ class Footprint:
         )
 
 
+async def fingerprints_of(by: Requester, customers: list[str]) -> list[str]:
+    """Every counterparty that may be one of them. Unless there are none, it reads every record once."""
+    if not customers:
+        return []
+    found = set(await by.fetch_all(lambda value: value, SQL["linked"], customers=customers))
+    for each in await known_parties(by, [("customer", ref) for ref in customers]):
+        found |= (await Footprint(by, each.ref).outline(_phones_in(each.details or Details()))).fingerprints
+    return sorted(found)
+
+
 class _Others:
     """Of the other parties that resemble the customer."""
 
@@ -170,6 +193,16 @@ class _Others:
         self.identities: dict[str, str] = {}  # references and names, by their folded case
         self.values: set[str] = set()
         self.only_named: dict[str, str] = {}  # by fingerprint, counterparties that have no identifier
+
+    def are_not(self, text: str) -> bool:
+        return is_telling(text) and text.casefold() not in self.identities
+
+    def lack(self, text: str) -> bool:
+        return self.are_not(text) and text.casefold() not in self.values
+
+
+def _phones_in(details: Details) -> list[str]:
+    return [str(details.attributes[name]) for name in _PHONE_ATTRIBUTES if name in details.attributes]
 
 
 def _texts_in(value: object) -> Iterator[str]:

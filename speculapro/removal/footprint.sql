@@ -9,9 +9,9 @@ SELECT account AS value FROM (
 
 -- name: linked
 SELECT counterparty AS value FROM records
-WHERE workspace_id = %(workspace)s AND counterparty_customer = %(customer)s AND counterparty IS NOT NULL
+WHERE workspace_id = %(workspace)s AND counterparty_customer = ANY(%(customers)s::text[]) AND counterparty IS NOT NULL
 UNION SELECT counterparty FROM record_updates
-WHERE workspace_id = %(workspace)s AND counterparty_customer = %(customer)s AND counterparty IS NOT NULL;
+WHERE workspace_id = %(workspace)s AND counterparty_customer = ANY(%(customers)s::text[]) AND counterparty IS NOT NULL;
 
 -- name: someone_elses
 SELECT value FROM unnest(%(candidates)s::text[]) value WHERE EXISTS (
@@ -40,6 +40,13 @@ WHERE counterparty IS NOT NULL AND NOT EXISTS (
         WHERE (workspace_id, kind, ref) = (%(workspace)s, 'counterparty', own.counterparty) AND details IS NOT NULL
     )
 ));
+
+-- name: details
+WITH own (kind, ref) AS (SELECT * FROM unnest(%(kinds)s::text[], %(refs)s::text[]))
+SELECT details FROM parties WHERE workspace_id = %(workspace)s AND (kind, ref) IN (TABLE own) AND details IS NOT NULL
+UNION ALL
+SELECT before -> ref FROM audit_log JOIN own ON target = kind AND strpos(before::text, to_json(ref)::text) > 0
+WHERE workspace_id = %(workspace)s AND action COLLATE "C" = 'party.import' AND before -> ref IS NOT NULL;
 
 -- name: given
 SELECT DISTINCT given FROM party_terms

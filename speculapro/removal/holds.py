@@ -69,6 +69,10 @@ async def show_hold(by: Requester, id: str | UUID) -> Hold:
     raise NotFound(f"this workspace has no hold {wanted}; see ", Action("holds list"))
 
 
+async def held_customers(by: Requester) -> list[str]:
+    return sorted({each.customer async for each in list_holds(by, HoldFilter(status="active"))})
+
+
 def list_holds(by: Requester, wanted: HoldFilter) -> Listing[Hold]:
     require_filter_in(STATUSES, status=wanted.status)
     return by.listing(Hold, SQL["list"], ("placed_at", "id"), wanted)

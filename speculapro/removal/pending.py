@@ -18,5 +18,5 @@ class Done(msgspec.Struct):
 
 
 async def waiting(conn: Connection) -> list[Waiting]:
-    """Needs the system role."""
+    """Of the workspaces that the connection sees."""
     return await (await conn.cursor(row_factory=class_row(Waiting)).execute(SQL["waiting"])).fetchall()

@@ -21,18 +21,7 @@ PARTS = {
     "alerts": {"hits": "alert_id"},
     "hits": {"hit_transactions": "hit_id"},
 }
-# Others change these, and a row that changes has another place.
-_CHANGING = {
-    "alerts",
-    "cases",
-    "parties",
-    "feed",
-    "reports",
-    "suppressions",
-    "holds",
-    "rule_errors",
-    "deliveries",
-}
+_REOPENED = ("alerts", "cases")  # locked before their parts go
 _PAGE_ROWS = {"attachments": 4, "reports": 4, "backtests": 4, "audit_log": 100}
 _USUAL_PAGE_ROWS = 2000
 # As people know them.
@@ -71,12 +60,15 @@ class StoredRows:
     async def remove(self, table: str, condition: str, **params: Any) -> None:
         """With their parts."""
         fields = "t.*" if self._keep else ""
-        async with aclosing(self._pages(table, condition, fields, params)) as pages:
+        async with aclosing(self._pages(table, condition, fields, params, locks=table in _REOPENED)) as pages:
             async for page in pages:
                 await self._remove(table, page)
 
     async def rewrite(self, table: str, columns: str, condition: str, change: Change, **params: Any) -> None:
-        """`change` gives new values for any of a row's `columns`, or None to remove the row."""
+        """`change` gives new values for any of a row's `columns`, or None to remove the row.
+
+        The condition may match far more rows than change, so it locks none.
+        """
         async with aclosing(self._pages(table, condition, columns, params)) as pages:
             async for page in pages:
                 doomed, revised = [], []
@@ -94,14 +86,14 @@ class StoredRows:
                 self.changed += Counter({table: len(revised)})
 
     async def _pages(
-        self, table: str, condition: str, fields: str, params: Mapping[str, Any]
+        self, table: str, condition: str, fields: str, params: Mapping[str, Any], *, locks: bool = False
     ) -> AsyncGenerator[list[_Found], None]:
         query = SQL["select"].format(
             table=table,
             id="t.id" if table in PARTS else "NULL",
             fields=fields,
             condition=condition,
-            lock="FOR UPDATE OF t" if table in _CHANGING else "",
+            lock="FOR UPDATE OF t" if locks else "",
         )
         await self.by.execute(SQL["read_to_the_end"])
         async with self.by.conn.cursor(uuid4().hex) as cursor:

@@ -14,10 +14,10 @@ SELECT rewrite_rows(%(source)s::regclass, %(places)s::tid[], %(columns)s, %(rows
 -- name: forget_hits
 -- Only its ID keeps a listed customer's match from alerting again, so that is kept as a mark.
 WITH going AS (
-    SELECT id, rule_id, shadow, evaluated_at FROM hits WHERE workspace_id = %(workspace)s AND id = ANY(%(ids)s)
+    SELECT id, subject, rule_id, shadow, evaluated_at FROM hits WHERE workspace_id = %(workspace)s AND id = ANY(%(ids)s)
 ), marked AS (
     INSERT INTO finding_marks (workspace_id, mark)
-    SELECT %(workspace)s, uuid_send(id) FROM going WHERE rule_id = %(listed_customer)s ON CONFLICT DO NOTHING
+    SELECT %(workspace)s, expired_mark(id, subject) FROM going WHERE rule_id = %(listed_customer)s ON CONFLICT DO NOTHING
 )
 INSERT INTO count_changes
 SELECT %(workspace)s, CASE WHEN shadow THEN 'shadow_hits' ELSE 'hits' END, date_bin('1 day', evaluated_at, 'epoch'),

@@ -1,6 +1,5 @@
 """A worker's child: one workspace's erasures, and then a while of its retention."""
 
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
@@ -44,7 +43,7 @@ async def take_turn(order: Order) -> Done | None:
                 done.erasures += (await erasing.carry_out(by, order.redis, id)).status == "done"
         if await by.execute(SQL["is_retention_due"]):
             async with _noting(done, partial(retention.note_failure, by)):
-                done.rows = (await retention.run_pass(by, time.monotonic() + _TURN_S)).total()
+                done.rows = (await retention.run_pass(by, _TURN_S)).total()
         return done
 
 

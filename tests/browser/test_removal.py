@@ -19,7 +19,7 @@ def test_a_hold_refuses_an_erasure_until_it_is_released(officer, demo):
         officer.open(page)
         officer.follow("Erase")
         officer.field("Why").fill(f"{customer} asked")
-        officer.role("checkbox", "go for good").check()
+        officer.role("checkbox").check()
         officer.press("Erase the customer", **outcome)
 
     erase(state="erasure-refused", refused=409)

@@ -10,8 +10,10 @@ from speculapro.base.settings import RedisSettings
 from speculapro.casework import attachments, case_actions, deferred
 from speculapro.casework.feed import read_feed
 from speculapro.removal import erasing, erasures, holds
+from speculapro.removal.stored_rows import StoredRows
 from speculapro.workspace.access.requester import Actor, Requester
 from tests.removal.vault import YEAR
+from tests.roles.worker import test_screening
 from tests.support import findings
 from tests.support.books import hit_on
 from tests.support.stack import eventually
@@ -221,7 +223,7 @@ def _for(*flags):
     ("is_own", "arrange", "reason"),
     [
         (True, _held, "is on them"),
-        (False, _held, "whose records name them"),
+        (False, _held, "whose records or reports name them"),
         (True, lambda vault, record: vault.case(record), "about them is open"),
         (False, lambda vault, record: vault.case(record), "its hits show their payments"),
         (True, _filed, "is kept for ever"),
@@ -302,3 +304,62 @@ def test_the_worker_carries_out_a_request(vault):
         eventually(lambda: vault.column("erasures", "status") == ["done"])
     assert vault.tables_with(REF) == {}
     assert vault.rows("audit", "list", "--action", "party.erase")[0]["actor"] == "ama"
+
+
+@pytest.mark.parametrize("expired", [False, True])
+def test_a_listed_customer_who_comes_back_alerts_again(vault, expired):
+    test_screening.customers(vault, "c-1,Tsatsu Dzisah,,")
+    test_screening.load(vault, test_screening.LIST)
+    assert test_screening.work(vault) == 1
+    if expired:
+        vault.cli(
+            "alerts", "close", vault.column("alerts", "id")[0], "--disposition", "duplicate", "--reason", "x"
+        )
+        vault.age(2 * YEAR)
+        assert vault.expire("--hits", "1y")["hits"] == 1
+    vault.erase("c-1")
+    test_screening.customers(vault, "c-1,Tsatsu Dzisah,,")
+    assert test_screening.work(vault) == 1
+
+
+def test_other_cases_evidence_is_not_lost_while_it_is_needed(vault):
+    vault.paid("t-1", REF)
+    case = vault.case(record := vault.paid("t-2", "other"))
+    vault.run(attachments.attach(vault.officer, case, "scan.pdf", f"%PDF {REF}".encode()))
+    assert "would be lost" in vault.cannot_erase(REF)
+    vault.close_case(case)
+    _held(vault, record)
+    assert "its customer is on hold" in vault.cannot_erase(REF)
+    assert vault.column("attachments", "content") == [f"%PDF {REF}".encode()]
+
+
+def test_former_details_and_other_spellings_go_and_what_only_resembles_them_stays(vault):
+    header = "customer_external_id,name,attributes.phone,attributes.employer\n"
+    load(vault, f"{header}{REF},{NAME},{PHONE},Acme Mining Ltd\n")
+    load(vault, f"{header}{REF},Иван Петров,0201112223,Acme Mining Ltd\n")
+    load(vault, f"kind,external_id,attributes.card\ncounterparty,X-7712,{CARD}\n")
+    vault.paid(
+        "t-1", "other", counterparty=replace(vault.counterparty("X-7712", name="I. Petrov"), customer=REF)
+    )
+    vault.paid("t-2", "other", counterparty=vault.counterparty("X-7712", name="Y. A. Ofori"))
+    vault.paid("t-3", "other", counterparty=vault.counterparty(PHONE), attributes={"memo": "для ИВАН ПЕТРОВ"})
+    vault.cli("lists", "add", "risky", "Acme Mining Ltd")
+    vault.sql(
+        "INSERT INTO backtests (workspace_id, id, started_by, status, alive_until, report)"
+        " VALUES (%(workspace)s, gen_random_uuid(), '', 'done', now(), 'of others')"
+    )
+    vault.erase(REF)
+    assert vault.tables_with("Ofori", "Petrov", "Петров", "X-7712", CARD, PHONE[1:]) == {}
+    assert vault.setup().lists["risky"] == {"Acme Mining Ltd"} and len(vault.rows_of("backtests")) == 1
+
+
+def test_rows_that_are_only_searched_are_not_locked(vault):
+    vault.alert(vault.paid("t-1", "other"), closed=False)
+    system = vault.by("speculapro_system")
+
+    async def search_and_lock():
+        async with system.transaction():
+            await StoredRows(system, {}).rewrite("alerts", "subject_name", "true", lambda row: {})
+            return vault.sql("SELECT 1 FROM alerts WHERE workspace_id = %(workspace)s FOR UPDATE NOWAIT")
+
+    assert vault.run(search_and_lock()) == [(1,)]

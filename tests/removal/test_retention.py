@@ -15,6 +15,7 @@ from tests.removal.vault import YEAR
 from tests.roles.worker.test_screening import LIST, LISTED, customers, work
 from tests.support.books import hit_on
 from tests.support.stack import eventually
+from tests.workspace.party_records import load as load_parties
 from tests.workspace.test_screening import load
 
 EVERYTHING = ("--records", "1y", "--hits", "1y", "--cases", "1y")
@@ -161,19 +162,21 @@ def test_a_scheduled_rules_lookback_is_kept(vault):
 def test_a_hold_or_a_longer_period_that_comes_during_a_pass_is_heeded(vault, monkeypatch):
     for customer in ("c-1", "c-2"):
         vault.paid(customer, customer, OLD)
-    step = retention._step
+    step = retention._Pass._step
 
     def after(statement):
         async def late_step(*arguments):
             vault.sql(statement)
             return await step(*arguments)
 
-        monkeypatch.setattr(retention, "_step", late_step)
+        monkeypatch.setattr(retention._Pass, "_step", late_step)
 
     after("UPDATE retention_periods SET records = '9y' WHERE workspace_id = %(workspace)s")
     assert not vault.expire("--records", "1y")
     after("INSERT INTO holds VALUES (%(workspace)s, gen_random_uuid(), 'c-1', '', '')")
-    vault.expire("--records", "1y")
+    assert not vault.expire("--records", "1y")
+    monkeypatch.undo()
+    vault.expire()
     assert vault.column("records", "customer") == ["c-1"]
 
 
@@ -265,3 +268,32 @@ def test_workers_run_a_pass_and_say_why_one_stopped(vault, tmp_path):
     assert (state["removed"], state["error"]) == ({"records": 1, "ids": 1}, None)
     assert datetime.fromisoformat(state["due_at"]) > datetime.now(UTC) + timedelta(hours=23)
     assert archived(tmp_path / "archive").total() == 2
+
+
+def test_what_an_alert_shows_or_a_hold_covers_stays_however_it_is_linked(vault):
+    vault.case(vault.paid("shown", "runner", OLD), subject="boss")
+    shop = vault.counterparty("shop")
+    vault.paid("reversed", "c-1", OLD)
+    undo = vault.paid("reversal", "c-1", OLD, status="reversal", reverses="reversed", counterparty=shop)
+    vault.alert(undo, closed=False, subject_type="counterparty", subject=shop.fingerprint)
+    load_parties(vault, "customer_external_id,attributes.phone\nc-held,0244123987\n")
+    phone = vault.counterparty("+233244123987")
+    vault.alert(
+        vault.paid("to-phone", "c-2", OLD, counterparty=phone),
+        subject_type="counterparty",
+        subject=phone.fingerprint,
+    )
+    vault.cli("holds", "add", "--customer", "c-held", "--reason", "a court")
+    vault.age(OLD)
+    vault.expire(*EVERYTHING)
+    assert vault.column("records", "external_id") == ["reversal", "reversed", "shown", "to-phone"]
+    assert len(vault.rows_of("alerts")) == 3
+
+
+def test_a_step_keeps_to_its_size_across_months(vault, tmp_path, monkeypatch):
+    monkeypatch.setattr(retention, "STEP_ROWS", 2)
+    for number in range(8):
+        vault.paid(f"t-{number}", "c-1", 5 * YEAR + 40 * (number // 2))
+    vault.expire("--records", "1y", "--archive", tmp_path)
+    sizes = [gzip.decompress(path.read_bytes()).count(b"\n") for path in tmp_path.rglob("records/*.gz")]
+    assert sum(sizes) == 8 and max(sizes) <= 2

@@ -62,6 +62,10 @@ CREATE INDEX record_ids_by_arrival ON record_ids USING brin (received_ms) WITH (
 CREATE INDEX decisions_by_time ON decisions USING brin (decided_at) WITH (autosummarize = on);
 CREATE INDEX feed_by_time ON feed USING brin (at) WITH (autosummarize = on);
 
+-- Stands in `finding_marks` for a screening hit that has been removed. Its end lets an erasure find it.
+CREATE FUNCTION expired_mark(hit uuid, subject text) RETURNS bytea LANGUAGE sql STABLE
+RETURN uuid_send(hit) || substring(sha256(convert_to(subject, 'UTF8')) FOR 8);
+
 -- No service's login can delete or edit evidence. It goes through these two, which act only on the session's
 -- workspace, and only once someone has set a period or asked for an erasure: both are in the audit log.
 CREATE FUNCTION is_erasing() RETURNS boolean LANGUAGE sql STABLE
