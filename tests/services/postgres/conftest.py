@@ -1,1 +1,1 @@
-from tests.support.books import book, new_book  # noqa: F401
+from tests.support.books import book, lone_book, new_book  # noqa: F401
