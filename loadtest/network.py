@@ -94,11 +94,12 @@ class Timed:
 class Database:
     settings: Settings
     folder: Path
+    superuser_url: str  # to load in bulk, past the triggers
 
     def store(self, name: str, payments: Payments) -> Workspace:
         """A transfer between two customers is two records. The last payment is made now."""
         workspace, end = asyncio.run(self._create(name)), datetime.now(UTC)
-        with duckdb.connect() as db, psycopg.connect(self.settings.db_admin_url, autocommit=True) as conn:
+        with duckdb.connect() as db, psycopg.connect(self.superuser_url, autocommit=True) as conn:
             columns = {name: np.ascontiguousarray(getattr(payments, name)) for name in Payments._fields[2:]}
             db.register("payments", columns | {"number": np.arange(len(payments.ms))})
             db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
@@ -157,7 +158,7 @@ def private_database(folder: Path) -> Iterator[Database]:
     with start_postgres(folder) as server:
         settings = from_mapping(server.env)
         asyncio.run(_migrate(settings))
-        yield Database(settings, folder)
+        yield Database(settings, folder, server.superuser_url)
 
 
 async def _migrate(settings: Settings) -> None:

@@ -10,6 +10,7 @@ import pytest
 
 from speculapro.servers.postgres import start_postgres
 from speculapro.servers.redis import start_redis
+from tests.support.database import admit_tests
 from tests.support.shell import hide_settings
 
 if TYPE_CHECKING:
@@ -32,9 +33,9 @@ def redis_url(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
 
 @pytest.fixture(scope="session")
 def postgres_url(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
-    """The superuser's, on an empty server. Other roles need no password."""
+    """The owner's, on a server with the roles of production and an empty database. None needs a password."""
     with start_postgres(tmp_path_factory.mktemp("postgres"), durable=False) as server:
-        yield server.url
+        yield admit_tests(server).url
 
 
 @pytest.fixture(scope="session")

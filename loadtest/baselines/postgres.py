@@ -47,13 +47,13 @@ def run(workload: Workload, features: Sequence[Feature], records: int, directory
     cores = len(os.sched_getaffinity(0))
     query = _query(features)
     with start_postgres(directory) as server:
-        with psycopg.connect(server.url, autocommit=True) as conn:
+        with psycopg.connect(server.superuser_url, autocommit=True) as conn:
             for name, value in _TUNING.items():
                 conn.execute(f"ALTER SYSTEM SET {name} = '{value}'")
             version = conn.info.parameter_status("server_version")
         server.stop()
         server.start()
-        connections = [psycopg.connect(server.url, autocommit=True) for _ in range(cores)]
+        connections = [psycopg.connect(server.superuser_url, autocommit=True) for _ in range(cores)]
         try:
             _load_history(connections[0], table.take(slice(workload.history)), features)
             _evaluate(connections, query, table.take(slice(workload.history, start)))

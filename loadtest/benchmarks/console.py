@@ -134,10 +134,10 @@ class Site:
     def __init__(self, folder: Path, records: int, exits: ExitStack) -> None:
         folder.mkdir(mode=0o755)
         self.customers = records // 10
-        self.env = exits.enter_context(start_postgres(folder, durable=False)).env | _UNUSED
-        settings = from_mapping(self.env)
+        server = exits.enter_context(start_postgres(folder, durable=False))
+        self.env = server.env | _UNUSED
         workspace, self._token = asyncio.run(self._set_up())
-        with psycopg.connect(settings.db_admin_url, autocommit=True) as admin:
+        with psycopg.connect(server.superuser_url, autocommit=True) as admin:
             admin.execute(sql.SQL(SQL["fill"]).format(records=records, workspace=workspace))
             admin.execute("VACUUM ANALYZE")
             [sizes] = admin.execute(SQL["sizes"]).fetchall()
@@ -148,6 +148,7 @@ class Site:
         settings, actor = from_mapping(self.env), Actor("benchmark")
         async with await connect(settings.db_admin_url) as conn:
             await migrate(conn)
+        async with await connect(settings.db_system_url) as conn:
             workspace = await registry.create(
                 conn, actor, registry.define("bank", currency="GHS", country="GH")
             )

@@ -9,7 +9,7 @@ from speculapro.base.settings import Settings
 from speculapro.casework import alert_actions, attachments, case_actions, case_closing
 from speculapro.casework.alerts import Alert, AlertFilter, list_alerts
 from speculapro.dev import traffic
-from speculapro.services.postgres.connect import connect
+from speculapro.services.postgres.connect import connect, use_workspace
 from speculapro.services.postgres.sql import load_queries
 from speculapro.workspace import registry, suppressions
 from speculapro.workspace.access import passwords, users
@@ -51,7 +51,9 @@ async def furnish(settings: Settings, sent: traffic.Traffic) -> str:
         await _work(team["analyst"], team["officer"], alerts)
         await _tune_rules(team["rule_author"], team["officer"])
     async with await connect(settings.db_admin_url) as conn:
-        await conn.execute(SQL["backdate"])
+        await use_workspace(conn, operator.workspace.id)
+        await conn.execute(SQL["backdate_alerts"])
+        await conn.execute(SQL["backdate_audit_log"])
     return password
 
 

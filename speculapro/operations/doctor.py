@@ -48,6 +48,7 @@ async def examine(settings: Settings) -> list[Finding]:
     checks: list[tuple[str, Callable[[Settings], Verdicts], set[str]]] = [
         ("settings", _settings, set()),
         ("postgres", _postgres, set()),
+        ("backups", _backups, {"postgres"}),
         ("redis", _redis, set()),
         ("kafka", _kafka, set()),
         ("kernel", _kernel, set()),
@@ -117,6 +118,19 @@ async def _postgres(settings: Settings) -> Verdicts:
     async with await connect(settings.db_url) as conn:
         if await bypasses_security(conn):
             yield "warn", f"{conn.info.user} bypasses row-level security; set SP_DB_URL to speculapro_app"
+
+
+async def _backups(settings: Settings) -> Verdicts:
+    if not settings.db_backup_url:
+        return
+    async with await connect(settings.db_backup_url) as conn:
+        login = conn.info.user
+        if not await bypasses_security(conn):
+            yield "fail", f"row-level security hides rows from pg_dump; run ALTER ROLE {login} BYPASSRLS"
+        elif unreadable := await (await conn.execute(SQL["unreadable"])).fetchone():
+            yield "fail", f"pg_dump cannot read {unreadable[0]}; run GRANT pg_read_all_data TO {login}"
+        else:
+            yield "ok", f"{login} can read every row"
 
 
 async def _redis(settings: Settings) -> Verdicts:

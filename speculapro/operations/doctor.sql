@@ -9,6 +9,12 @@ FROM (VALUES
 ) AS needed (name, privilege)
 WHERE NOT has_table_privilege(name, privilege);
 
+-- name: unreadable
+SELECT relname FROM pg_class
+WHERE relkind IN ('r', 'p', 'S') AND relnamespace = current_schema()::regnamespace
+    AND NOT has_table_privilege(oid, 'SELECT')
+ORDER BY relname LIMIT 1;
+
 -- name: durability_off
 SELECT name FROM pg_settings WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off';
 

@@ -1,12 +1,14 @@
-"""A private PostgreSQL on loopback."""
+"""A private PostgreSQL on loopback, with the roles and the database that production has."""
 
 import os
 import secrets
 import signal
 import tempfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
+
+import psycopg
 
 from speculapro.servers import programs
 from speculapro.servers.process import HOST, Launch, birth, free_port
@@ -15,6 +17,13 @@ from speculapro.servers.server import Manifest, Server, unused
 # A superuser can run programs as the server's owner, so that login alone has a password.
 _LOGINS = f"host all postgres {HOST}/32 scram-sha-256\nhost all all {HOST}/32 trust\n"
 _NOT_DURABLE = {"fsync": "off", "synchronous_commit": "off", "full_page_writes": "off"}
+_SET_UP = (
+    "CREATE ROLE speculapro_owner LOGIN",
+    "CREATE ROLE speculapro_app LOGIN",
+    "CREATE ROLE speculapro_system LOGIN BYPASSRLS",
+    "CREATE ROLE speculapro_backup LOGIN BYPASSRLS IN ROLE pg_read_all_data",
+    "CREATE DATABASE speculapro OWNER speculapro_owner",
+)
 
 
 class PostgresServer(Server):
@@ -22,8 +31,12 @@ class PostgresServer(Server):
 
     @property
     def url(self) -> str:
-        """The superuser's."""
+        """The owner's. On a server that an earlier release made, that is the superuser."""
         return self.env["SP_DB_ADMIN_URL"]
+
+    @property
+    def superuser_url(self) -> str:
+        return self._manifest.superuser_url or self.url
 
     def start(self) -> Self:
         # PostgreSQL takes a zombie for a running server, and in a container nothing may ever reap it.
@@ -56,14 +69,22 @@ def start_postgres(directory: Path, *, durable: bool = True, tied: bool = True) 
         stop_signal=signal.SIGINT,  # SIGTERM would wait for every client to leave
         user=user,
     )
-    login = f"postgresql://{{}}@{HOST}:{port}/postgres"
+    login = f"postgresql://{{}}@{HOST}:{port}/speculapro"
     env = {
         "SP_DB_URL": login.format("speculapro_app"),
         "SP_DB_SYSTEM_URL": login.format("speculapro_system"),
-        "SP_DB_ADMIN_URL": login.format(f"postgres:{password}"),
+        "SP_DB_ADMIN_URL": login.format("speculapro_owner"),
+        "SP_DB_BACKUP_URL": login.format("speculapro_backup"),
     }
-    server = PostgresServer(directory, Manifest("postgres", env, [launch]), tied=tied)
-    return server.start_new(lambda: _initialise(binaries, home, password, user))
+    manifest = Manifest("postgres", env, [launch], login.format(f"postgres:{password}"))
+    server = PostgresServer(directory, manifest, tied=tied)
+    with ExitStack() as undo:
+        undo.enter_context(server.start_new(lambda: _initialise(binaries, home, password, user)))
+        with psycopg.connect(server.superuser_url, dbname="postgres", autocommit=True) as conn:
+            for statement in _SET_UP:
+                conn.execute(statement)
+        undo.pop_all()
+    return server
 
 
 def _binaries(user: int | None) -> Path:

@@ -15,6 +15,7 @@ class Manifest(msgspec.Struct):
     kind: str  # such as "sentinel" or "apache"
     env: dict[str, str]
     launches: list[Launch]
+    superuser_url: str = ""  # apart from `env`, since nothing that runs on the server may need it
 
 
 def unused(data: Path) -> Path:

@@ -16,6 +16,7 @@ from speculapro.base.errors import Conflict, NotFound, Unavailable, UsageError
 from speculapro.roles.persist import writer
 from speculapro.workspace.stored_records import Place, StoredRecord
 from tests.support.books import book, new_book, payment  # noqa: F401
+from tests.support.database import ALL_ROWS
 from tests.support.stack import eventually, is_running
 
 RULE = """\
@@ -84,7 +85,7 @@ class Console:
 
     def hold_up_jobs(self):
         """Until the test ends, they wait to count the records."""
-        self.book.run(self.book.connect("postgres").execute("BEGIN; LOCK records"))
+        self.book.run(self.book.connect(ALL_ROWS).execute("BEGIN; LOCK records"))
 
 
 @pytest.fixture

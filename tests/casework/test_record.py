@@ -13,6 +13,7 @@ from speculapro.casework import alerts as queue
 from speculapro.casework.record import Recorded, record_hits
 from speculapro.records.hit import SEVERITIES
 from tests.support.books import hit_on, payment
+from tests.support.database import as_dba
 from tests.support.plans import explaining, rows_read
 
 CASE_FOR_EACH = """
@@ -210,7 +211,7 @@ def test_recording_reads_few_rows_in_a_workspace_that_is_newer_than_the_statisti
     neighbour, book = new_book(), new_book()
     with psycopg.connect(book.admin_url, autocommit=True) as admin:
         if analysed == "never":
-            admin.execute(FORGET_STATISTICS)
+            as_dba(book.admin_url, FORGET_STATISTICS)
         else:
             neighbour.record(*hits("n", 1000))
             admin.execute(CASE_FOR_EACH, [neighbour.workspace.id])

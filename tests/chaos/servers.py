@@ -20,6 +20,7 @@ from speculapro.operations.migrate import TopicOptions, create_topics
 from speculapro.servers.kafka import start_apache_kafka, start_builtin_kafka
 from speculapro.servers.process import HOST, Process
 from tests.chaos.panel import PARTITIONS
+from tests.support.database import dba_url
 from tests.support.stack import eventually
 
 
@@ -42,7 +43,7 @@ def redis_ports(stack) -> dict[Process, int]:
     }
 
 
-def progress(stack, database: str = "postgres") -> dict[str, list[int]]:
+def progress(stack, database: str = "speculapro") -> dict[str, list[int]]:
     """Each role's next offsets. As a login without a password, which is much cheaper to check."""
     offsets = {role: [0] * PARTITIONS for role in ("stream", "persist")}
     with psycopg.connect(stack.settings.db_system_url, dbname=database, connect_timeout=10) as conn:
@@ -72,15 +73,15 @@ def freeze(stack, name: str, seconds: float) -> None:
 
 def roll_back_postgres(stack, meanwhile: Callable[[], object]) -> bool:
     """A copy of the database takes its place, as a restore or a lagging standby would."""
-    with psycopg.connect(stack.settings.db_admin_url, dbname="template1", autocommit=True) as conn:
-        conn.execute("ALTER DATABASE postgres ALLOW_CONNECTIONS false")
+    with psycopg.connect(dba_url(stack.settings.db_url), dbname="template1", autocommit=True) as conn:
+        conn.execute("ALTER DATABASE speculapro ALLOW_CONNECTIONS false")
         eventually(lambda: _copy_database(conn), 60)
-        conn.execute("ALTER DATABASE postgres ALLOW_CONNECTIONS true")
+        conn.execute("ALTER DATABASE speculapro ALLOW_CONNECTIONS true")
         before = progress(stack, "earlier")
         meanwhile()
         lost = progress(stack) != before
-        conn.execute("DROP DATABASE postgres WITH (FORCE)")
-        conn.execute("ALTER DATABASE earlier RENAME TO postgres")
+        conn.execute("DROP DATABASE speculapro WITH (FORCE)")
+        conn.execute("ALTER DATABASE earlier RENAME TO speculapro")
     return lost
 
 
@@ -149,10 +150,13 @@ def _writes(port: int) -> int:
 
 def _copy_database(conn) -> bool:
     """A template may have no sessions, and one that was starting can slip in."""
-    ended = conn.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = 'postgres'")
+    ended = conn.execute(
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = 'speculapro'"
+    )
     if not ended.rowcount:
         with suppress(psycopg.errors.ObjectInUse):
-            return bool(conn.execute("CREATE DATABASE earlier TEMPLATE postgres STRATEGY file_copy"))
+            copying = "CREATE DATABASE earlier OWNER speculapro_owner TEMPLATE speculapro STRATEGY file_copy"
+            return bool(conn.execute(copying))
     return False
 
 

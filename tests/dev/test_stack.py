@@ -82,8 +82,15 @@ def test_the_stack_is_migrated_and_reached_by_the_ordinary_logins(stack):
     settings = stack.settings
     settings.require()
     assert Admin(settings).topic(settings.topic).partitions == 64
-    for url, bypasses in ((settings.db_url, False), (settings.db_system_url, True)):
-        with psycopg.connect(url) as conn:
+    bypassing = {
+        "SP_DB_URL": False,
+        "SP_DB_SYSTEM_URL": True,
+        "SP_DB_ADMIN_URL": False,
+        "SP_DB_BACKUP_URL": True,
+    }
+    assert {name for name in stack.env if name.startswith("SP_DB_")} == bypassing.keys()
+    for name, bypasses in bypassing.items():
+        with psycopg.connect(stack.env[name]) as conn:
             powers = conn.execute("select rolsuper, rolbypassrls from pg_roles where rolname = current_user")
             assert powers.fetchone() == (False, bypasses)
 

@@ -11,6 +11,7 @@ from speculapro.base.errors import UserError
 from speculapro.servers.kafka import start_builtin_kafka
 from speculapro.servers.postgres import PostgresServer, start_postgres
 from speculapro.servers.redis import start_redis
+from tests.support.database import dba_url
 from tests.support.stack import eventually, is_running
 
 
@@ -65,7 +66,7 @@ def test_postgres_recovers_from_a_kill_and_leaves_nothing(tmp_path):
 
 def test_the_superuser_needs_its_password(postgres_url):
     with pytest.raises(psycopg.OperationalError, match="password"):
-        psycopg.connect(postgres_url, password="another")
+        psycopg.connect(dba_url(postgres_url), password="another")
 
 
 @pytest.mark.parametrize(("start", "name"), [(start_redis, "redis"), (start_postgres, "postgres")])

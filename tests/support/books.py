@@ -9,7 +9,6 @@ from functools import cache
 from pathlib import Path
 from uuid import NAMESPACE_OID, uuid5
 
-import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
@@ -28,30 +27,31 @@ from speculapro.workspace.access.requester import Actor, Requester
 from speculapro.workspace.parties.lookup import PartyCache, look_up
 from speculapro.workspace.rules.activity import record_activity
 from tests.support.commands import run_command
+from tests.support.database import all_rows, as_dba
 from tests.support.stack import fresh_name
 
 START = datetime(2026, 3, 3, 14, 0, tzinfo=UTC)
 ANALYST = Actor("ama", "looked into it")
 
 
-def empty_database(postgres_url: str, options: str = "") -> str:
+def empty_database(postgres_url: str, options: str = "", owner: str = "speculapro_owner") -> str:
+    """Its owner's URL."""
     name = fresh_name()
-    with psycopg.connect(postgres_url, autocommit=True) as conn:
-        conn.execute(f"CREATE DATABASE {name} {options}")
-    return make_conninfo(postgres_url, dbname=name)
+    as_dba(postgres_url, f"CREATE DATABASE {name} OWNER {owner} {options}")
+    return make_conninfo(postgres_url, dbname=name, user=owner)
 
 
 @cache
 def migrated_database(postgres_url: str) -> str:
-    """With the logins alice and bob, who are members of the application role."""
+    """Its owner's URL. With the logins alice and bob, who are members of the application role."""
 
     async def prepare(url: str) -> str:
         async with await connect(url) as conn:
             await migrate(conn)
-            await conn.execute("CREATE ROLE alice LOGIN IN ROLE speculapro_app")
-            await conn.execute("CREATE ROLE bob LOGIN IN ROLE speculapro_app")
         return url
 
+    for person in ("alice", "bob"):
+        as_dba(postgres_url, f"CREATE ROLE {person} LOGIN IN ROLE speculapro_app")
     return asyncio.run(prepare(empty_database(postgres_url)))
 
 
@@ -83,8 +83,10 @@ def hit_on(record: Record, rule="r", severity="medium", **fields) -> Hit:
 
 
 class Book:
-    def __init__(self, admin_url: str, directory: Path, runner: asyncio.Runner, **facts) -> None:
-        self.admin_url, self.directory, self.run = admin_url, directory, runner.run
+    """`admin_url` reads and writes every row. The product's own owner is `url("speculapro_owner")`."""
+
+    def __init__(self, url: str, directory: Path, runner: asyncio.Runner, **facts) -> None:
+        self.admin_url, self.directory, self.run = all_rows(url), directory, runner.run
         self._connections = []
         self.system = self.connect("speculapro_system")
         self.workspace = self.run(
@@ -197,7 +199,6 @@ def book(new_book) -> Book:
 @pytest.fixture
 def lone_book(postgres_url, tmp_path) -> Iterator[Book]:
     """In a database of its own, for counting the rows read: other tests use the same references."""
-    migrated_database(postgres_url)  # so that the roles exist
     url = empty_database(postgres_url)
 
     async def prepare() -> None:

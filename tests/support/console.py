@@ -140,18 +140,18 @@ class Office(Book):
         super().__init__(admin_url, directory, runner, country="GH")
         self.console, self.name = console, self.workspace.name
         self.operator = self.by(actor=Actor("operator", "setting up"))
-        self._superuser = psycopg.connect(admin_url, autocommit=True)
+        self._all_rows = psycopg.connect(self.admin_url, autocommit=True)
         self._programs, self._browsers, self._has_rule = {}, {}, False
         for role in ROLES:
             self.add_user(role, email=self.email(role))
         self.add_user(*ROLES, email=self.email("everything"))
 
     def close(self) -> None:
-        self._superuser.close()
+        self._all_rows.close()
         super().close()
 
     def sql(self, query: str, **params) -> list[tuple]:
-        cursor = self._superuser.execute(query, params | {"workspace": self.workspace.id})
+        cursor = self._all_rows.execute(query, params | {"workspace": self.workspace.id})
         return cursor.fetchall() if cursor.description else []
 
     def audit_length(self) -> int:

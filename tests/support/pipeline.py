@@ -3,11 +3,10 @@
 import asyncio
 import json
 
-import psycopg
-
 from speculapro.operations.status import wait_for_no_lag
 from speculapro.services.kafka.producer import Publisher, message_key
 from tests.support.commands import run_command
+from tests.support.database import all_rows, fetch
 from tests.support.stack import fresh_name
 
 
@@ -65,7 +64,5 @@ def drain(stack, role: str = "stream", timeout_s: float = 180) -> None:
 
 
 def sql(stack, query: str, *params) -> list[tuple]:
-    """As the superuser."""
-    with psycopg.connect(stack.settings.db_admin_url, autocommit=True) as conn:
-        cursor = conn.execute(query, params or None)
-        return cursor.fetchall() if cursor.description else []
+    """Reads and writes the rows of every workspace."""
+    return fetch(all_rows(stack.settings.db_url), query, *params)

@@ -12,6 +12,7 @@ import psutil
 
 from speculapro.dev.stack import Stack
 from speculapro.dev.supervised import Supervised, child_environment
+from tests.support.database import admit_tests, all_rows
 
 BROKER = os.environ.get("SP_TEST_KAFKA") or "builtin"
 SPECULAPRO = str(Path(sys.executable).with_name("speculapro"))
@@ -55,6 +56,14 @@ def fresh_name() -> str:
 
 
 class StackUnderTest(Stack):
+    def up(self, **options):
+        admit_tests(super().up(**options).servers["postgres"])
+        return self
+
+    @property
+    def all_rows_url(self) -> str:
+        return all_rows(self.settings.db_url)
+
     def run(self, *args, env=None, check=True, **options) -> subprocess.CompletedProcess[str]:
         """`check=False` for a command that should fail; `env` adds settings; `input` is standard input."""
         return speculapro(*args, env=self.env | (env or {}), check=check, **options)

@@ -12,6 +12,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from loadtest.releases import install
 from speculapro.base.settings import from_mapping
+from speculapro.dev.stack import Stack
 from speculapro.dev.supervised import Supervised, child_environment
 from speculapro.rules.files import load_pack, pack_names
 from tests.chaos.check import check
@@ -175,18 +176,16 @@ def without_new_fields(now, before):
 @pytest.mark.parametrize("release", RELEASES, ids=lambda commit: commit[:7])
 def test_a_released_installation_is_upgraded_whole(release, new_stack, tmp_path):
     stack = new_stack()
-    sql(stack, "CREATE ROLE owner LOGIN")  # as in production: unlike a superuser, row-level security binds it
-    database = conninfo_to_dict(empty_database(stack.settings.db_admin_url, "OWNER owner"))["dbname"]
+    database = conninfo_to_dict(empty_database(stack.settings.db_admin_url))["dbname"]
     urls = {name: make_conninfo(url, dbname=database) for name, url in stack.env.items() if "SP_DB_" in name}
     env = stack.env | urls | {"SP_DECISION_DEADLINE": "30s"}
-    as_owner = env | {"SP_DB_ADMIN_URL": make_conninfo(env["SP_DB_ADMIN_URL"], user="owner")}
     old, new = (Installation(each, tmp_path, env) for each in (install(release), Path(sys.executable).parent))
     # No payment changes until the rules are net. Then many do that the old release counted.
     records, payments = traffic.records(1, 3000, changes_from=2550), traffic.decisions(1, blocked_from=12)
     first, waiting, later = records[:2000], records[2000:2500], records[2500:]
     deposits = [payment("office", f"o-{n}", f"c-{n % 5}", amount="900.00") for n in range(10)]
 
-    Installation(old.programs, tmp_path, as_owner).run("migrate")
+    old.run("migrate")
     set_up(old)
     key = old.run("keys", "create", *BANK).stdout.strip()
     old.run("keys", "create", "--name", "core", *OFFICE)
@@ -200,7 +199,7 @@ def test_a_released_installation_is_upgraded_whole(release, new_stack, tmp_path)
     old.send("bank", waiting)  # while every worker is stopped
 
     assert "speculapro migrate" in new.run("alerts", "list", *BANK, exit_code=2).stderr
-    Installation(new.programs, tmp_path, as_owner).run("migrate")
+    new.run("migrate")
     for words, rows in before.items():
         assert rows, words
         assert without_new_fields(new.rows(*words), rows) == rows, words
@@ -235,3 +234,16 @@ def test_a_released_installation_is_upgraded_whole(release, new_stack, tmp_path)
     with_packs = "SELECT DISTINCT rule_id, pack FROM rule_versions WHERE pack IS NOT NULL"
     assert dict(sql(new, with_packs)) == {rule.id: pack for pack in pack_names() for rule in load_pack(pack)}
     new.run("doctor")
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda commit: commit[:7])
+def test_a_released_local_stack_comes_up_with_its_data(release, tmp_path):
+    old, new = (Installation(each, tmp_path, {}) for each in (install(release), Path(sys.executable).parent))
+    try:
+        old.run("dev", "up")
+        old.run("workspace", "create", "bank", "--currency", "GHS")
+        old.run("dev", "down")
+        new.run("dev", "up")
+        assert [each["name"] for each in new.rows("workspace", "list")] == ["bank"]
+    finally:
+        Stack(tmp_path / ".speculapro").delete()

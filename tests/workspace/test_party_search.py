@@ -5,7 +5,6 @@ from contextlib import closing
 
 import psycopg
 import pytest
-from psycopg.conninfo import make_conninfo
 
 from speculapro.records.model import Counterparty, Place, StoredRecord
 from speculapro.roles.persist import writer
@@ -15,8 +14,7 @@ from speculapro.workspace.parties.names import display_names
 from speculapro.workspace.parties.profile import show_party
 from speculapro.workspace.parties.search import find_parties
 from speculapro.workspace.parties.transactions import TransactionFilter, find_payments, list_transactions
-from tests.support.books import Book, empty_database, hit_on, migrated_database, payment
-from tests.support.stack import fresh_name
+from tests.support.books import Book, empty_database, hit_on, payment
 from tests.workspace.party_records import load, refs, store
 
 
@@ -132,19 +130,13 @@ def test_two_persisters_that_meet_a_new_party_do_not_wait_for_each_other(book):
 
 
 def test_an_upgrade_by_an_owner_who_is_not_a_superuser_indexes_what_is_stored(postgres_url, tmp_path):
-    migrated_database(postgres_url)  # so that the roles exist
-    owner = fresh_name()
-    with psycopg.connect(postgres_url, autocommit=True) as conn:
-        conn.execute(f"CREATE ROLE {owner} LOGIN")
-    url = empty_database(postgres_url, f"OWNER {owner}")
+    url = empty_database(postgres_url)
     # Without the search, but with the columns that today's code writes.
     searching = shutil.ignore_patterns("0033*", "0038*", "004[01]*")
     earlier = shutil.copytree(MIGRATIONS, tmp_path / "earlier", ignore=searching)
 
     async def upgrade(directory):
-        async with await psycopg.AsyncConnection.connect(
-            make_conninfo(url, user=owner), autocommit=True
-        ) as conn:
+        async with await psycopg.AsyncConnection.connect(url, autocommit=True) as conn:
             await migrate(conn, directory)
 
     asyncio.run(upgrade(earlier))

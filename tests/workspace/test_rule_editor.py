@@ -3,6 +3,7 @@ import pytest
 from speculapro.base.errors import Invalid, NotFound, UsageError
 from speculapro.rules.files import load_draft, load_pack
 from speculapro.workspace.rules import drafts, sources
+from tests.support.database import ALL_ROWS
 
 RULE = """\
 # Agreed with the committee.
@@ -16,7 +17,7 @@ MANY = "  - {name: many, records: [{repeat: 5001}]}\n"
 
 def forget_sources(book):
     query = "DELETE FROM rule_sources WHERE workspace_id = %s"
-    book.run(book.connect("postgres").execute(query, [book.workspace.id]))
+    book.run(book.connect(ALL_ROWS).execute(query, [book.workspace.id]))
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def test_a_decision_falls_back_if_the_version_might_have_blocked(book, keys, exp
 @pytest.mark.slow
 def test_workers_a_rebuild_and_a_backtest_go_on_and_say_so(stack):
     ailing, healthy = (pipeline.create_workspace(stack, RULES) for _ in range(2))
-    plant(stack.settings.db_admin_url, ailing, moon_phase="daily")
+    plant(stack.all_rows_url, ailing, moon_phase="daily")
     try:
         pipeline.send(stack, [pipeline.payment(name, "t-1") for name in (ailing, healthy)])
         with stack.supervisor() as stream, stack.supervisor("persist"):

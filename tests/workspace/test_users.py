@@ -7,6 +7,7 @@ from speculapro.workspace.access import sessions, users
 from speculapro.workspace.access.requester import Actor
 from tests.support.books import hit_on, payment
 from tests.support.commands import run_command
+from tests.support.database import ALL_ROWS
 from tests.support.stack import fresh_name
 
 PASSWORD = "a long enough password"
@@ -39,7 +40,7 @@ def test_a_password_is_kept_only_as_an_argon2id_hash(book, ama):
     )
     assert (added.exit_code, added.stdout) == (0, "")
     query = "SELECT u::text FROM users u WHERE email = %s"
-    [(stored,)] = book.run(book.run(book.connect("postgres").execute(query, [ama])).fetchall())
+    [(stored,)] = book.run(book.run(book.connect(ALL_ROWS).execute(query, [ama])).fetchall())
     assert "$argon2id$v=19$m=65536,t=3" in stored
     assert PASSWORD not in stored + str(book.rows("audit", "list"))
     assert opened_by(book, ama, PASSWORD) == {book.workspace.name}

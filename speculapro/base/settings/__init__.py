@@ -46,6 +46,7 @@ class RedisSettings:
     mode: str = "standalone"
     addrs: tuple[Address, ...] = ()
     sentinel_master: str = ""
+    sentinel_username: str = ""
     sentinel_password: str = field(default="", repr=False)
     username: str = ""
     password: str = field(default="", repr=False)
@@ -86,6 +87,7 @@ class Settings:
     db_url: str = field(repr=False)
     db_system_url: str = field(repr=False)
     db_admin_url: str = field(repr=False)
+    db_backup_url: str = field(repr=False)
     hash_key: bytes = field(repr=False)
     kafka: KafkaSettings
     redis: RedisSettings
@@ -154,6 +156,7 @@ def from_mapping(env: Mapping[str, str]) -> Settings:
         db_url=db_url or system_url,
         db_system_url=system_url or db_url,
         db_admin_url=read.database_url("SP_DB_ADMIN_URL") or system_url or db_url,
+        db_backup_url=read.database_url("SP_DB_BACKUP_URL"),
         hash_key=read.text("SP_HASH_KEY").encode(),
         kafka=_kafka(read),
         redis=_redis(read),
@@ -218,6 +221,7 @@ def _redis(read: SettingsReader) -> RedisSettings:
         mode=read.choice("SP_REDIS_MODE", "standalone", "sentinel", "cluster"),
         addrs=read.addresses("SP_REDIS_ADDRS"),
         sentinel_master=read.text("SP_REDIS_SENTINEL_MASTER"),
+        sentinel_username=read.text("SP_REDIS_SENTINEL_USERNAME"),
         sentinel_password=read.text("SP_REDIS_SENTINEL_PASSWORD"),
         username=read.text("SP_REDIS_USERNAME"),
         password=read.text("SP_REDIS_PASSWORD"),

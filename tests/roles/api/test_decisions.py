@@ -252,7 +252,7 @@ def test_a_rule_that_blocking_depends_on_does_not_fail_open(stack):
 def test_a_restored_database_brings_back_its_own_rules(stack):
     client = Client(stack, COUNT)
     assert client.decide(payment("", "t-1"))["decision"] == "allow"
-    with psycopg.connect(stack.settings.db_admin_url) as conn:
+    with psycopg.connect(stack.all_rows_url) as conn:
         conn.execute("SET session_replication_role = replica")  # lets a version's content differ
         conn.execute(
             """WITH restored AS (UPDATE workspaces SET setup_revision = 0 WHERE name = %s RETURNING id)

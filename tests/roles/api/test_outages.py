@@ -8,6 +8,7 @@ import pytest
 from redis import Redis
 
 from tests.services.kafka.fatal import FallibleBroker
+from tests.support.database import as_dba
 from tests.support.pipeline import command, payment, sql
 from tests.support.stack import eventually
 from tests.support.writers import Client, frozen, running, settle, values_of
@@ -131,11 +132,12 @@ def test_an_unconfirmed_decision_leaves_nothing_and_a_fatal_producer_error_passe
 
 def test_read_only_connections_are_not_kept_and_do_not_look_ready(stack, client):
     def set_read_only(value: str) -> None:
-        sql(stack, f"ALTER ROLE speculapro_app SET default_transaction_read_only = {value}")
+        as_dba(stack.all_rows_url, f"ALTER ROLE speculapro_app SET default_transaction_read_only = {value}")
 
     set_read_only("on")
     try:
-        sql(stack, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'speculapro_app'")
+        ending = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'speculapro_app'"
+        as_dba(stack.all_rows_url, ending)
         eventually(lambda: "read-only" in client.api.log() and client.api.get("/readyz")[0] == 503)
     finally:
         set_read_only("off")
@@ -145,10 +147,10 @@ def test_read_only_connections_are_not_kept_and_do_not_look_ready(stack, client)
 
 def test_a_server_that_turns_read_only_under_open_connections_is_noticed(stack, client):
     def set_read_only(value: str) -> None:
-        sql(stack, f"ALTER SYSTEM SET default_transaction_read_only = {value}")
-        sql(stack, "SELECT pg_reload_conf()")
+        as_dba(stack.all_rows_url, f"ALTER SYSTEM SET default_transaction_read_only = {value}")
+        as_dba(stack.all_rows_url, "SELECT pg_reload_conf()")
 
-    sql(stack, "ALTER ROLE speculapro_app RESET default_transaction_read_only")
+    as_dba(stack.all_rows_url, "ALTER ROLE speculapro_app RESET default_transaction_read_only")
     with stack.supervisor("api") as api:
         set_read_only("on")
         try:
@@ -162,7 +164,7 @@ def test_a_block_stays_a_block_if_its_hit_cannot_be_kept_in_time(stack):
     client = Client(stack, "{id: test.block, action: block, realtime: true, when: txn.amount > 99.0}")
     with stack.supervisor("api", SP_DECISION_DEADLINE="2s", SP_DECISION_FALLBACK="allow") as client.api:
         recover(client)
-        with psycopg.connect(stack.settings.db_admin_url) as locking:
+        with psycopg.connect(stack.all_rows_url) as locking:
             locking.execute("LOCK deferred")
             answer = client.decide(payment("", "t-1", amount="100"))
     assert (answer["decision"], answer["degraded_reason"], len(answer["hits"])) == ("block", "deadline", 1)

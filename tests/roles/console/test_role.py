@@ -8,6 +8,7 @@ from speculapro.servers.postgres import start_postgres
 from tests.support.books import migrated_database
 from tests.support.commands import run_command
 from tests.support.console import Client, offices, settings_for, start_console
+from tests.support.database import admit_tests
 from tests.support.stack import eventually
 
 
@@ -48,7 +49,7 @@ def test_without_postgresql_it_answers_503_and_then_recovers(tmp_path_factory):
     directory = tmp_path_factory.mktemp("outage")
     with (
         start_postgres(directory / "postgres") as server,
-        start_console(directory, migrated_database(server.url)) as console,
+        start_console(directory, migrated_database(admit_tests(server).url)) as console,
         offices(console, server.url, directory, 1) as [office],
     ):
         api, browser, workers = office.api(), office.browser(), console.worker_pids()

@@ -70,7 +70,7 @@ def test_a_locked_alert_delays_only_its_own_hits(stack):
         send(stack, [payment(locked, "first")])
         drain(stack)
         [alert] = listing(stack, "alerts", "list", "-w", locked)
-        with psycopg.connect(stack.settings.db_admin_url) as holder:
+        with psycopg.connect(stack.all_rows_url) as holder:
             holder.execute("SELECT FROM alerts WHERE id = %s FOR UPDATE", [alert["id"]])
             free = [payment(name, f"free-{n}", f"d-{n}") for name in (locked, other) for n in range(20)]
             send(stack, [payment(locked, "held"), *free])

@@ -11,6 +11,7 @@ from speculapro.detection import leases
 from speculapro.operations.health import health
 from tests.roles.worker.bank import BOTH, BUSY, RING
 from tests.support.commands import run_command
+from tests.support.database import as_dba
 from tests.support.stack import eventually, is_running
 
 HELD = "SELECT 1 FROM schedules WHERE workspace_id = %(workspace)s AND lease IS NOT NULL"
@@ -70,7 +71,7 @@ def test_a_run_that_is_stopped_or_killed_is_made_up_with_one_hit(bank):
     def end(child, backend):
         """A server learns that a client has gone only when it has an answer to send."""
         eventually(lambda: not is_running(child))
-        bank.sql("SELECT pg_terminate_backend(%(pid)s)", pid=backend)
+        as_dba(bank.admin_url, f"SELECT pg_terminate_backend({backend})")
 
     seen = []
     bank.pay("abca", 1)

@@ -3,11 +3,12 @@ import pytest
 
 from speculapro.base.errors import ConfigError
 from speculapro.services.postgres.connect import connect, open_pool, require_system_role
+from tests.support.database import as_dba
 
 
 def test_only_a_login_that_bypasses_row_security_may_run_workers(book):
     book.run(require_system_role(book.system))
-    book.run(book.connect("postgres").execute("CREATE ROLE mere_member LOGIN IN ROLE speculapro_system"))
+    as_dba(book.admin_url, "CREATE ROLE mere_member LOGIN IN ROLE speculapro_system")
     for login in ("speculapro_app", "mere_member"):
         with pytest.raises(ConfigError, match="database role cannot bypass row-level security"):
             book.run(require_system_role(book.connect(login)))

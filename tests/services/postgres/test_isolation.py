@@ -10,6 +10,7 @@ from psycopg.types.json import Json
 from speculapro.workspace import counts
 from speculapro.workspace.access import sessions
 from tests.support.books import hit_on, payment
+from tests.support.database import ALL_ROWS, dba_url
 
 # These hold nothing of any workspace.
 SHARED_BY_ALL = {"schema_migrations", "installation", "progress", "worker_reports"}
@@ -31,7 +32,10 @@ STORED_COLUMNS = """
 SELECT string_agg(quote_ident(attname), ', ') FROM pg_attribute
 WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
 """
-POLICIES = "SELECT tablename, qual, with_check FROM pg_policies WHERE roles && '{public,speculapro_app}'"
+POLICIES = """
+SELECT tablename, qual, with_check FROM pg_policies WHERE roles && '{public,speculapro_app}'
+AND (cmd, qual) <> ('SELECT', format('( SELECT owns(%L::regclass) AS owns)', tablename))
+"""
 
 
 def fill(book):
@@ -58,7 +62,7 @@ def reachable_tables(admin):
 
 
 def test_every_table_that_the_application_role_can_reach_admits_only_its_workspace(book):
-    with session(book, "postgres") as admin:
+    with session(book, ALL_ROWS) as admin:
         tables = reachable_tables(admin)
         policies = admin.execute(POLICIES).fetchall()
     assert {name for name, secured in tables.items() if not secured} == SHARED_BY_ALL
@@ -73,7 +77,7 @@ def test_the_application_role_cannot_see_or_change_another_workspace(new_book):
     ours, theirs = new_book(), new_book()
     fill(theirs)
     tried = set()
-    with session(ours, "postgres") as admin, session(ours, "speculapro_app") as app:
+    with session(ours, ALL_ROWS) as admin, session(ours, "speculapro_app") as app:
         for table in reachable_tables(admin).keys() - SHARED_BY_ALL:
             column = "id" if table == "workspaces" else "workspace_id"
             where = f"WHERE {column} = '{theirs.workspace.id}'"
@@ -120,8 +124,8 @@ def test_commands_keep_to_their_workspace_even_for_a_login_that_sees_all(new_boo
     "table", ["audit_log", "case_events", "rule_versions", "rule_approvals", "attachments"]
 )
 def test_history_is_append_only_for_everyone(book, table):
-    for login in ("speculapro_app", "speculapro_system", "postgres"):
-        with session(book, login) as conn:
+    for login in ("speculapro_app", "speculapro_system", "speculapro_owner", None):
+        with psycopg.connect(book.url(login) if login else dba_url(book.admin_url), autocommit=True) as conn:
             for statement in ("UPDATE {} SET login = 'x'", "DELETE FROM {}", "TRUNCATE {} CASCADE"):
                 with pytest.raises(InsufficientPrivilege):
                     conn.execute(statement.format(table))

@@ -6,11 +6,13 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 from speculapro.base.errors import ConfigError
-from speculapro.services.postgres.connect import connect
+from speculapro.servers.postgres import start_postgres
+from speculapro.services.postgres.connect import bypasses_security, connect, require_system_role
 from speculapro.services.postgres.migrate import MIGRATIONS, check_hash_key, migrate, pending, require_current
 from speculapro.workspace import registry
 from speculapro.workspace.access.requester import Actor
-from tests.support.books import empty_database, migrated_database
+from tests.support.books import empty_database
+from tests.support.database import admit_tests, as_dba, dba_url
 
 ALL = sorted(path.stem for path in MIGRATIONS.glob("*.sql"))
 
@@ -52,15 +54,12 @@ def test_an_upgrade_is_all_or_nothing_and_the_older_release_then_refuses(postgre
 
 
 def test_an_owner_who_is_not_a_superuser_can_migrate_and_the_application_role_cannot(postgres_url):
-    migrated_database(postgres_url)  # so that the roles exist
-    with psycopg.connect(postgres_url, autocommit=True) as conn:
-        conn.execute("CREATE ROLE plain_owner LOGIN")
-    url = empty_database(postgres_url, "OWNER plain_owner")
+    url = empty_database(postgres_url)
     as_app = make_conninfo(url, user="speculapro_app")
     with pytest.raises(ConfigError, match="SP_DB_ADMIN_URL"):
         on(as_app, migrate)
 
-    assert on(make_conninfo(url, user="plain_owner"), migrate) == ALL
+    assert on(url, migrate) == ALL
     created = on(as_app, registry.create, Actor("a"), registry.define("acme", currency="GHS"))
     assert on(as_app, registry.find, "acme") == created
 
@@ -68,6 +67,16 @@ def test_an_owner_who_is_not_a_superuser_can_migrate_and_the_application_role_ca
     on(as_app, check_hash_key, b"first")
     with pytest.raises(ConfigError, match="SP_HASH_KEY"):
         on(as_app, check_hash_key, b"second")
+
+
+def test_a_superuser_creates_the_roles_that_are_missing_and_an_owner_is_told_to(tmp_path):
+    with start_postgres(tmp_path, durable=False) as server:
+        as_dba(admit_tests(server).url, "DROP ROLE speculapro_app, speculapro_system")
+        with pytest.raises(ConfigError, match="once the roles exist"):
+            on(server.url, migrate)
+        assert on(dba_url(server.url), migrate) == ALL
+        on(server.env["SP_DB_SYSTEM_URL"], require_system_role)
+        assert not on(server.env["SP_DB_URL"], bypasses_security)
 
 
 def test_a_database_that_cannot_hold_every_name_is_refused(postgres_url):
