@@ -53,12 +53,17 @@ def start_redis(
 ) -> RedisServer:
     """With no `flavour` ("valkey" or "redis"), whichever is on PATH, else Valkey."""
     directory = directory.absolute()
-    program = _program(flavour)
     nodes, env = {"standalone": _standalone, "sentinel": _sentinel, "cluster": _cluster}[mode]()
-    data = unused(directory / "redis")
-    launches = [_configure(data, program, node, persistent) for node in nodes]
+    launches = configure(directory, nodes, flavour, persistent)
     server = RedisServer(directory, Manifest(mode, {"SP_REDIS_MODE": mode, **env}, launches), tied=tied)
     return server.start_new()
+
+
+def configure(
+    directory: Path, nodes: list[Node], flavour: str | None = None, persistent: bool = True
+) -> list[Launch]:
+    program, data = _program(flavour), unused(directory / "redis")
+    return [_configure(data, program, node, persistent) for node in nodes]
 
 
 def _program(flavour: str | None) -> Path:

@@ -106,7 +106,11 @@ class RedisClient:
             return RedisCluster(startup_nodes=[ClusterNode(*each) for each in addresses], **options, **login)
         login["db"] = from_url.get("db", 0)
         if settings.mode == "sentinel":
-            asking = {**options, "socket_timeout": 2, "password": settings.sentinel_password or None}
+            asking = options | {
+                "socket_timeout": 2,
+                "username": settings.sentinel_username or None,
+                "password": settings.sentinel_password or None,
+            }
             self._sentinel = Sentinel(addresses, sentinel_kwargs=asking, **options, **login)
             return self._sentinel.master_for(settings.sentinel_master)
         host, port = addresses[0]

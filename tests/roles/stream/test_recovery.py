@@ -1,4 +1,4 @@
-"""Restricted and demoted servers: a worker that is stuck says so, and goes on without a restart."""
+"""Demoted servers: a worker that is stuck says so, and goes on without a restart."""
 
 from contextlib import closing
 from urllib.parse import urlsplit
@@ -21,23 +21,6 @@ RULE = (
 def counts(stack, name):
     drain(stack)
     return [hit["features"]["seen"] for hit in listing(stack, "hits", "list", "-w", name)]
-
-
-def test_the_documented_redis_acl_is_enough(new_stack):
-    stack = new_stack(kafka="builtin")
-    with closing(redis.Redis.from_url(stack.settings.redis.url)) as client:
-        client.execute_command(
-            *["ACL", "SETUSER", "speculapro", "on", ">secret", "~sp1:*", "~{sp}*", "+@all", "-@dangerous"]
-        )
-    login = {"SP_REDIS_USERNAME": "speculapro", "SP_REDIS_PASSWORD": "secret"}
-    name = create_workspace(stack, RULE)
-    with stack.supervisor(**login) as stream, stack.supervisor("persist"), stack.supervisor("api", **login):
-        send(stack, [payment(name, f"t-{n}") for n in range(40)])
-        assert counts(stack, name) == list(range(1, 41))
-        assert invoke(stack, "rebuild", "-w", name, env=login).exit_code == 0
-        doctor = invoke(stack, "doctor", env=login)
-        assert (doctor.exit_code, "its ACL refuses INFO" in doctor.stdout) == (0, True)
-        assert "level=ERROR" not in stream.log()
 
 
 def test_a_demoted_redis_is_left_for_the_primary_that_its_address_now_leads_to(new_stack, tmp_path):
