@@ -5,12 +5,15 @@ PYTHON ?= $(shell for each in python3 python3.14 python3.13 python3.12 python3.1
 	$$each $(NEW_ENOUGH) 2>/dev/null && echo $$each && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
-PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 # The kernels are compiled, so a change to one needs the install again.
 INSTALL_INPUTS := pyproject.toml setup.py constraints.txt \
 	$(wildcard speculapro/*/kernel/*.py speculapro/*/kernel/*.pxd)
 
-.PHONY: demo console install test test-apache test-browser chaos lint format loadtest wheel clean
+# Containers often set it, and each of the tests' many processes would then compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo console install test test-apache test-browser test-long test-packages chaos lint format loadtest wheel clean
 
 demo: .venv/product
 	@$(BIN)/speculapro demo $(ARGS)
@@ -29,6 +32,15 @@ test-apache: .venv/tools
 # One process, since the tests share one demo.
 test-browser: .venv/tools
 	$(BIN)/pytest tests/browser $(ARGS)
+
+# Those two in one run, so that no core idles beside the browser.
+test-long: .venv/tools
+	SP_TEST_KAFKA=apache $(PYTEST) -m "kafka or slow or browser" $(ARGS)
+
+test-packages: test-package-git test-package-wheel
+
+test-package-%: | $(BIN)/pip
+	.ci/packages $(BIN)/python $*
 
 chaos: .venv/tools
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -1,12 +1,14 @@
 """Real servers on loopback, started when a test first asks for them."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
+from xdist.scheduler import LoadFileScheduling
 
 from speculapro.servers.postgres import start_postgres
 from speculapro.servers.redis import start_redis
@@ -18,6 +20,29 @@ if TYPE_CHECKING:
 
 # Read before any test runs, so that none can make the later ones skip.
 _TEST_DATA = os.environ.get("SP_TEST_DATA")
+_BROWSER = "tests/browser/"
+# Few tests, which take long. Left to the end, one of these would keep a single core busy.
+_EARLY = (_BROWSER, "tests/chaos/", "tests/upgrade/", "tests/loadtest/", "tests/dev/")
+
+
+def _share_of(nodeid: str) -> str:
+    """What one process runs in a row: a file, or all the browser's, since they share a demo."""
+    return _BROWSER if nodeid.startswith(_BROWSER) else nodeid.partition("::")[0]
+
+
+class _Scheduling(LoadFileScheduling):
+    _split_scope = staticmethod(_share_of)
+
+
+def pytest_xdist_make_scheduler(config: pytest.Config, log) -> LoadFileScheduling | None:
+    return _Scheduling(config, log) if config.getoption("dist") == "loadfile" else None
+
+
+@pytest.hookimpl(trylast=True)  # once the markers have chosen
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if hasattr(config, "workerinput"):
+        sizes = Counter(_share_of(item.nodeid) for item in items)
+        items.sort(key=lambda item: (not item.nodeid.startswith(_EARLY), -sizes[_share_of(item.nodeid)]))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,0 +1,1 @@
+"""A package, so that its demo can stop before other tests run."""
