@@ -5,22 +5,39 @@ from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, find_namespace_packages, setup
+from setuptools.command.build_ext import build_ext
 
 DIRECTIVES = {"cdivision": True, "binding": False}
 LAYOUT = Path("speculapro/features/kernel/layout.py")
 OFFSETS = {name: value for name, value in runpy.run_path(str(LAYOUT)).items() if name.isupper()}
 
+# Optional: without a C compiler the same files run as plain Python.
 kernel = [
-    Extension(".".join(path.with_suffix("").parts), [str(path)], extra_compile_args=["-O3", "-g0"])
+    Extension(
+        ".".join(path.with_suffix("").parts), [str(path)], extra_compile_args=["-O3", "-g0"], optional=True
+    )
     for path in sorted(Path("speculapro").glob("*/kernel/[a-z]*.py"))
     if path != LAYOUT
 ]
-# Forced, because Cython does not notice a change to the offsets.
-extensions = cythonize(
-    kernel, build_dir="build/cython", compiler_directives=DIRECTIVES, compile_time_env=OFFSETS, force=True
-)
-for extension in extensions:
-    extension.optional = True  # without a C compiler the same files run as plain Python
+
+
+class BuildKernel(build_ext):
+    """Translates only when it builds, since an install runs this file three times."""
+
+    def run(self) -> None:
+        # Forced, because Cython does not notice a change to the offsets.
+        translated = cythonize(
+            kernel,
+            build_dir="build/cython",
+            compiler_directives=DIRECTIVES,
+            compile_time_env=OFFSETS,
+            force=True,
+        )
+        sources = {each.name: each.sources for each in translated}
+        for extension in self.extensions:
+            extension.sources = sources[extension.name]
+        super().run()
+
 
 setup(
     packages=[
@@ -28,6 +45,7 @@ setup(
         "speculapro_supervisor",
     ],
     package_dir={"speculapro": "speculapro", "speculapro_supervisor": "supervisor/speculapro_supervisor"},
-    ext_modules=extensions,
+    ext_modules=kernel,
+    cmdclass={"build_ext": BuildKernel},
     options={"build_ext": {"parallel": 4}},
 )
