@@ -72,6 +72,16 @@ def test_records_that_are_stored_late_are_found_by_the_next_run(bank):
 
 
 @pytest.mark.slow
+def test_late_records_are_found_after_a_restore_to_a_server_that_numbers_transactions_afresh(bank):
+    bank.deploy(RING)
+    bank.cli("rules", "run", "ring")
+    bank.sql("UPDATE schedules SET horizon = horizon + 1000000000 WHERE workspace_id = %(workspace)s")
+    bank.pay("abca", 3.5)
+    bank.cli("rules", "run", "ring")
+    assert bank.hits("ring") == ["a"]
+
+
+@pytest.mark.slow
 def test_a_ring_is_one_hit_when_its_second_records_come_later(bank):
     bank.deploy(RING)
     sent = bank.pay("abca", 1)
