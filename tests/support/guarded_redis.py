@@ -79,6 +79,16 @@ class GuardedRedis(Server):
 
         eventually(has_it)
 
+    def hand_over_to(self, replica: int) -> None:
+        """A cluster gives a planned failover five seconds, so on a busy machine it may need asking again."""
+
+        def has_taken_over():
+            self.ask(replica, "CLUSTER", "FAILOVER")
+            with suppress(AssertionError):
+                return eventually(lambda: self.replication(replica).get("role") == "master", 15)
+
+        eventually(has_taken_over)
+
     def _watching(self) -> list[str]:
         return [
             f"user {_ON_SENTINELS.replace('PASSWORD', 'for-asking')}",
@@ -99,5 +109,9 @@ class GuardedRedis(Server):
                 assert self.ask(node, "CLUSTER", "MEET", HOST, self.ports[other], self._bus_ports[other])
             eventually(lambda: self.ask(1, "CLUSTER", "REPLICATE", self.ask(0, "CLUSTER", "MYID")))
             eventually(lambda: all(self.ask(n, "CLUSTER INFO")["cluster_state"] == "ok" for n in range(4)))
+            eventually(lambda: all("slave" in str(self.ask(n, "CLUSTER", "NODES")) for n in range(4)))
+        if self.kind == "sentinel":  # it promotes only a replica that it has heard from
+            run_id = self.ask(1, "INFO", "server")["run_id"]
+            eventually(lambda: str(run_id) in str(self.ask(2, "SENTINEL", "REPLICAS", MASTER)))
         if self.kind != "standalone":
             self.wait_for_replica(0, 1)

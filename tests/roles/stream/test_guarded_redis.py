@@ -98,14 +98,16 @@ def test_the_documented_acl_is_enough_and_a_mistake_is_named(bank):
     for mistake, said in [
         ({"SP_REDIS_PASSWORD": "another"}, "invalid username-password"),
         ({"SP_REDIS_TLS_CA_FILE": ""}, "certificate verify failed"),
+        ({"SP_REDIS_URL": bank.redis.env["SP_REDIS_URL"].replace("127.0.0.1", "localhost")}, "mismatch"),
     ]:
         assert said in invoke(bank.stack, "doctor", env=bank.redis.env | mistake).stdout
+    bank.redis.ask(0, "ACL", "SETUSER", "speculapro", "+info")
+    assert "INFO" not in invoke(bank.stack, "doctor", env=bank.redis.env).stdout
 
 
 @pytest.mark.parametrize("bank", ["sentinel"], indirect=True)
 def test_sentinel_is_asked_as_its_own_user_and_its_failover_is_followed(bank):
     bank.send(300)
-    eventually(lambda: "'runid', ''" not in str(bank.redis.ask(2, "SENTINEL", "REPLICAS", "speculapro")))
     bank.kill_primary(0, 1)
     bank.finish()
     mistake = bank.redis.env | {"SP_REDIS_SENTINEL_USERNAME": ""}
@@ -114,12 +116,9 @@ def test_sentinel_is_asked_as_its_own_user_and_its_failover_is_followed(bank):
 
 @pytest.mark.parametrize("bank", ["cluster"], indirect=True)
 def test_a_cluster_fails_over_under_traffic_on_purpose_and_then_by_a_death(bank):
-    redis = bank.redis
-
     with bank.flowing():
         bank.wait_for_counting()
-        assert redis.ask(1, "CLUSTER", "FAILOVER")
-        eventually(lambda: redis.replication(1).get("role") == "master")
+        bank.redis.hand_over_to(1)
         bank.wait_for_counting()
     bank.kill_primary(1, 0)
     bank.finish()
