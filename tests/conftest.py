@@ -1,15 +1,18 @@
 """Real servers on loopback, started when a test first asks for them."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
+from xdist.scheduler import LoadFileScheduling
 
 from speculapro.servers.postgres import start_postgres
 from speculapro.servers.redis import start_redis
+from tests.support.database import admit_tests
 from tests.support.shell import hide_settings
 
 if TYPE_CHECKING:
@@ -17,6 +20,29 @@ if TYPE_CHECKING:
 
 # Read before any test runs, so that none can make the later ones skip.
 _TEST_DATA = os.environ.get("SP_TEST_DATA")
+_BROWSER = "tests/browser/"
+# Few tests, which take long. Left to the end, one of these would keep a single core busy.
+_EARLY = (_BROWSER, "tests/chaos/", "tests/upgrade/", "tests/loadtest/", "tests/dev/")
+
+
+def _share_of(nodeid: str) -> str:
+    """What one process runs in a row: a file, or all the browser's, since they share a demo."""
+    return _BROWSER if nodeid.startswith(_BROWSER) else nodeid.partition("::")[0]
+
+
+class _Scheduling(LoadFileScheduling):
+    _split_scope = staticmethod(_share_of)
+
+
+def pytest_xdist_make_scheduler(config: pytest.Config, log) -> LoadFileScheduling | None:
+    return _Scheduling(config, log) if config.getoption("dist") == "loadfile" else None
+
+
+@pytest.hookimpl(trylast=True)  # once the markers have chosen
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if hasattr(config, "workerinput"):
+        sizes = Counter(_share_of(item.nodeid) for item in items)
+        items.sort(key=lambda item: (not item.nodeid.startswith(_EARLY), -sizes[_share_of(item.nodeid)]))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -32,9 +58,9 @@ def redis_url(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
 
 @pytest.fixture(scope="session")
 def postgres_url(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
-    """The superuser's, on an empty server. Other roles need no password."""
+    """The owner's, on a server with the roles of production and an empty database. None needs a password."""
     with start_postgres(tmp_path_factory.mktemp("postgres"), durable=False) as server:
-        yield server.url
+        yield admit_tests(server).url
 
 
 @pytest.fixture(scope="session")
