@@ -1,15 +1,14 @@
 """`speculapro rebuild`."""
 
+from functools import partial
 from pathlib import Path
 
 import click
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from speculapro.base.settings import load
-from speculapro.base.telemetry.log import Throttle
 from speculapro.cli import options
 from speculapro.cli.output import note
+from speculapro.cli.progress import showing_progress
 from speculapro.operations.rebuild import DAYS, rebuild
 from speculapro.workspace.access.requester import Actor
 
@@ -31,15 +30,8 @@ def command(workspace_name: str, days: int, asker: Actor, env_file: Path | None)
     It raises no hits, is safe while workers are running, and can be interrupted and run again.
     """
     settings = load(env_file)
-    console, throttle = Console(stderr=True), Throttle(10)
-    columns = ("Counting", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("", total=None)
-
-        def show(done: int, total: int) -> None:
-            bar.update(task, completed=done, total=total)
-            if not console.is_terminal and throttle.allows("progress"):
-                note(f"Counted {done:,} of {total:,} records.")
-
-        rebuilt = options.run(rebuild(settings, asker, workspace_name, days, show))
+    with showing_progress() as show:
+        rebuilt = options.run(
+            rebuild(settings, asker, workspace_name, days, partial(show, "Records counted"))
+        )
     note(f"Rebuilt {workspace_name} from {rebuilt.records:,} records.")

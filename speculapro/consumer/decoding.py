@@ -13,7 +13,7 @@ from speculapro.records.normalise import Normaliser, clock_ms
 from speculapro.records.wire import KINDS, Unreadable, Wire, parse, quoted
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.sql import as_json, load_queries
-from speculapro.workspace.registry import find_with_revision, is_name
+from speculapro.workspace.registry import find_several, find_with_revision, is_name
 
 SQL = load_queries(__file__)
 UNKNOWN_WORKSPACE = "unknown_workspace"
@@ -60,12 +60,17 @@ class Normalisers:
 
     def __init__(self, hash_key: bytes) -> None:
         self._hash_key = hash_key
-        self._known: dict[str, Normaliser] = {}  # what they use of a workspace never changes
-        self._conn: Connection | None = None
+        self._known: dict[str, Normaliser] = {}
+
+    async def refresh(self, conn: Connection, tenants: Iterable[str]) -> None:
+        """After a deletion or a restore, a name may have no workspace, or another."""
+        names = [name for name in tenants if name in self._known]
+        current = {workspace for workspace, _ in await find_several(conn, names)} if names else set()
+        for name in names:
+            if self._known[name].workspace not in current:
+                del self._known[name]
 
     async def find(self, conn: Connection, tenant: str) -> Normaliser | None:
-        if conn is not self._conn:  # a restored database may lack a workspace, or have another of its name
-            self._conn, self._known = conn, {}
         if tenant not in self._known and (found := await find_with_revision(conn, tenant)):
             self._known[tenant] = Normaliser(found[0], self._hash_key, reads_topic=True)
         return self._known.get(tenant)
@@ -76,7 +81,7 @@ class Decoder:
         """`refresh` is told a batch's workspaces first, so that one query can serve them all."""
         self._find = find
         self._refresh = refresh
-        self._passed_over: dict[tuple[UUID, str], dict[int | None, int]] = {}
+        self._passed_over: dict[tuple[UUID, int, str], dict[int | None, int]] = {}
 
     async def decode(
         self, conn: Connection, topic_id: str, messages: Iterable[Message], now_ms: int = 0
@@ -121,7 +126,8 @@ class Decoder:
         self, conn: Connection, topic_id: str, workspace: Workspace
     ) -> dict[int | None, int]:
         """By partition, where the records that came before the workspace end."""
-        if (key := (workspace.id, topic_id)) not in self._passed_over:
+        # One that leaves and is imported again comes back in another generation.
+        if (key := (workspace.id, workspace.generation, topic_id)) not in self._passed_over:
             cursor = await conn.execute(SQL["passed_over"], [workspace.name, topic_id])
             self._passed_over[key] = dict(await cursor.fetchall())
         return self._passed_over[key]

@@ -1,6 +1,7 @@
 """The names of a workspace's Redis keys, and the digests inside them."""
 
 from functools import lru_cache
+from uuid import UUID
 
 from xxhash import xxh3_128_digest
 
@@ -27,6 +28,15 @@ def _prefixes(stem: str) -> list[bytes]:
 
 # For what belongs to no workspace.
 COMMON_PREFIXES = _prefixes(f"{_STEM}:stream:")
+
+
+def pattern_of(workspace_id: UUID) -> str:
+    """Matches the keys of all its generations."""
+    return f"{_STEM}:{workspace_id.hex}:*"
+
+
+def generation_in(key: bytes) -> int:
+    return int(key.split(b":")[2])
 
 
 class Keys:

@@ -7,10 +7,11 @@ place on the topic: everything before it has been counted here, and the stream c
 
 import asyncio
 import time
-from collections.abc import Callable
-from contextlib import aclosing, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from uuid import UUID
 
 import msgspec
 import psycopg
@@ -26,14 +27,14 @@ from speculapro.features.histories import Past
 from speculapro.features.plan import Plan
 from speculapro.features.store import FeatureStore
 from speculapro.records.model import StoredRecord, Workspace
-from speculapro.services.kafka.admin import Admin
+from speculapro.services.kafka.admin import Admin, Topic
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.migrate import database
 from speculapro.services.postgres.sql import load_queries
 from speculapro.services.redis import RedisClient
 from speculapro.workspace import audit, registry, stored_records
 from speculapro.workspace.access.requester import Actor, Requester
-from speculapro.workspace.parties.lookup import PartyCache, look_up
+from speculapro.workspace.parties.lookup import Imports, PartyCache, look_up
 from speculapro.workspace.rules import deployment
 from speculapro.workspace.rules.warm_up import mark_warm
 from speculapro.workspace.stored_payments import find_past
@@ -44,6 +45,7 @@ DAYS = 192
 PERSISTER_PATIENCE_S = 30.0
 _HELD_PATIENCE_S = 5.0  # while the stream is held back
 _SMALL_PASS = 2000
+_NO_FLOOR = -(2**63)
 _FILLING = b"filling"  # the usual mark comes last, so that it is gone if Redis loses the last writes
 
 Offsets = dict[int, int]
@@ -59,70 +61,153 @@ async def rebuild(
     settings: Settings, actor: Actor, name: str, days: int = DAYS, on_progress: OnProgress = lambda *_: None
 ) -> Rebuilt:
     settings.require("SP_DB_URL", "SP_KAFKA_BROKERS", "SP_REDIS_URL")
-    async with database(settings.db_system_url, as_system=True) as conn:
-        lock = {"workspace": (await registry.find(conn, name)).id}
-        if await (await conn.execute(SQL["try_lock"], lock)).fetchone() != (True,):
-            raise Conflict(f"{name} is already being rebuilt; wait for that to end")
+    async with (
+        database(settings.db_system_url, as_system=True) as conn,
+        no_other_rebuild(conn, (await registry.find(conn, name)).id, name),
+    ):
         workspace = await registry.find(conn, name)  # again: another rebuild may just have switched
-        rules = await deployment.load_running(conn, workspace)
-        features = [feature for each in rules for feature in each.rule.features_in(workspace).values()]
-        plan, redis = Plan(_generation(workspace, +1), features), RedisClient(settings.redis)
-        try:
-            return await _Rebuild(conn, redis, settings, plan, days, on_progress).run(actor)
-        finally:
-            await redis.close()
-            with suppress(psycopg.Error):  # closing frees it too, but a moment later
-                await conn.execute(SQL["unlock"], lock)
+        plan, admin = await load_plan(conn, _generation(workspace, +1)), Admin(settings)
+        topic = admin.topic(settings.topic)
+        async with aclosing(Replay(conn, settings, plan, days, on_progress, topic.identity)) as replay:
+            return await _Rebuild(conn, admin, topic, replay).run(actor)
+
+
+@asynccontextmanager
+async def no_other_rebuild(conn: Connection, workspace_id: UUID, name: str) -> AsyncIterator[None]:
+    lock = {"workspace": workspace_id}
+    if await (await conn.execute(SQL["try_lock"], lock)).fetchone() != (True,):
+        raise Conflict(f"{name} is already being rebuilt; wait for that to end")
+    try:
+        yield
+    finally:
+        with suppress(psycopg.Error):  # closing frees it too, but a moment later
+            await conn.execute(SQL["unlock"], lock)
+
+
+async def load_plan(conn: Connection, workspace: Workspace) -> Plan:
+    rules = await deployment.load_running(conn, workspace)
+    return Plan(
+        workspace, [feature for each in rules for feature in each.rule.features_in(workspace).values()]
+    )
+
+
+def grace_s(settings: Settings) -> float:
+    """For so long after a switch the stream may still write to the old keys, and a decision read them."""
+    return REFRESH_S + settings.decision_deadline_s + 0.25
 
 
 def _generation(workspace: Workspace, step: int) -> Workspace:
     return replace(workspace, generation=workspace.generation + step)
 
 
-class _Rebuild:
+class Replay:
+    """Counts stored records into the plan's generation, which nothing else uses yet."""
+
     def __init__(
         self,
         conn: Connection,
-        redis: RedisClient,
         settings: Settings,
         plan: Plan,
         days: int,
         report: OnProgress,
+        topic_id: str = "",
+        imports: Imports | None = None,
     ) -> None:
+        redis = RedisClient(settings.redis)
+        self.plan = plan
+        self.store = FeatureStore(redis, settings.replay_ttl_s)
+        self.counted = 0
         self._conn = conn
-        self._redis = redis
-        self._plan = plan
-        self._next = plan.workspace
-        self._current = _generation(plan.workspace, -1)
+        self._workspace = plan.workspace
         self._report = report
-        self._admin = Admin(settings)
-        self._topic = self._admin.topic(settings.topic)
+        self._topic_id = topic_id
         self._replay_window = timedelta(seconds=settings.replay_ttl_s)
-        self._store = FeatureStore(redis, settings.replay_ttl_s)
         # Marks for months of records would not fit in Redis, and nothing will ask about the old ones.
         self._releasing = FeatureStore(redis, 0.001)
-        # Until then the stream may still write to the old keys, and a decision may still read them.
-        self._grace_s = REFRESH_S + settings.decision_deadline_s + 0.25
         self._since = datetime.now(UTC) - timedelta(days=days)
         self._done: Offsets = {}
-        self._floor = 0  # no record that is still to be counted was stored by an earlier transaction
-        self._counted = 0
+        self._floor = _NO_FLOOR  # no record that is still to be counted was stored by an earlier transaction
         self._epoch = redis.epoch
         self._parties_of = partial(
-            look_up, conn, self._next, cache=PartyCache(), kinds=plan.party_kinds, read_only=True
+            look_up,
+            conn,
+            plan.workspace,
+            cache=PartyCache(),
+            kinds=plan.party_kinds,
+            imports=imports,
+            read_only=True,
         )
 
+    async def begin(self) -> None:
+        await self.store.drop(self._workspace)  # what an interrupted run left
+        await self.store.mark_present(self._workspace, _FILLING)
+
+    async def aclose(self) -> None:
+        await self.store.redis.close()
+
+    async def is_undisturbed(self) -> bool:
+        """False if Redis has lost data since `begin`, or restarted."""
+        redis = self.store.redis
+        await redis.confirm_primary()
+        return redis.epoch == self._epoch and await self.store.is_present(self._workspace, _FILLING)
+
+    async def count(self, upto: Offsets) -> int:
+        """One pass: from where the last one ended to `upto`."""
+        params = {
+            "workspace": self._workspace.id,
+            "topic_id": self._topic_id,
+            "since": self._since,
+            "floor": self._floor,
+            "done": _by_partition(self._done),
+            "upto": _by_partition(upto),
+        }
+        cursor = await self._conn.execute(stored_records.filled_in(SQL["survey"]), params, prepare=False)
+        [(due, floor, stream_is_at)] = await cursor.fetchall()
+        total = self.counted + due
+        remembered_from_ms = (stream_is_at - self._replay_window).timestamp() * 1000
+        self._report(self.counted, total)
+        async with aclosing(stored_records.select(self._conn, self._workspace, SQL["due"], params)) as pages:
+            async for page in pages:
+                await self._apply(page, remembered_from_ms)
+                self._report(self.counted, total)
+        self._done, self._floor, self._releasing = upto, floor, self.store
+        return int(due)
+
+    async def _apply(self, page: list[StoredRecord], remembered_from_ms: float) -> None:
+        records = [each.record for each in page]
+        for record in records:
+            record.backfill, record.update = True, 0  # the rest is as it came on the topic
+        if any(record.received_ms >= remembered_from_ms for record in records):
+            self._releasing = self.store  # from here on, a record sent again must still be recognised
+        [stored] = await find_past(self._conn, {self._workspace: records})
+        past = Past(stored, lambda at: page[at].place)
+        work = await self.store.begin(
+            self.plan, records, await self.store.lease(), past=past, look_up=self._parties_of
+        )
+        await self.store.finish(work)
+        await self._releasing.release_finished(work)
+        self.counted += len(records)
+
+
+class _Rebuild:
+    def __init__(self, conn: Connection, admin: Admin, topic: Topic, replay: Replay) -> None:
+        self._conn = conn
+        self._admin = admin
+        self._topic = topic
+        self._replay = replay
+        self._next = replay.plan.workspace
+        self._current = _generation(self._next, -1)
+
     async def run(self, actor: Actor) -> Rebuilt:
-        for leftover in (self._next, _generation(self._current, -1)):  # of an interrupted rebuild
-            await self._store.drop(leftover)
-        await self._store.mark_present(self._next, _FILLING)
+        await self._replay.store.drop(_generation(self._current, -1))  # of a rebuild interrupted at its end
+        await self._replay.begin()
         while True:
             await self._catch_up()
             if await self._switch(actor):
                 break
-        await asyncio.sleep(self._grace_s)
-        await self._store.drop(self._current)
-        return Rebuilt(self._counted, self._next.generation)
+        await asyncio.sleep(grace_s(self._admin.settings))
+        await self._replay.store.drop(self._current)
+        return Rebuilt(self._replay.counted, self._next.generation)
 
     async def _catch_up(self) -> None:
         """Repeat until little is left, or until traffic comes as fast as it is counted."""
@@ -134,7 +219,7 @@ class _Rebuild:
                     f"{behind:,} records that the stream has counted are not stored yet, and nothing is"
                     " storing them; run `speculapro-supervisor --role persist`, then rebuild again"
                 )
-            counted = await self._count(upto)
+            counted = await self._replay.count(upto)
             if counted <= _SMALL_PASS or counted >= previous:
                 return
             previous = counted
@@ -147,23 +232,25 @@ class _Rebuild:
             upto = await self._offsets("stream")
             if await self._await_persister(upto, _HELD_PATIENCE_S, while_moving=False):
                 return False
-            await self._count(upto)
+            await self._replay.count(upto)
             done = await progress.read(conn, "stream", self._topic.identity)
             counted = [replace(each, next_offset=upto.get(number, 0)) for number, each in done.items()]
-            await self._redis.run([noting_counted(self._next, self._topic.identity, counted)])
-            await mark_written(conn, self._store, self._next)
+            await self._replay.store.redis.run([noting_counted(self._next, self._topic.identity, counted)])
+            await mark_written(conn, self._replay.store, self._next)
             await self._require_undisturbed()
             await registry.switch_generation(conn, self._current)
-            await mark_warm(conn, self._next, self._plan.features)
-            by, after = Requester(conn, self._next, actor), Rebuilt(self._counted, self._next.generation)
+            await mark_warm(conn, self._next, self._replay.plan.features)
+            by, after = (
+                Requester(conn, self._next, actor),
+                Rebuilt(self._replay.counted, self._next.generation),
+            )
             await audit.record(
                 by, "workspace.rebuild", self._next.name, {"generation": self._current.generation}, after
             )
         return True
 
     async def _require_undisturbed(self) -> None:
-        await self._redis.confirm_primary()
-        if self._redis.epoch != self._epoch or not await self._store.is_present(self._next, _FILLING):
+        if not await self._replay.is_undisturbed():
             raise Unavailable(
                 "Redis lost data during the rebuild, or restarted, so nothing was switched; rebuild again"
             )
@@ -186,43 +273,6 @@ class _Rebuild:
             if not behind or time.monotonic() > deadline:
                 return behind
             await asyncio.sleep(0.05)
-
-    async def _count(self, upto: Offsets) -> int:
-        """One pass: from where the last one ended to `upto`."""
-        params = {
-            "workspace": self._next.id,
-            "topic_id": self._topic.identity,
-            "since": self._since,
-            "floor": self._floor,
-            "done": _by_partition(self._done),
-            "upto": _by_partition(upto),
-        }
-        cursor = await self._conn.execute(stored_records.filled_in(SQL["survey"]), params, prepare=False)
-        [(due, floor, stream_is_at)] = await cursor.fetchall()
-        total = self._counted + due
-        remembered_from_ms = (stream_is_at - self._replay_window).timestamp() * 1000
-        self._report(self._counted, total)
-        async with aclosing(stored_records.select(self._conn, self._next, SQL["due"], params)) as pages:
-            async for page in pages:
-                await self._apply(page, remembered_from_ms)
-                self._report(self._counted, total)
-        self._done, self._floor, self._releasing = upto, floor, self._store
-        return int(due)
-
-    async def _apply(self, page: list[StoredRecord], remembered_from_ms: float) -> None:
-        records = [each.record for each in page]
-        for record in records:
-            record.backfill, record.update = True, 0  # the rest is as it came on the topic
-        if any(record.received_ms >= remembered_from_ms for record in records):
-            self._releasing = self._store  # from here on, a record sent again must still be recognised
-        [stored] = await find_past(self._conn, {self._next: records})
-        past = Past(stored, lambda at: page[at].place)
-        work = await self._store.begin(
-            self._plan, records, await self._store.lease(), past=past, look_up=self._parties_of
-        )
-        await self._store.finish(work)
-        await self._releasing.release_finished(work)
-        self._counted += len(records)
 
 
 def _by_partition(offsets: Offsets) -> list[int]:

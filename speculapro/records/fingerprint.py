@@ -7,6 +7,7 @@ import hmac
 import unicodedata
 from hashlib import blake2b
 from typing import NamedTuple
+from uuid import UUID
 
 from speculapro.records.model import Workspace
 from speculapro.records.phones import international, is_masked, phone_number
@@ -75,11 +76,21 @@ def fingerprint_in(keying: Keying, identifier: str, provider: str, name: str) ->
     return blake2b(text.encode(), digest_size=_DIGEST_BYTES).hexdigest()
 
 
-class DeviceHasher:
-    """Keyed by workspace too, so that two workspaces cannot tell that they share a device."""
+def device_key(hash_key: bytes, workspace: Workspace) -> bytes:
+    """A workspace's own, so that two cannot tell that they share a device. It goes along in a move."""
+    if workspace.wrapped_device_key:
+        return wrapped(workspace.wrapped_device_key, hash_key, workspace.id)
+    return hmac.digest(hash_key, b"device\0" + workspace.name.encode(), "sha256")
 
-    def __init__(self, hash_key: bytes, workspace_name: str) -> None:
-        key = hmac.digest(hash_key, b"device\0" + workspace_name.encode(), "sha256")
+
+def wrapped(key: bytes, hash_key: bytes, workspace_id: UUID) -> bytes:
+    """Its own inverse. A workspace only ever has one key, so no pad covers two."""
+    pad = hmac.digest(hash_key, b"wrapped device key\0" + workspace_id.bytes, "sha256")
+    return bytes(one ^ other for one, other in zip(key, pad, strict=True))
+
+
+class DeviceHasher:
+    def __init__(self, key: bytes) -> None:
         self._keyed = blake2b(key=key, digest_size=_DIGEST_BYTES)
 
     def hash(self, device_fingerprint: str) -> str:

@@ -29,6 +29,7 @@ class Workspace(msgspec.Struct, frozen=True, kw_only=True):
     wallets: bool = False  # customers and accounts are phone numbers, each of them one party
     events_set_profile: bool = False  # an account event moves the location, and makes its device known
     keeps_first_fingerprints: bool = False  # made before masked numbers and dropped zeros were understood
+    wrapped_device_key: bytes = b""  # if it was imported; of no use without this installation's SP_HASH_KEY
 
 
 class Counterparty(msgspec.Struct, frozen=True, gc=False):

@@ -6,7 +6,7 @@ from functools import lru_cache
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 
 from speculapro.records.attributes import checked_attributes
-from speculapro.records.fingerprint import DeviceHasher, Keying, fingerprint_in, keying_of
+from speculapro.records.fingerprint import DeviceHasher, Keying, device_key, fingerprint_in, keying_of
 from speculapro.records.model import BLOCKED, DIRECTIONS, STATUSES, Counterparty, Record, Workspace
 from speculapro.records.money import checked, to_minor
 from speculapro.records.phones import phone_number
@@ -29,7 +29,7 @@ class Normaliser:
         self.workspace = workspace
         self._reads_topic = reads_topic  # where the API's own notices are too
         self._keying = keying_of(workspace)
-        self._hash_device = DeviceHasher(hash_key, workspace.name).hash
+        self._hash_device = DeviceHasher(device_key(hash_key, workspace)).hash
 
     def record(self, wire: Wire, received_ms: int) -> Record:
         """Raises `Unreadable` for anything that a later step would refuse."""

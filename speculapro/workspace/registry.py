@@ -5,13 +5,21 @@ import zoneinfo
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from difflib import get_close_matches
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 import msgspec
 from psycopg import errors
 from psycopg.rows import dict_row
 
-from speculapro.base.errors import Action, Conflict, NotFound, UsageError, require_one_of, with_fields
+from speculapro.base.errors import (
+    Action,
+    Conflict,
+    Message,
+    NotFound,
+    UsageError,
+    require_one_of,
+    with_fields,
+)
 from speculapro.records.model import Workspace
 from speculapro.records.money import exponent
 from speculapro.services.postgres import rows
@@ -27,10 +35,10 @@ is_name = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}").fullmatch
 
 
 class StaleSetup(Exception):
-    """A rebuild has switched the workspace's tallies since its setup was loaded."""
+    """The workspace was deleted, or a rebuild switched its tallies, since its setup was loaded."""
 
     def __init__(self, name: str) -> None:
-        super().__init__(f"workspace {name} has been rebuilt")
+        super().__init__(f"workspace {name} has been rebuilt or deleted")
         self.name = name
 
 
@@ -90,10 +98,14 @@ def _checked_country(code: str) -> str:
 async def create(conn: Connection, actor: Actor, workspace: Workspace) -> Workspace:
     """Store a workspace that `define` has checked."""
     by, name = Requester(conn, workspace, actor), workspace.name
+    if moving := await _about_move(conn, name):
+        raise Conflict(*moving)
+    facts = msgspec.structs.asdict(workspace)
+    del facts["wrapped_device_key"]
     try:
         async with by.transaction():
-            await conn.execute(SQL["create"], msgspec.structs.asdict(workspace))
-            await audit.record(by, "workspace.create", name, after=workspace)
+            await conn.execute(SQL["create"], facts)
+            await audit.record(by, "workspace.create", name, after=facts)
     except errors.UniqueViolation:
         raise Conflict(f"workspace {name} already exists; see ", Action("workspace list")) from None
     return workspace
@@ -117,8 +129,22 @@ async def find_several(conn: Connection, names: list[str]) -> list[tuple[Workspa
 async def find(conn: Connection, name: str) -> Workspace:
     if found := await find_with_revision(conn, name):
         return found[0]
+    if is_name(name) and (moving := await _about_move(conn, name)):
+        raise NotFound(*moving)
     raise NotFound(
         f"there is no workspace {name!r}; see ", Action("workspace list"), ", or `workspace create` it"
+    )
+
+
+async def _about_move(conn: Connection, name: str) -> Message:
+    [(kind,)] = await (await conn.execute(SQL["unfinished_move"], [name])).fetchall()
+    if kind is None:
+        return ()
+    state = "imported" if kind == "import" else "deleted"
+    return (
+        f"workspace {name} is being {state}; if that was interrupted, run ",
+        Action(f"workspace {kind}"),
+        " again",
     )
 
 
@@ -137,15 +163,33 @@ async def changing_setup(by: Requester) -> AsyncIterator[None]:
 
 
 async def hold_generations(conn: Connection, workspaces: Iterable[Workspace]) -> None:
-    """Keep a rebuild from switching these workspaces until the caller's transaction ends."""
+    """Keep a rebuild's switch, or a deletion, from these workspaces until the caller's transaction ends."""
     held = {workspace.id: workspace for workspace in workspaces}
     if not held:
         return
     await conn.execute(SQL["share_generations"], [sorted(held)])
-    # A second statement, so that it sees a switch that committed during the wait.
-    for workspace_id, generation in await (await conn.execute(SQL["generations"], [list(held)])).fetchall():
-        if held[workspace_id].generation != generation:
-            raise StaleSetup(held[workspace_id].name)
+    generations = await _generations(conn, held)
+    for workspace in held.values():
+        if generations.get(workspace.id) != workspace.generation:
+            raise StaleSetup(workspace.name)
+
+
+async def hold_existing(conn: Connection, workspaces: Iterable[Workspace]) -> None:
+    """Keep them from being deleted until the caller's transaction ends. A rebuild can still switch them."""
+    names = {workspace.id: workspace.name for workspace in workspaces}
+    await conn.execute(SQL["share_names"], [sorted(names.values())])
+    if gone := names.keys() - await _generations(conn, names):
+        raise StaleSetup(names[gone.pop()])
+
+
+async def _generations(conn: Connection, ids: Iterable[UUID]) -> dict[UUID, int]:
+    """A statement of its own, so that it sees what committed during the wait for a lock."""
+    return dict(await (await conn.execute(SQL["generations"], [list(ids)])).fetchall())
+
+
+async def lock_name(conn: Connection, name: str) -> None:
+    """Wait for whoever is storing its records or passing over them, and hold back others likewise."""
+    await conn.execute(SQL["lock_name"], [name])
 
 
 async def lock_generation(conn: Connection, workspace: Workspace) -> None:

@@ -10,6 +10,9 @@ SELECT * FROM find_workspace(%s);
 -- name: find_several
 SELECT found.* FROM unnest(%s::text[]) wanted, find_workspace(wanted) found;
 
+-- name: unfinished_move
+SELECT unfinished_move(%s);
+
 -- name: list
 SELECT * FROM workspaces ORDER BY name;
 
@@ -19,6 +22,13 @@ UPDATE workspaces SET setup_revision = setup_revision + 1 WHERE id = %(workspace
 -- name: share_generations
 -- Advisory locks queue fairly. Overlapping FOR SHARE row locks could starve a rebuild for ever.
 SELECT pg_advisory_xact_lock_shared(hashtextextended('generation ' || id, 0)) FROM unnest(%s::uuid[]) id;
+
+-- name: share_names
+-- The lock that `pass_over` shares, and that a new workspace takes.
+SELECT pg_advisory_xact_lock_shared(hashtextextended('workspace ' || name, 0)) FROM unnest(%s::text[]) name;
+
+-- name: lock_name
+SELECT pg_advisory_xact_lock(hashtextextended('workspace ' || %s::text, 0));
 
 -- name: generations
 SELECT id, generation FROM workspaces WHERE id = ANY(%s);

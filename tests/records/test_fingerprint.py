@@ -1,7 +1,8 @@
 import phonenumbers
 import pytest
+from msgspec.structs import replace
 
-from speculapro.records.fingerprint import DeviceHasher, fingerprint, identifier_key
+from speculapro.records.fingerprint import DeviceHasher, device_key, fingerprint, identifier_key
 from tests.records.samples import record, workspace
 
 GHANA = workspace(country="GH")
@@ -29,7 +30,8 @@ def test_golden_device_hash():
 
 def test_a_device_hash_depends_on_key_workspace_and_fingerprint():
     inputs = [(b"key", "a", "f00d"), (b"k" * 500, "a", "f00d"), (b"key", "b", "f00d"), (b"key", "a", "F00D")]
-    assert len({DeviceHasher(key, name).hash(device) for key, name, device in inputs}) == 4
+    keyed = [(device_key(key, replace(GHANA, name=name)), device) for key, name, device in inputs]
+    assert len({DeviceHasher(key).hash(device) for key, device in keyed}) == 4
 
 
 def test_the_stream_and_a_lookup_agree_on_a_fingerprint():

@@ -17,6 +17,7 @@ from speculapro.records.wire import Unreadable
 from speculapro.roles.persist import writer
 from speculapro.services.kafka.producer import Publisher
 from speculapro.services.postgres.connect import Connection
+from speculapro.workspace.registry import hold_existing
 
 # Shorter than the time for which the batch's transaction may stand idle, with the default settings.
 _DELIVERY_TIMEOUT_S = 10.0
@@ -30,7 +31,8 @@ class PersistJob(Job):
 
     def __init__(self, settings: Settings, metrics: catalogue.Metrics) -> None:
         self._metrics = metrics
-        self._decoder = Decoder(Normalisers(settings.hash_key).find)
+        normalisers = Normalisers(settings.hash_key)
+        self._decoder = Decoder(normalisers.find, normalisers.refresh)
         self._dead_letters = Publisher(settings, settings.dead_letter_topic, timeout_s=_DELIVERY_TIMEOUT_S)
         self._throttle = log.Throttle()
         metrics.add(catalogue.DUPLICATES, 0)
@@ -48,6 +50,7 @@ class PersistJob(Job):
         with batch.step("store"):
             await writer.add_months(conn, (stored for _, group in groups for stored in group))
             async with batch.transaction(conn):
+                await hold_existing(conn, [workspace for workspace, _ in groups])
                 written = [await writer.write(conn, *group) for group in groups]
                 refused = decoded.unreadable + _conflicts(batch, written)
                 if refused:

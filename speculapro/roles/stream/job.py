@@ -72,7 +72,11 @@ class StreamJob(Job):
         """With what PostgreSQL knows of them. It is asked once for all, since there may be hundreds."""
         prepared = [self._setups.last(group.workspace.name) for group in groups]
         workspaces = [each.workspace for each in prepared]
-        imports, emptied = await imports_of(conn, workspaces), await self._check_presence(conn, workspaces)
+        imports = await imports_of(conn, workspaces)
+        if deleted := [each.name for each in workspaces if each.id not in imports]:
+            self._setups.forget(deleted[0])
+            raise StaleSetup(deleted[0])
+        emptied = await self._check_presence(conn, workspaces)
         asked = []
         for workspace, group in zip(workspaces, groups, strict=True):
             group.merge_partitions()

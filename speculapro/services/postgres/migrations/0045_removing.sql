@@ -7,3 +7,16 @@ BEGIN
     END IF;
     RAISE insufficient_privilege USING MESSAGE = format('%s is append-only', TG_TABLE_NAME);
 END $$;
+
+CREATE TABLE holds (
+    workspace_id uuid NOT NULL,
+    id uuid NOT NULL,
+    customer text NOT NULL,
+    reason text NOT NULL,
+    placed_by text NOT NULL,
+    placed_at timestamptz NOT NULL DEFAULT now(),
+    released_by text,
+    released_at timestamptz,
+    PRIMARY KEY (workspace_id, id)
+);
+SELECT secure_table('holds', 'SELECT, INSERT, UPDATE (released_by, released_at)');

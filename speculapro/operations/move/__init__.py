@@ -1,0 +1,1 @@
+"""Exports a workspace, imports it into another installation, and deletes it."""
