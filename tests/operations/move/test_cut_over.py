@@ -91,7 +91,8 @@ def test_a_workspace_moves_twice_and_goes_on_as_if_it_had_stayed(new_stack, tmp_
             patch.setattr(draining, "PATIENCE_S", 0)
             refusal = invoke(first, "workspace", "export", tmp_path / "one", "-w", name).exception
         assert f"the persister has {300 + len(records)} records" in str(refusal)
-        old_workers, (*_, api) = start(first, "stream", "persist"), start(second, "stream", "persist", "api")
+        old_workers, workers = start(first, "stream", "persist"), start(second, "stream", "persist", "api")
+        api = workers[-1]
         settle(first)
         expected, key = values(first, twin), command(first, "keys", "create", "-w", name).strip()
         case = command(first, "cases", "open", "--customer", "c-0", "-w", name).strip()
@@ -127,7 +128,7 @@ def test_a_workspace_moves_twice_and_goes_on_as_if_it_had_stayed(new_stack, tmp_
         second.said("workspace", "export", tmp_path / "two", "-w", name)
         assert "warning" not in third.said("workspace", "import", tmp_path / "two")
         command(third, "rebuild", "-w", name, "--reason", "before the workers have read anything")
-        start(third, "stream", "persist")
+        last_workers = start(third, "stream", "persist")
         send(third, addressed(name, records[450:]))
         settle(third)
         moved = values(third, name)
@@ -136,7 +137,13 @@ def test_a_workspace_moves_twice_and_goes_on_as_if_it_had_stayed(new_stack, tmp_
         assert {each: moved[each][0]["on_device"] for each in recounted} == recounted
         assert max(recounted.values()) > 10
 
+        for each in last_workers:
+            each.process.terminate()
+
         delete_under_traffic(second, name, client.name)
+        assert client.request("POST", "/v1/transactions", stored)[0] == 401
+        for each in workers:
+            each.process.terminate()
 
 
 def signs_in(site, email: str) -> bool:

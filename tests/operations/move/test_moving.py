@@ -270,6 +270,7 @@ def test_a_damaged_export_is_refused_before_anything_is_stored(
     assert empty.sql("SELECT 1 FROM moves UNION ALL SELECT 1 FROM records") == []
 
 
+@pytest.mark.slow
 def test_a_count_that_is_off_serves_nothing_and_delete_clears_what_was_loaded(source, new_site, tmp_path):
     folder, target = shutil.copytree(source.folder, tmp_path / "copy"), new_site()
     rewrite(folder / "manifest.json", lambda manifest: manifest["tables"]["records"]["files"].pop())
@@ -296,6 +297,7 @@ def book(source):
         yield book
 
 
+@pytest.mark.slow
 def test_an_export_is_of_one_instant_and_says_what_came_later(source, book, empty, tmp_path):
     store(book, payment("t-1"))
     export = partial(
@@ -344,6 +346,7 @@ def test_a_scheduled_rule_finds_late_just_those_records_that_it_had_not_seen(
         )
 
 
+@pytest.mark.slow
 def test_delete_waits_for_holds_goes_on_after_an_interruption_and_spares_a_neighbour(source, book):
     fill(book)
     workspace, name, normalisers = book.workspace, book.workspace.name, Normalisers(b"key")
