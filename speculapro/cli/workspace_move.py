@@ -88,6 +88,8 @@ def delete(name: str, yes: bool, asker: Actor, env_file: Path | None) -> None:
     note(f"Deleted {name}: {done.rows:,} rows and {done.keys:,} Redis keys. The name is free.")
     note(f"Kafka keeps its messages until retention removes them, in {topics}.")
     note("Exports, archives and backups of PostgreSQL and Redis keep what they had.")
+    if done.unexported:
+        _warn([f"{done.unexported:,} records came after its last export; a target needs them sent again"])
     if done.detached:
         _warn([f"these detached months were left as they are: {', '.join(done.detached)}"])
 

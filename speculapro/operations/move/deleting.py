@@ -23,6 +23,7 @@ from speculapro.services.postgres.sql import load_queries, text_array
 from speculapro.services.redis import Command, RedisClient
 from speculapro.workspace import registry
 from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.stored_records import filled_in
 
 SQL = load_queries(__file__)
 STEP_ROWS = 2000
@@ -33,6 +34,7 @@ class Deleted(NamedTuple):
     rows: int  # by this run
     keys: int
     detached: list[str]  # months of records, which may still have some of it
+    unexported: int  # records that came after its last export, if it had one
 
 
 async def delete_workspace(
@@ -88,7 +90,8 @@ async def _sweep(
 ) -> Deleted:
     """Until a pass finds nothing, since work that was in hand may still add a little."""
     await use_workspace(conn, move.workspace_id)
-    keys = 0
+    cursor = await conn.execute(filled_in(SQL["unexported"]), {"workspace": move.workspace_id})
+    [(unexported,)], keys = await cursor.fetchall(), 0
 
     def count(deleted: int) -> None:
         nonlocal rows
@@ -103,7 +106,7 @@ async def _sweep(
             keys += await _drop_keys(redis, move)
             if (rows, keys) == before:
                 await ledger.finish(conn, move)
-                return Deleted(rows, keys, schema.detached)
+                return Deleted(rows, keys, schema.detached, unexported)
     raise Conflict(f"something still writes to {move.name} or refers to it; stop that, and delete again")
 
 

@@ -20,6 +20,11 @@ INSERT INTO passed_over AS stored
 SELECT %s, topic_id, partition, max(next_offset) FROM progress WHERE next_offset > 0 GROUP BY topic_id, partition
 ON CONFLICT (name, topic_id, partition) DO UPDATE SET next_offset = greatest(stored.next_offset, excluded.next_offset);
 
+-- name: unexported
+SELECT count(*) FROM {versions} WHERE workspace_id = %(workspace)s AND received_at > (
+    SELECT max(at) FROM audit_log WHERE workspace_id = %(workspace)s AND action = 'workspace.export'
+);
+
 -- name: addresses
 -- Read once: several tables have no index that starts with the workspace.
 SELECT tableoid::text, ctid::text FROM {table} WHERE {key} = %s;

@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from speculapro.base.settings import Settings
 from speculapro.casework import deferred
@@ -12,11 +14,14 @@ from speculapro.services.postgres.connect import Connection
 PATIENCE_S = 10.0
 
 
-async def undone_work(conn: Connection, settings: Settings, name: str, patience_s: float) -> list[str]:
-    """What was left when nothing had moved for that long.
+class Drained(NamedTuple):
+    left: list[str]  # what was undone when nothing had moved for too long
+    topic_id: str = ""
+    ends: Sequence[int] = ()  # of the partitions, when the wait began
 
-    Other workspaces may go on sending, so it waits for where the topic ends now, and not for no lag.
-    """
+
+async def drain(conn: Connection, settings: Settings, name: str, patience_s: float) -> Drained:
+    """Other workspaces may go on sending, so it waits for where the topic ends now, and not for no lag."""
     settings.require("SP_KAFKA_BROKERS")
     admin = Admin(settings)
     topic = admin.topic(settings.topic)
@@ -34,5 +39,5 @@ async def undone_work(conn: Connection, settings: Settings, name: str, patience_
         if left != previous:
             previous, deadline = left, time.monotonic() + patience_s
         if not left or time.monotonic() >= deadline:
-            return left
+            return Drained(left, topic.identity, [ends[n] for n in numbers])
         await asyncio.sleep(0.1)

@@ -10,6 +10,7 @@ from psycopg import AsyncCopy
 from speculapro.base.errors import Field, Unavailable, UserError
 from speculapro.base.settings import Settings
 from speculapro.operations.move import draining
+from speculapro.operations.move.draining import Drained
 from speculapro.operations.move.folder import FORMAT, Folder, Manifest, Position, TableFiles
 from speculapro.operations.move.tables import Schema, read_schema
 from speculapro.records.fingerprint import device_key
@@ -49,31 +50,37 @@ async def export_workspace(
         await conn.execute(SQL["configure"])
         with folder.writing():
             report("Waiting for the workers", 0, None)
-            cautions = await _require_drained(by, settings, force=force)
+            [(floor,)] = await (await conn.execute(SQL["floor"])).fetchall()
+            drained = await _drain(by, settings, 0 if force else draining.PATIENCE_S)
+            if drained.left and not force:
+                raise Unavailable(
+                    f"{name} is not drained: {', and '.join(drained.left)}; run the workers, or add ",
+                    Field("force"),
+                    " to export without that work",
+                )
+            cautions = [f"it was exported although {each}" for each in drained.left]
             async with by.transaction():  # first, since an interrupted export has taken data out too
                 details = {"folder": str(path.absolute()), "cautions": cautions}
                 await audit.record(by, "workspace.export", name, after=details)
             manifest, snapshot = await _write(by, settings, schema, folder, report)
-            manifest.cautions = cautions + await _what_it_lacks(by, schema, manifest, snapshot)
+            if not force:  # so that what came meanwhile is stored, and can be counted
+                left = (await _drain(by, settings, draining.PATIENCE_S)).left
+                cautions += [f"at the export's end, {each}" for each in left]
+            since = {
+                "floor": floor,
+                "snapshot": snapshot,
+                "topic_id": drained.topic_id,
+                "ends": list(drained.ends),
+            }
+            manifest.cautions = cautions + await _what_it_lacks(by, schema, manifest, since)
             return Exported(manifest, folder.seal(manifest))
 
 
-async def _require_drained(by: Requester, settings: Settings, *, force: bool) -> list[str]:
-    """With `force`, returns a caution in place of refusing."""
-    name = by.workspace.name
+async def _drain(by: Requester, settings: Settings, patience_s: float) -> Drained:
     try:
-        left = await draining.undone_work(by.conn, settings, name, 0 if force else draining.PATIENCE_S)
+        return await draining.drain(by.conn, settings, by.workspace.name, patience_s)
     except UserError as error:
-        if not force:
-            raise
-        return [f"it is not known whether the workers had finished: {error}"]
-    if left and not force:
-        raise Unavailable(
-            f"{name} is not drained: {', and '.join(left)}; run the stream and persist roles, or add ",
-            Field("force"),
-            " to export without that work",
-        )
-    return [f"it was exported while {each}" for each in left]
+        return Drained([f"the workers' progress is unknown ({error})"])
 
 
 async def _write(
@@ -124,8 +131,10 @@ async def _pieces(copy: AsyncCopy) -> AsyncIterator[bytearray]:
         yield piece
 
 
-async def _what_it_lacks(by: Requester, schema: Schema, manifest: Manifest, snapshot: str) -> list[str]:
-    params = {"workspace": manifest.id, "snapshot": snapshot}
+async def _what_it_lacks(
+    by: Requester, schema: Schema, manifest: Manifest, since: dict[str, object]
+) -> list[str]:
+    params = {"workspace": manifest.id, **since}
     [(records,)] = await (await by.conn.execute(filled_in(SQL["stored_since"]), params)).fetchall()
     added = {"records": records} | {
         _WATCHED[table.name]: await table.count_rows(by.conn, manifest.id) - manifest.tables[table.name].rows
@@ -135,7 +144,7 @@ async def _what_it_lacks(by: Requester, schema: Schema, manifest: Manifest, snap
     cautions = []
     if grown := [f"{noun} ({count:,})" for noun, count in added.items() if count > 0]:
         cautions.append(
-            f"{manifest.name} was still in use, so the export lacks its newest {', '.join(grown)}"
+            f"{manifest.name} was still in use, so the export may lack its newest {', '.join(grown)}"
         )
     if schema.detached:
         cautions.append(f"the export has nothing of these detached months: {', '.join(schema.detached)}")

@@ -19,9 +19,16 @@ SELECT topic_id, partition, max(next_offset) FROM (
 -- name: copy
 COPY (SELECT {columns} FROM {table} WHERE {key} = %s) TO STDOUT;
 
+-- name: floor
+SELECT pg_snapshot_xmin(pg_current_snapshot())::text::bigint;
+
 -- name: stored_since
+-- One that came during the wait may be in the export without its hits.
 -- The upper bound leaves out the rows of a restored database, whose transactions were another server's.
 SELECT count(*) FROM {versions}
-WHERE workspace_id = %(workspace)s AND stored_by >= pg_snapshot_xmin(%(snapshot)s::pg_snapshot)::text::bigint
-    AND stored_by < pg_snapshot_xmax(pg_current_snapshot())::text::bigint
-    AND NOT pg_visible_in_snapshot(greatest(stored_by, 0)::text::xid8, %(snapshot)s::pg_snapshot);
+WHERE workspace_id = %(workspace)s
+    AND stored_by >= %(floor)s AND stored_by < pg_snapshot_xmax(pg_current_snapshot())::text::bigint
+    AND (
+        NOT pg_visible_in_snapshot(greatest(stored_by, 0)::text::xid8, %(snapshot)s::pg_snapshot)
+        OR kafka_topic_id = %(topic_id)s AND kafka_offset >= (%(ends)s::bigint[])[kafka_partition + 1]
+    );

@@ -10,8 +10,10 @@ from redis import Redis
 
 from speculapro.operations.migrate import create_topics
 from speculapro.operations.move import draining
+from speculapro.operations.move.exporting import export_workspace
 from speculapro.services.postgres.connect import connect
 from speculapro.workspace.access import sessions
+from speculapro.workspace.access.requester import Actor
 from tests.support.commands import run_command
 from tests.support.installation import Installation
 from tests.support.pipeline import command, create_workspace, invoke, listing, payment, send
@@ -163,6 +165,10 @@ def delete_under_traffic(site, name: str, neighbour: str) -> None:
             number = next(numbers)
             send(site, [payment(each, f"more-{number}", f"new-{number}") for each in (name, neighbour)])
 
+    def send_one(step: str, *_) -> None:
+        if step == "Rows exported":
+            send(site, [payment(name, "during the export")])
+
     def stored(tenant: str) -> int:
         joined = "SELECT 1 FROM records JOIN workspaces ON id = workspace_id WHERE name = %s"
         return len(site.sql(joined, tenant))
@@ -170,7 +176,11 @@ def delete_under_traffic(site, name: str, neighbour: str) -> None:
     (sender := Thread(target=keep_sending)).start()
     try:
         eventually(lambda: stored(neighbour))
-        site.said("workspace", "delete", name, "--yes")
+        manifest, _ = asyncio.run(
+            export_workspace(site.settings, Actor(), name, site.directory / "busy", report=send_one)
+        )
+        assert "was still in use" in manifest.cautions[0]
+        assert "records came after its last export" in site.said("workspace", "delete", name, "--yes")
     finally:
         done.set()
         sender.join()

@@ -313,7 +313,7 @@ def test_an_export_is_of_one_instant_and_says_what_came_later(source, book, empt
 
     manifest, _ = asyncio.run(export(report=store_another))
     assert (manifest.tables["records"].rows, manifest.tables["record_ids"].rows) == (1, 1)
-    assert manifest.cautions[-1].endswith("the export lacks its newest records (1)")
+    assert manifest.cautions[-1].endswith("the export may lack its newest records (1)")
 
 
 @pytest.mark.slow
