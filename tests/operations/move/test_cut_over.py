@@ -18,7 +18,7 @@ from tests.support.commands import run_command
 from tests.support.installation import Installation
 from tests.support.pipeline import command, create_workspace, invoke, listing, payment, send
 from tests.support.stack import eventually
-from tests.support.writers import EVERY_VALUE, PATIENT, Client, addressed, settle, traffic
+from tests.support.writers import EVERY_VALUE, Client, addressed, settle, traffic
 
 pytestmark = [pytest.mark.kafka, pytest.mark.slow]
 
@@ -73,7 +73,7 @@ def test_a_workspace_moves_twice_and_goes_on_as_if_it_had_stayed(new_stack, tmp_
         number = next(numbers)
         own = {"SP_STREAM_GROUP": f"stream-{number}", "SP_PERSIST_GROUP": f"persist-{number}"}
         own["SP_REDIS_URL"] = f"{stack.settings.redis.url.removesuffix('/0')}/{number}"
-        made = Installation(stack.servers["postgres"].url, tmp_path, **stack.env | PATIENT | own | env)
+        made = Installation(stack.servers["postgres"].url, tmp_path, **stack.env | own | env)
         create_topics(made.settings)
         return made
 
@@ -158,7 +158,7 @@ def signs_in(site, email: str) -> bool:
 
 def delete_under_traffic(site, name: str, neighbour: str) -> None:
     [(workspace_id,)] = site.sql("SELECT id FROM workspaces WHERE name = %s", name)
-    done, numbers = Event(), count()
+    done, is_sent, numbers = Event(), Event(), count()
 
     def keep_sending() -> None:
         while not done.wait(0.05):
@@ -166,7 +166,8 @@ def delete_under_traffic(site, name: str, neighbour: str) -> None:
             send(site, [payment(each, f"more-{number}", f"new-{number}") for each in (name, neighbour)])
 
     def send_one(step: str, *_) -> None:
-        if step == "Rows exported":
+        if step == "Rows exported" and not is_sent.is_set():
+            is_sent.set()
             send(site, [payment(name, "during the export")])
 
     def stored(tenant: str) -> int:
