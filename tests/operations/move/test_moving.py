@@ -183,8 +183,13 @@ def test_the_folder_is_private_and_a_finished_export_is_never_overwritten(source
     assert max(source.exported["audit_log"], key=lambda entry: entry["id"])["action"] == "workspace.export"
 
 
-def test_an_interrupted_import_serves_nothing_and_ends_with_every_row_as_it_was(source, new_site):
+def test_an_interrupted_import_serves_nothing_and_ends_with_every_row_as_it_was(source, new_site, request):
     target, workspace = new_site(), source.workspace
+    # Another workspace's writer, in the middle of a transaction. A lock that would stop it would time out.
+    neighbour = psycopg.connect(target.superuser_url)
+    request.addfinalizer(neighbour.close)
+    target.sql(f"ALTER DATABASE {neighbour.info.dbname} SET lock_timeout = '5s'")
+    neighbour.execute(f"LOCK {', '.join(source.exported)} IN ROW EXCLUSIVE MODE")
     for step in (stop_at("Files stored", 3), stop_at("Records counted")):
         with pytest.raises(Interrupted):
             asyncio.run(import_workspace(target.settings, Actor(), source.folder, report=step))
