@@ -22,7 +22,7 @@ from speculapro.cli.output import print_rows
 from speculapro.removal import erasing, erasures, expiry, periods, retention
 from speculapro.servers.postgres import start_postgres
 from speculapro.servers.redis import start_redis
-from speculapro.services.postgres.connect import connect, use_workspace
+from speculapro.services.postgres.connect import connect
 from speculapro.services.postgres.migrate import migrate
 from speculapro.workspace import registry
 from speculapro.workspace.access.requester import Actor, Requester
@@ -35,13 +35,13 @@ _ERASED = "c-1"
 _ACTOR = Actor("benchmark", "to measure it")
 
 
-async def _fill(settings: Settings, records: int) -> None:
-    async with await connect(settings.db_admin_url) as admin:
-        await migrate(admin)
+async def _fill(settings: Settings, superuser_url: str, records: int) -> None:
+    async with await connect(settings.db_admin_url) as owner:
+        await migrate(owner)
+    async with await connect(superuser_url) as admin:
         workspace = await registry.create(
             admin, _ACTOR, registry.define("bank", currency="GHS", country="GH")
         )
-        await use_workspace(admin, workspace.id)
         fill = SQL["fill"].replace("now()", "(now() - interval '2 years')")
         await admin.execute(sql.SQL(fill).format(records=records, workspace=workspace.id))
         await admin.execute(_IDS)
@@ -84,8 +84,9 @@ async def _timed(name: str, job: Callable[[], Awaitable[int]]) -> dict[str, obje
 def main(records: int) -> None:
     with ExitStack() as exits:
         folder = Path(exits.enter_context(tempfile.TemporaryDirectory()))
-        env = exits.enter_context(start_postgres(folder)).env | exits.enter_context(start_redis(folder)).env
-        asyncio.run(_fill(settings := from_mapping(env), records))
+        postgres = exits.enter_context(start_postgres(folder))
+        settings = from_mapping(postgres.env | exits.enter_context(start_redis(folder)).env)
+        asyncio.run(_fill(settings, postgres.superuser_url, records))
         found = asyncio.run(_measure(settings, folder / "archive"))
     print_rows(found, list(found[0]), "table")
 

@@ -8,7 +8,7 @@ import click
 
 from speculapro.base import settings
 from speculapro.casework import policy
-from speculapro.cli import options, workspace_move
+from speculapro.cli import options, removal, workspace_move
 from speculapro.cli.output import note, print_rows
 from speculapro.records.hit import SEVERITIES
 from speculapro.records.model import Workspace
@@ -22,7 +22,7 @@ COLUMNS = (
 )
 
 
-@click.group("workspace", commands=workspace_move.COMMANDS)
+@click.group("workspace", commands=[*workspace_move.COMMANDS, removal.retention])
 def command() -> None:
     """Create, list and move workspaces: one for each book that is monitored apart."""
 

@@ -124,7 +124,7 @@ def new_site(postgres_url, redis_url, tmp_path_factory):
 def source(new_site):
     """With a filled workspace in `book`, and its export in `folder`."""
     site = new_site()
-    with asyncio.Runner() as runner, closing(Book(site.superuser_url, site.directory, runner)) as site.book:
+    with asyncio.Runner() as runner, closing(Book(site.all_rows_url, site.directory, runner)) as site.book:
         site.workspace, site.folder = site.book.workspace, site.directory / "export"
         fill(site.book)
         with pytest.MonkeyPatch.context() as patch:
@@ -186,7 +186,7 @@ def test_the_folder_is_private_and_a_finished_export_is_never_overwritten(source
 def test_an_interrupted_import_serves_nothing_and_ends_with_every_row_as_it_was(source, new_site, request):
     target, workspace = new_site(), source.workspace
     # Another workspace's writer, in the middle of a transaction. A lock that would stop it would time out.
-    neighbour = psycopg.connect(target.superuser_url)
+    neighbour = psycopg.connect(target.all_rows_url)
     request.addfinalizer(neighbour.close)
     target.sql(f"ALTER DATABASE {neighbour.info.dbname} SET lock_timeout = '5s'")
     neighbour.execute(f"LOCK {', '.join(source.exported)} IN ROW EXCLUSIVE MODE")
@@ -298,7 +298,7 @@ def test_import_and_delete_refuse_the_wrong_login_and_the_wrong_installation(sou
 @pytest.fixture
 def book(source):
     """A neighbour of the exported workspace."""
-    with asyncio.Runner() as runner, closing(Book(source.superuser_url, source.directory, runner)) as book:
+    with asyncio.Runner() as runner, closing(Book(source.all_rows_url, source.directory, runner)) as book:
         yield book
 
 
