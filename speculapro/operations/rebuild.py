@@ -45,7 +45,6 @@ DAYS = 192
 PERSISTER_PATIENCE_S = 30.0
 _HELD_PATIENCE_S = 5.0  # while the stream is held back
 _SMALL_PASS = 2000
-_CACHED_RECORDS = 50_000  # then the store's caches start afresh, which keeps memory level
 _CACHED_PARTIES = 10_000
 _NO_FLOOR = -(2**63)
 _FILLING = b"filling"  # the usual mark comes last, so that it is gone if Redis loses the last writes
@@ -189,8 +188,8 @@ class Replay:
         await self.store.finish(work)
         await self._releasing.release_finished(work)
         self.counted += len(records)
-        if self.counted % _CACHED_RECORDS < len(records):
-            self.store = FeatureStore(self.store.redis, self._replay_window.total_seconds())
+        # Its caches would grow with the workspace, and a page seldom needs what the last one fetched.
+        self.store = FeatureStore(self.store.redis, self._replay_window.total_seconds())
 
 
 class _Rebuild:

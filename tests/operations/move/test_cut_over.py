@@ -68,7 +68,6 @@ def shown(site, name: str, case: str) -> dict:
 
 def test_a_workspace_moves_twice_and_goes_on_as_if_it_had_stayed(new_stack, tmp_path, monkeypatch):
     monkeypatch.setattr("speculapro.workspace.stored_records._PAGE_ROWS", 100)
-    monkeypatch.setattr("speculapro.operations.rebuild._CACHED_RECORDS", 200)
     stack, numbers = new_stack(), count(1)
 
     def site(**env: str) -> Installation:
