@@ -183,6 +183,7 @@ def test_the_folder_is_private_and_a_finished_export_is_never_overwritten(source
     assert max(source.exported["audit_log"], key=lambda entry: entry["id"])["action"] == "workspace.export"
 
 
+@pytest.mark.slow
 def test_an_interrupted_import_serves_nothing_and_ends_with_every_row_as_it_was(source, new_site, request):
     target, workspace = new_site(), source.workspace
     # Another workspace's writer, in the middle of a transaction. A lock that would stop it would time out.
