@@ -10,6 +10,7 @@ from speculapro.cli import options
 from speculapro.cli.output import note
 from speculapro.cli.progress import showing_progress
 from speculapro.workspace.access.requester import Actor
+from speculapro.workspace.stored_records import REBUILD_DAYS
 
 _folder_argument = click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 
@@ -39,8 +40,8 @@ def export(folder: Path, workspace_name: str, force: bool, asker: Actor, env_fil
 @_folder_argument
 @click.option(
     "--days",
-    type=click.IntRange(192, 36_500),
-    default=192,
+    type=click.IntRange(REBUILD_DAYS, 36_500),
+    default=REBUILD_DAYS,
     show_default=True,
     help="Count the records received in this many days, as `rebuild` does.",
 )
@@ -77,21 +78,26 @@ def delete(name: str, yes: bool, asker: Actor, env_file: Path | None) -> None:
 
     It is safe while services are running. If it is interrupted, run it again.
     """
-    from speculapro.operations.move.deleting import delete_workspace
+    from speculapro.operations.move.deleting import delete_workspace, unexported_records
 
-    if not yes:
-        raise UsageError(f"this removes all of {name} for good, its cases and audit log too; add --yes")
     settings = load(env_file)
+    if not yes:
+        _warn_of_unexported(options.run(unexported_records(settings, name)))
+        raise UsageError(f"this removes all of {name} for good, its cases and audit log too; add --yes")
     with showing_progress() as show:
         done = options.run(delete_workspace(settings, asker, name, show))
     topics = ", ".join(filter(None, (settings.topic, settings.dead_letter_topic, settings.alerts_topic)))
     note(f"Deleted {name}: {done.rows:,} rows and {done.keys:,} Redis keys. The name is free.")
     note(f"Kafka keeps its messages until retention removes them, in {topics}.")
     note("Exports, archives and backups of PostgreSQL and Redis keep what they had.")
-    if done.unexported:
-        _warn([f"{done.unexported:,} records came after its last export; a target needs them sent again"])
+    _warn_of_unexported(done.unexported)
     if done.detached:
         _warn([f"these detached months were left as they are: {', '.join(done.detached)}"])
+
+
+def _warn_of_unexported(count: int) -> None:
+    if count:
+        _warn([f"{count:,} records came after its last export; a target needs them sent again"])
 
 
 def _warn(cautions: list[str]) -> None:

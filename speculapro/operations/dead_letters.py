@@ -91,14 +91,31 @@ async def _review(conn: Connection, settings: Settings) -> AsyncIterator[_Review
         for group in (await decoder.decode(conn, "", page, now_ms=clock_ms())).groups:
             async with workspace_transaction(conn, group.workspace.id):
                 stored = await find_payments(conn, group.workspace, group.records)
+            moved = await _dealt_with_elsewhere(Requester(conn, group.workspace))
             for record, message in zip(group.records, group.messages, strict=True):
-                letters[message.partition(), message.offset()].status = _STATUSES[stored.judge(record)]
+                letter = letters[message.partition(), message.offset()]
+                letter.status = RESOLVED if _has_moved(letter, moved) else _STATUSES[stored.judge(record)]
                 name = group.workspace.name
                 keys[id(message)] = message_key(name, record.customer, record.account, settings.partition_by)
         for letter, message in zip(letters.values(), page, strict=True):
             if (letter.topic_id, letter.id) not in seen:
                 seen.add((letter.topic_id, letter.id))
                 yield letter, message, keys.get(id(message), b"")
+
+
+async def _dealt_with_elsewhere(by: Requester) -> dict[tuple[str, str], int]:
+    """How far the source of an imported workspace had read. What is missing up to there was erased."""
+    imports = await audit.list_entries(by, audit.EntryFilter(action="workspace.import")).page(
+        1, backwards=True
+    )
+    positions = (place for entry in imports.items for place in entry.after["positions"])
+    return {(each["topic_id"], str(each["partition"])): each["next_offset"] for each in positions}
+
+
+def _has_moved(letter: Letter, ends: dict[tuple[str, str], int]) -> bool:
+    partition, _, offset = letter.id.partition(":")
+    end = ends.get((letter.topic_id, partition), 0)
+    return letter.reason == "unknown_workspace" and offset.isdecimal() and int(offset) < end
 
 
 def _pages(settings: Settings) -> Iterator[list[Message]]:

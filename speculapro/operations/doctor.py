@@ -18,6 +18,7 @@ from speculapro.engine.presence import was_emptied
 from speculapro.features.kernel.words import COMPILED
 from speculapro.features.store import FeatureStore
 from speculapro.operations.status import describe_waiting, read_status
+from speculapro.removal import pending as removal
 from speculapro.services.kafka.admin import Admin
 from speculapro.services.postgres.connect import bypasses_security, connect, require_system_role
 from speculapro.services.postgres.migrate import check_hash_key, require_current
@@ -57,6 +58,7 @@ async def examine(settings: Settings) -> list[Finding]:
         ("tallies", _tallies, {"postgres", "redis", "kafka"}),
         ("schedules", _schedules, {"postgres"}),
         ("screening", _screening, {"postgres"}),
+        ("removal", _removal, {"postgres"}),
         ("deliveries", _deliveries, {"postgres"}),
         ("console", _console, {"postgres"}),
     ]
@@ -269,6 +271,21 @@ async def _screening(settings: Settings) -> Verdicts:
         yield "warn", f"customers of {', '.join(late)} have waited over an hour; see the worker's log"
     else:
         yield "ok", "under way" if waiting else "no customer waits to be screened"
+
+
+async def _removal(settings: Settings) -> Verdicts:
+    async with await connect(settings.db_system_url) as conn:
+        waiting, workers = await removal.waiting(conn), await reports.recent(conn, "worker")
+    if waiting and not workers:
+        names = ", ".join(each.workspace for each in waiting)
+        yield "warn", f"retention or an erasure is due in {names}; run `speculapro-supervisor --role worker`"
+    elif late := [each.workspace for each in waiting if each.age_s > removal.OVERDUE_S]:
+        yield (
+            "warn",
+            f"retention or an erasure has been due for a day in {', '.join(late)}; see the worker's log",
+        )
+    else:
+        yield "ok", "under way" if waiting else "no erasure or pass of retention is due"
 
 
 async def _deliveries(settings: Settings) -> Verdicts:

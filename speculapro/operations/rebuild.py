@@ -41,7 +41,7 @@ from speculapro.workspace.stored_payments import find_past
 
 _QUERIES = load_queries(__file__)
 SQL = {name: text.replace("{candidates}", _QUERIES["candidates"]) for name, text in _QUERIES.items()}
-DAYS = 192
+DAYS = stored_records.REBUILD_DAYS
 PERSISTER_PATIENCE_S = 30.0
 _HELD_PATIENCE_S = 5.0  # while the stream is held back
 _SMALL_PASS = 2000

@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
+from uuid import UUID
 
 from psycopg import errors
 
@@ -19,6 +20,7 @@ from speculapro.operations.move.tables import Schema, Table, read_schema
 from speculapro.operations.rebuild import grace_s, no_other_rebuild
 from speculapro.records.model import Workspace
 from speculapro.services.postgres.connect import Connection, use_workspace
+from speculapro.services.postgres.migrate import database
 from speculapro.services.postgres.sql import load_queries, text_array
 from speculapro.services.redis import Command, RedisClient
 from speculapro.workspace import registry
@@ -61,6 +63,20 @@ async def delete_workspace(
         await redis.close()
 
 
+async def unexported_records(settings: Settings, name: str) -> int:
+    """How many came after its last export, if it had one. It changes nothing."""
+    async with database(settings.db_system_url, as_system=True) as conn:
+        found = await registry.find_with_revision(conn, name)
+        return await _count_unexported(conn, found[0].id) if found else 0
+
+
+async def _count_unexported(conn: Connection, workspace_id: UUID) -> int:
+    [(count,)] = await (
+        await conn.execute(filled_in(SQL["unexported"]), {"workspace": workspace_id})
+    ).fetchall()
+    return int(count)
+
+
 async def _end_service(
     conn: Connection, actor: Actor, workspace: Workspace, schema: Schema
 ) -> tuple[Move, int]:
@@ -90,8 +106,7 @@ async def _sweep(
 ) -> Deleted:
     """Until a pass finds nothing, since work that was in hand may still add a little."""
     await use_workspace(conn, move.workspace_id)
-    cursor = await conn.execute(filled_in(SQL["unexported"]), {"workspace": move.workspace_id})
-    [(unexported,)], keys = await cursor.fetchall(), 0
+    unexported, keys = await _count_unexported(conn, move.workspace_id), 0
 
     def count(deleted: int) -> None:
         nonlocal rows
@@ -124,11 +139,11 @@ async def _empty(conn: Connection, table: Table, move: Move, count: Callable[[in
 
 
 async def _drop_keys(redis: RedisClient, move: Move) -> int:
-    """Up to the generation that a rebuild may have begun. Later ones are a target's on the same Redis."""
+    """With the generations that a rebuild may leave. Any other is another copy's, on the same Redis."""
     doomed: list[Command] = []
     dropped = 0
     async for key in redis.keys(pattern_of(move.workspace_id)):
-        if generation_in(key) <= move.generation + 1:
+        if abs(generation_in(key) - move.generation) <= 1:
             doomed.append(("UNLINK", key))
         if len(doomed) == STEP_ROWS:
             dropped, doomed = dropped + sum(await redis.run(doomed)), []

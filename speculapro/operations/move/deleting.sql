@@ -21,9 +21,11 @@ SELECT %s, topic_id, partition, max(next_offset) FROM progress WHERE next_offset
 ON CONFLICT (name, topic_id, partition) DO UPDATE SET next_offset = greatest(stored.next_offset, excluded.next_offset);
 
 -- name: unexported
-SELECT count(*) FROM {versions} WHERE workspace_id = %(workspace)s AND received_at > (
-    SELECT max(at) FROM audit_log WHERE workspace_id = %(workspace)s AND action = 'workspace.export'
-);
+-- Also those that had been received by then, and were not yet stored.
+SELECT count(*) FROM {versions}, (
+    SELECT at, (after ->> 'transaction')::bigint AS transaction FROM audit_log
+    WHERE workspace_id = %(workspace)s AND action = 'workspace.export' ORDER BY id DESC LIMIT 1
+) export WHERE workspace_id = %(workspace)s AND (received_at > at OR stored_by > transaction);
 
 -- name: addresses
 -- Read once: several tables have no index that starts with the workspace.

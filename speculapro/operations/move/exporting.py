@@ -60,7 +60,8 @@ async def export_workspace(
                 )
             cautions = [f"it was exported although {each}" for each in drained.left]
             async with by.transaction():  # first, since an interrupted export has taken data out too
-                details = {"folder": str(path.absolute()), "cautions": cautions}
+                [(transaction,)] = await (await conn.execute(SQL["transaction"])).fetchall()
+                details = {"folder": str(path.absolute()), "cautions": cautions, "transaction": transaction}
                 await audit.record(by, "workspace.export", name, after=details)
             manifest, snapshot = await _write(by, settings, schema, folder, report)
             if not force:  # so that what came meanwhile is stored, and can be counted

@@ -19,6 +19,9 @@ SELECT topic_id, partition, max(next_offset) FROM (
 -- name: copy
 COPY (SELECT {columns} FROM {table} WHERE {key} = %s) TO STDOUT;
 
+-- name: transaction
+SELECT pg_current_xact_id()::text::bigint;
+
 -- name: floor
 SELECT pg_snapshot_xmin(pg_current_snapshot())::text::bigint;
 

@@ -34,6 +34,7 @@ from speculapro.workspace.rules.warm_up import mark_warm
 
 SQL = load_queries(__file__)
 # If the source has the same Redis, neither its rebuilds nor its deletion may reach the target's keys.
+# And an earlier import's generation is not used again, since workers may still have it cached.
 _GENERATIONS_APART = 100
 
 
@@ -64,7 +65,7 @@ async def import_workspace(
         await _require_room(conn, manifest, digest, unfinished)
         _check_files(folder, manifest, report)
         # 2. Store what needs no row in `workspaces`.
-        generation = manifest.generation + _GENERATIONS_APART
+        generation = max(manifest.generation, last.generation if last else 0) + _GENERATIONS_APART
         move = unfinished or await ledger.start(
             conn, actor, "import", manifest.id, manifest.name, generation, digest
         )
@@ -159,7 +160,7 @@ async def _serve(by: Requester, replay: Replay, done: Imported) -> Imported:
         )
     await mark_warm(conn, workspace, replay.plan.features)
     details = {"export": done.digest, "exported_at": manifest.exported_at, "rows": manifest.rows}
-    details |= {"replayed": replay.counted, "cautions": manifest.cautions}
+    details |= {"replayed": replay.counted, "cautions": manifest.cautions, "positions": manifest.positions}
     await audit.record(by, "workspace.import", workspace.name, after=details)
     await registry.lock_name(conn, workspace.name)
     try:

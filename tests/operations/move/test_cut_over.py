@@ -16,7 +16,7 @@ from speculapro.workspace.access import sessions
 from speculapro.workspace.access.requester import Actor
 from tests.support.commands import run_command
 from tests.support.installation import Installation
-from tests.support.pipeline import command, create_workspace, invoke, listing, payment, send
+from tests.support.pipeline import command, create_workspace, drain, invoke, listing, payment, send
 from tests.support.stack import eventually
 from tests.support.writers import EVERY_VALUE, Client, addressed, settle, traffic
 
@@ -147,6 +147,20 @@ def test_a_workspace_moves_twice_and_goes_on_as_if_it_had_stayed(new_stack, tmp_
         assert client.request("POST", "/v1/transactions", stored)[0] == 401
         for each in workers:
             each.process.terminate()
+
+
+def test_a_customer_who_was_erased_at_the_source_is_not_retried_at_the_target(new_stack, tmp_path):
+    source = new_stack()
+    target = Installation(source.servers["postgres"].url, tmp_path, **source.env, SP_PERSIST_GROUP="target")
+    name = create_workspace(source)
+    send(source, [payment(name, "t-1", "erased"), payment(name, "t-2", "kept")])
+    with source.supervisor("persist"), target.supervisor("persist"):
+        for each in (source, target):
+            drain(each, "persist")
+    command(source, "parties", "erase", "--customer", "erased", "--reason", "asked", "--yes", "-w", name)
+    command(source, "workspace", "export", tmp_path / "export", "-w", name, "--force")
+    target.said("workspace", "import", tmp_path / "export")
+    assert [each["status"] for each in listing(target, "dead-letters", "list", "--all")] == ["resolved"] * 2
 
 
 def signs_in(site, email: str) -> bool:

@@ -38,6 +38,7 @@ from speculapro.workspace.stored_records import filled_in
 from tests.support.books import Book, hit_on, payment
 from tests.support.installation import Installation
 from tests.support.pipeline import invoke
+from tests.workspace import party_records
 
 RULES = """
 id: busy
@@ -391,3 +392,25 @@ def test_delete_waits_for_holds_goes_on_after_an_interruption_and_spares_a_neigh
     source.said("workspace", "create", name, "--currency", "USD")
     book.run(normalisers.refresh(book.system, [name]))
     assert book.run(normalisers.find(book.system, name)).workspace.currency == "USD"
+
+
+@pytest.mark.slow
+def test_a_copy_on_the_same_redis_comes_and_goes_without_touching_the_source(source, new_site):
+    target, name, generations = new_site(), source.workspace.name, []
+    with Redis.from_url(source.settings.redis.url) as redis:
+        redis.set(key := Keys(source.workspace).prefixes[0] + b"present", 1)
+        for _ in range(2):
+            target.said("workspace", "import", source.folder)
+            generations += target.sql("SELECT generation FROM workspaces")
+            target.said("workspace", "delete", name, "--yes")
+        assert redis.exists(key) and generations[0] < generations[1]
+
+
+def test_delete_first_warns_of_records_that_were_stored_after_the_export(source, book, tmp_path):
+    def asked() -> str:
+        return invoke(source, "workspace", "delete", book.workspace.name).stderr
+
+    source.said("workspace", "export", tmp_path / "early", "-w", book.workspace.name, "--force")
+    assert "came after" not in asked()
+    party_records.store(book, payment("received long before"))
+    assert "1 records came after its last export" in asked()
