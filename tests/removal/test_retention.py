@@ -10,6 +10,7 @@ import pytest
 from speculapro.base.errors import Unavailable
 from speculapro.casework import attachments, case_actions
 from speculapro.casework.feed import read_feed
+from speculapro.operations.health import health
 from speculapro.removal import archive, retention
 from tests.removal.vault import YEAR
 from tests.roles.worker.test_screening import LIST, LISTED, customers, work
@@ -297,3 +298,12 @@ def test_a_step_keeps_to_its_size_across_months(vault, tmp_path, monkeypatch):
     vault.expire("--records", "1y", "--archive", tmp_path)
     sizes = [gzip.decompress(path.read_bytes()).count(b"\n") for path in tmp_path.rglob("records/*.gz")]
     assert sum(sizes) == 8 and max(sizes) <= 2
+
+
+def test_doctor_and_the_overview_say_when_no_worker_runs_a_pass(vault):
+    vault.cli("workspace", "retention", "--hits", "1y")
+    assert (
+        f"retention or an erasure is due in {vault.workspace.name}"
+        in vault.invoke("doctor", scoped=False).stdout
+    )
+    assert ("worker", "stopped") in [(it.role, it.state) for it in vault.run(health(vault.officer)).roles]
