@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from tempfile import TemporaryFile
 from uuid import uuid4
 
 import msgspec
@@ -68,6 +69,13 @@ def _flush(path: Path) -> None:
         os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
     finally:
         os.close(descriptor)
+
+
+def require_writable(folder: Path) -> None:
+    """A wrong folder must show now, and not in the year in which the first rows are due."""
+    with archiving(folder):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
 
 
 @contextmanager

@@ -30,6 +30,7 @@ _REMAINS = (
     "Kafka keeps their records, dead letters and alert events until each topic's retention removes them.",
     "Backups, workspace exports and Redis's own files keep what they had until they are replaced."
     " After restoring an earlier backup, erase them again.",
+    "Text that has only a part of their name, or an unusual spelling of their number, keeps it.",
     "Webhook receivers, and files that people have downloaded, keep what they were given.",
 )
 

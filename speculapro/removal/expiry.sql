@@ -1,6 +1,6 @@
 -- name: cutoffs
-SELECT now() - %(hits)s::interval AS hits, now() - %(cases)s::interval AS cases, now() - %(rebuild)s AS rebuilt_from,
-    CASE WHEN %(records)s::interval IS NOT NULL THEN least(now() - %(records)s::interval, now() - %(lookback)s) END AS records;
+SELECT now() - %(records)s::interval AS records, now() - %(hits)s::interval AS hits, now() - %(cases)s::interval AS cases,
+    now() - %(rebuild)s AS rebuilt_from, now() - %(lookback)s AS searched_from;
 
 -- name: needs
 -- One JSON object, with the time up to which each party, alert, case or hit is needed. As a table, it would be
@@ -102,7 +102,7 @@ t.occurred_at < %(records)s
 
 -- name: is_spare
 -- Of one record or update, by itself. OFFSET keeps each EXISTS a probe.
-t.occurred_at < %(records)s AND t.received_at < %(rebuilt_from)s AND NOT EXISTS (
+t.occurred_at < least(%(records)s, %(searched_from)s) AND t.received_at < %(rebuilt_from)s AND NOT EXISTS (
     SELECT FROM unnest(ARRAY[
         'customer ' || t.customer, 'account ' || t.account, 'counterparty ' || t.counterparty,
         'customer ' || coalesce(t.counterparty_customer, t.counterparty_identifier), 'account ' || t.counterparty_identifier,

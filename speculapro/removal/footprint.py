@@ -215,7 +215,8 @@ def _texts_in(value: object) -> Iterator[str]:
 
 def _spellings(text: str, country: str) -> set[str]:
     """The usual ways to write it, if it is a phone number."""
-    if not (country and (number := phone_number(text, country))):
+    # Without a country only a number with its calling code can be read, and any country will do for that.
+    if not (number := (country or text.startswith("+")) and phone_number(text, country or "GH")):
         return set()
     spaced = {phonenumbers.format_number(phonenumbers.parse(number), form) for form in _PHONE_FORMATS}
     return {number, *spaced, *map(folded, spaced)}

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from speculapro.removal import expiry, holds
-from speculapro.removal.archive import archiving
+from speculapro.removal.archive import archiving, require_writable
 from speculapro.removal.periods import Retention, show_retention
 from speculapro.removal.stored_rows import NOUNS, StoredRows, named
 from speculapro.services.postgres.sql import as_json, load_queries
@@ -94,6 +94,8 @@ class _Pass:
 async def run_pass(by: Requester, for_s: float = float("inf")) -> Counter[str]:
     """Gives how many rows it removed, by table. If it stops early, the pass stays due."""
     retention = await show_retention(by)
+    if retention.archive:
+        require_writable(Path(retention.archive, by.workspace.name))
     this = _Pass(by, retention, await expiry.parameters(by, retention))
     with suppress(_Overtaken):
         await this.run(time.monotonic() + for_s)

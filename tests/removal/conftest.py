@@ -11,7 +11,7 @@ from tests.roles.worker.conftest import own_database  # noqa: F401
 def new_vault(own_database, redis_url, tmp_path):  # noqa: F811
     with asyncio.Runner() as runner, ExitStack() as vaults:
         yield lambda **facts: vaults.enter_context(
-            closing(Vault(redis_url, own_database, tmp_path, runner, country="GH", **facts))
+            closing(Vault(redis_url, own_database, tmp_path, runner, **{"country": "GH"} | facts))
         )
 
 

@@ -363,3 +363,11 @@ def test_rows_that_are_only_searched_are_not_locked(vault):
             return vault.sql("SELECT 1 FROM alerts WHERE workspace_id = %(workspace)s FOR UPDATE NOWAIT")
 
     assert vault.run(search_and_lock()) == [(1,)]
+
+
+def test_a_phone_number_goes_in_its_local_spelling_where_the_workspace_has_no_country(new_vault):
+    vault = new_vault(country="")
+    load(vault, f"customer_external_id,attributes.phone\n{REF},+254712345678\n")
+    vault.paid("t-1", "other", attributes={"memo": "for 0712 345678"})
+    vault.erase(REF)
+    assert vault.tables_with("345678") == {}

@@ -156,6 +156,8 @@ def test_a_scheduled_rules_lookback_is_kept(vault):
     vault.deploy("id: long\nschedule: 1d\nlookback: 300d\npattern: {shape: cycle, within: 6h}\n")
     vault.paid("read", "c-1", 290)
     vault.paid("not read", "c-1", 310)
+    counted = vault.rows("workspace", "retention", "--records", "200d", "--dry-run")
+    assert [(it["would_go"], it["kept"]) for it in counted if it["kind"] == "records"] == [(1, 1)]
     vault.expire("--records", "200d")
     assert vault.column("records", "external_id") == ["read"]
 
@@ -188,6 +190,8 @@ def test_nothing_goes_unless_the_archive_reads_back(vault, tmp_path, monkeypatch
         monkeypatch.setattr(archive, "_flush", lambda path: path.write_bytes(damage(path.read_bytes())))
     else:
         (tmp_path / "archive").write_text("not a folder")
+        with pytest.raises(Unavailable, match="cannot archive in"):  # although nothing is due
+            vault.expire("--records", "9y", "--archive", tmp_path / "archive")
     with pytest.raises(Unavailable, match="cannot archive in"):
         vault.expire("--records", "1y", "--archive", tmp_path / "archive")
     assert vault.column("records", "external_id") == ["t-1"] and not list(tmp_path.rglob("2*Z-*"))
