@@ -145,6 +145,7 @@ def test_no_table_holds_anything_of_theirs_and_everyone_elses_stays(new_vault):
     vault.run(read_feed(vault.officer, cursor=cursor))
 
 
+@pytest.mark.slow
 def test_a_namesake_a_longer_reference_and_a_joint_account_are_left_alone(vault):
     load(vault, f"customer_external_id,name\ncu-1,{NAME}\ncu-1-b,{NAME}\n")
     for customer in ("cu-1", "cu-1-b"):
@@ -158,6 +159,7 @@ def test_a_namesake_a_longer_reference_and_a_joint_account_are_left_alone(vault)
     assert any("another party's too" in each for each in done["remains"])
 
 
+@pytest.mark.slow
 def test_a_short_reference_goes_only_where_it_is_known_to_be_theirs(vault):
     load(vault, "customer_external_id,name\n100,Abi\n1000,Esi\n")
     vault.alert(vault.paid("t-1", "100"))
@@ -188,6 +190,7 @@ def test_a_wallet_goes_in_every_spelling(new_vault):
     assert vault.tables_with("244123987", NAME) == {}
 
 
+@pytest.mark.slow
 def test_a_ring_through_them_is_still_drawn_and_is_not_found_again(vault):
     vault.deploy(findings.RULES.split("---")[0])
     for name, ring in (("ring", ["first-one", REF, "third"]), ("ring-b", [REF, "first-one", "third"])):
@@ -232,6 +235,7 @@ def _for(*flags):
         (True, _for("--cases", "7y"), "keeps their cases"),
     ],
 )
+@pytest.mark.slow
 def test_it_is_refused_with_the_reason_and_nothing_changes(vault, is_own, arrange, reason):
     own = vault.paid("t-1", REF)
     to_them = vault.paid("t-2", "other", counterparty=replace(vault.counterparty("X-77"), customer=REF))
@@ -242,6 +246,7 @@ def test_it_is_refused_with_the_reason_and_nothing_changes(vault, is_own, arrang
     assert {table for table in before if before[table] != after[table]} <= {"erasures", "audit_log"}
 
 
+@pytest.mark.slow
 def test_it_is_allowed_once_every_period_has_run_out(vault):
     _filed(vault, vault.paid("t-1", REF, 2 * YEAR))
     vault.cli("workspace", "retention", "--records", "1y", "--hits", "1y", "--cases", "1y")
@@ -307,6 +312,7 @@ def test_the_worker_carries_out_a_request(vault):
 
 
 @pytest.mark.parametrize("expired", [False, True])
+@pytest.mark.slow
 def test_a_listed_customer_who_comes_back_alerts_again(vault, expired):
     test_screening.customers(vault, "c-1,Tsatsu Dzisah,,")
     test_screening.load(vault, test_screening.LIST)
@@ -322,6 +328,7 @@ def test_a_listed_customer_who_comes_back_alerts_again(vault, expired):
     assert test_screening.work(vault) == 1
 
 
+@pytest.mark.slow
 def test_other_cases_evidence_is_not_lost_while_it_is_needed(vault):
     vault.paid("t-1", REF)
     case = vault.case(record := vault.paid("t-2", "other"))
@@ -333,6 +340,7 @@ def test_other_cases_evidence_is_not_lost_while_it_is_needed(vault):
     assert vault.column("attachments", "content") == [f"%PDF {REF}".encode()]
 
 
+@pytest.mark.slow
 def test_former_details_and_other_spellings_go_and_what_only_resembles_them_stays(vault):
     header = "customer_external_id,name,attributes.phone,attributes.employer\n"
     load(vault, f"{header}{REF},{NAME},{PHONE},Acme Mining Ltd\n")

@@ -60,6 +60,7 @@ def test_by_default_nothing_goes_and_no_login_can_remove_anything(vault):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_what_goes_is_what_the_dry_run_said_and_what_a_model_says_and_all_of_it_is_archived(
     new_vault, tmp_path, monkeypatch, seed
 ):
@@ -136,6 +137,7 @@ def test_a_payment_stays_with_its_later_update_or_reversal_and_goes_with_an_old_
     assert vault.column("record_updates", "external_id") == ["updated-new"]
 
 
+@pytest.mark.slow
 def test_other_customers_payments_stay_if_an_open_case_a_cash_report_or_a_hold_needs_them(vault):
     ring = [vault.paid(f"ring-{n}", f"c-{n}", OLD) for n in range(3)]
     vault.case(ring[0], records=ring[:2])
@@ -215,6 +217,7 @@ def test_the_feed_goes_on_from_its_last_position_and_keeps_what_has_not_been_sen
     assert vault.column("feed", "position") == [last, last + 1]
 
 
+@pytest.mark.slow
 def test_a_cleared_customer_does_not_alert_again_once_the_alert_has_gone(vault):
     customers(vault, "c-1,Tsatsu Dzisah,,")
     load(vault, LIST)
@@ -275,6 +278,7 @@ def test_workers_run_a_pass_and_say_why_one_stopped(vault, tmp_path):
     assert archived(tmp_path / "archive").total() == 2
 
 
+@pytest.mark.slow
 def test_what_an_alert_shows_or_a_hold_covers_stays_however_it_is_linked(vault):
     vault.case(vault.paid("shown", "runner", OLD), subject="boss")
     shop = vault.counterparty("shop")
@@ -295,6 +299,7 @@ def test_what_an_alert_shows_or_a_hold_covers_stays_however_it_is_linked(vault):
     assert len(vault.rows_of("alerts")) == 3
 
 
+@pytest.mark.slow
 def test_a_step_keeps_to_its_size_across_months(vault, tmp_path, monkeypatch):
     monkeypatch.setattr(retention, "STEP_ROWS", 2)
     for number in range(8):
@@ -304,6 +309,7 @@ def test_a_step_keeps_to_its_size_across_months(vault, tmp_path, monkeypatch):
     assert sum(sizes) == 8 and max(sizes) <= 2
 
 
+@pytest.mark.slow
 def test_doctor_and_the_overview_say_when_no_worker_runs_a_pass(vault):
     vault.cli("workspace", "retention", "--hits", "1y")
     assert (

@@ -472,7 +472,7 @@ _ROWS = [
     ("POST /v1/webhooks/{id}/remove, POST /webhooks/{id} remove", ADMINS, _webhook, 404),
     # Keeping and removing.
     ("GET /v1/retention/dry-run, POST /retention try", ROLES, _fixed(records="5y", hits="5y"), None),
-    ("POST /v1/retention, POST /retention set", ADMINS, _fixed(records="forever"), None),
+    ("POST /v1/retention, POST /retention set", ADMINS, lambda office: {"archive": f"/{fresh_name()}"}, None),
     ("POST /v1/holds, POST /holds add, POST /v1/erasures, POST /erasures erase", OFFICERS, _customer, 404),
     ("POST /v1/holds/{id}/release, POST /holds release", OFFICERS, _hold, 404),
     ("GET /v1/erasures/{id}", ROLES, _stored("erasure"), 404),

@@ -25,6 +25,7 @@ OPEN = {
 # These start a process, or hash a password for every role.
 COSTLY = re.compile("POST .*(test|/v1/backtests|/account password)")
 LEAVE_NO_ENTRY = ("/v1/drafts/", "/editor check", "/editor test", "/screening/check", "/screening check")
+LEAVE_NO_ENTRY += ("/retention try",)
 EXPORTS = ("/export", "/summary/file")
 
 
