@@ -36,6 +36,7 @@ class BuildKernel(build_ext):
         sources = {each.name: each.sources for each in translated}
         for extension in self.extensions:
             extension.sources = sources[extension.name]
+        self.parallel = True  # on every core
         super().run()
 
 

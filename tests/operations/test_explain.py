@@ -11,7 +11,7 @@ from tests.support.pipeline import command, create_workspace, invoke, listing, p
 from tests.support.stack import fresh_name
 from tests.support.writers import EVERY_VALUE, addressed, running, settle, traffic
 
-pytestmark = pytest.mark.kafka
+pytestmark = [pytest.mark.kafka, pytest.mark.slow]
 
 CASH = """
 id: test.cash

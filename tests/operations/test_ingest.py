@@ -10,7 +10,7 @@ from speculapro.services.kafka.config import client_config
 from tests.support.pipeline import command, create_workspace, drain, invoke, listing
 from tests.support.stack import eventually
 
-pytestmark = pytest.mark.kafka
+pytestmark = [pytest.mark.kafka, pytest.mark.slow]
 
 HEADER = "external_id,occurred_at,customer_external_id,direction,type,amount,currency\n"
 NEWEST_FIRST = HEADER + "b,2026-03-05,c-1,in,x,10,\na,2026-03-03,c-1,out,x,2.50,\nc,2026-03-05,c-1,in,x,1,\n"

@@ -25,7 +25,7 @@ from tests.support.pipeline import (
 from tests.support.stack import eventually
 from tests.support.writers import EVERY_VALUE, addressed, frozen, running, settle, traffic, values_of
 
-pytestmark = pytest.mark.kafka
+pytestmark = [pytest.mark.kafka, pytest.mark.slow]
 
 COUNT = """
 id: test.count

@@ -8,7 +8,7 @@ from speculapro.services.kafka.admin import Admin
 from tests.support.pipeline import command, create_workspace, invoke, listing, payment, send
 from tests.support.stack import BROKER, eventually, fresh_name
 
-pytestmark = pytest.mark.kafka
+pytestmark = [pytest.mark.kafka, pytest.mark.slow]
 
 
 def findings(stack, **env) -> set[tuple[str, str, str]]:

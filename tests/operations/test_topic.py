@@ -23,7 +23,7 @@ from speculapro.services.postgres.connect import connect
 from tests.support.pipeline import as_message, create_workspace, invoke, listing, payment, sql
 from tests.support.stack import BROKER, StackUnderTest, eventually, fresh_name
 
-pytestmark = pytest.mark.kafka
+pytestmark = [pytest.mark.kafka, pytest.mark.slow]
 on_apache = pytest.mark.skipif(BROKER != "apache", reason="the built-in broker cannot create a topic")
 ROLES = ("stream", "persist")
 EVERY_PAYMENT = "id: custom.any\nwhen: txn.amount > 0.0\n"

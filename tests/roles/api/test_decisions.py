@@ -21,7 +21,7 @@ from tests.support.writers import (
     values_of,
 )
 
-pytestmark = pytest.mark.kafka
+pytestmark = [pytest.mark.kafka, pytest.mark.slow]
 
 ACTIONS = """
 {id: test.review, action: review, realtime: true, score: 10, when: txn.amount >= 100.0}
