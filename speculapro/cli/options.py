@@ -73,6 +73,14 @@ def out_option(*, required: bool, help: str = "The file to write.") -> Callable[
     )
 
 
+def days_option(help: str) -> Callable[[Body], Body]:
+    """How far back stored records are counted into Redis."""
+    from speculapro.workspace.stored_records import REBUILD_DAYS
+
+    days = click.IntRange(REBUILD_DAYS, 36_500)
+    return click.option("--days", type=days, default=REBUILD_DAYS, show_default=True, help=help)
+
+
 def save(path: Path, content: bytes) -> None:
     try:
         path.write_bytes(content)

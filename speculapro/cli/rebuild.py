@@ -9,18 +9,14 @@ from speculapro.base.settings import load
 from speculapro.cli import options
 from speculapro.cli.output import note
 from speculapro.cli.progress import showing_progress
-from speculapro.operations.rebuild import DAYS, rebuild
+from speculapro.operations.rebuild import rebuild
 from speculapro.workspace.access.requester import Actor
 
 
 @click.command("rebuild")
 @options.workspace_option
-@click.option(
-    "--days",
-    type=click.IntRange(DAYS, 36_500),
-    default=DAYS,
-    show_default=True,
-    help="Count the records received in this many days. More restores older first sightings in profiles.",
+@options.days_option(
+    "Count the records received in this many days. More restores older first sightings in profiles."
 )
 @options.actor_options
 @options.env_file_option

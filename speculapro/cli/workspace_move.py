@@ -10,7 +10,6 @@ from speculapro.cli import options
 from speculapro.cli.output import note
 from speculapro.cli.progress import showing_progress
 from speculapro.workspace.access.requester import Actor
-from speculapro.workspace.stored_records import REBUILD_DAYS
 
 _folder_argument = click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 
@@ -38,13 +37,7 @@ def export(folder: Path, workspace_name: str, force: bool, asker: Actor, env_fil
 
 @click.command("import")
 @_folder_argument
-@click.option(
-    "--days",
-    type=click.IntRange(REBUILD_DAYS, 36_500),
-    default=REBUILD_DAYS,
-    show_default=True,
-    help="Count the records received in this many days, as `rebuild` does.",
-)
+@options.days_option("Count the records received in this many days, as `rebuild` does.")
 @options.actor_options
 @options.env_file_option
 def import_(folder: Path, days: int, asker: Actor, env_file: Path | None) -> None:

@@ -1,7 +1,7 @@
 """Checks the settings and every service, and names the remedy for what is wrong. Changes nothing."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 import msgspec
 import psycopg
@@ -20,7 +20,7 @@ from speculapro.features.store import FeatureStore
 from speculapro.operations.status import describe_waiting, read_status
 from speculapro.removal import pending as removal
 from speculapro.services.kafka.admin import Admin
-from speculapro.services.postgres.connect import bypasses_security, connect, require_system_role
+from speculapro.services.postgres.connect import Connection, bypasses_security, connect, require_system_role
 from speculapro.services.postgres.migrate import check_hash_key, require_current
 from speculapro.services.postgres.sql import load_queries
 from speculapro.services.redis import REDIS_ERRORS, RedisClient
@@ -261,31 +261,47 @@ async def _schedules(settings: Settings) -> Verdicts:
             )
 
 
-async def _screening(settings: Settings) -> Verdicts:
-    async with await connect(settings.db_system_url) as conn:
-        waiting, workers = await pending.waiting(conn), await reports.recent(conn, "worker")
-    if waiting and not workers:
-        names = ", ".join(each.workspace for each in waiting)
-        yield "warn", f"customers of {names} are not screened; run `speculapro-supervisor --role worker`"
-    elif late := [each.workspace for each in waiting if each.age_s > pending.OVERDUE_S]:
-        yield "warn", f"customers of {', '.join(late)} have waited over an hour; see the worker's log"
-    else:
-        yield "ok", "under way" if waiting else "no customer waits to be screened"
+def _screening(settings: Settings) -> Verdicts:
+    return _waiting_work(
+        settings,
+        pending.waiting,
+        pending.OVERDUE_S,
+        unattended="customers of {} are not screened",
+        late="customers of {} have waited over an hour",
+        idle="no customer waits to be screened",
+    )
 
 
-async def _removal(settings: Settings) -> Verdicts:
+def _removal(settings: Settings) -> Verdicts:
+    return _waiting_work(
+        settings,
+        removal.waiting,
+        removal.OVERDUE_S,
+        unattended="retention or an erasure is due in {}",
+        late="retention or an erasure has been due for a day in {}",
+        idle="no erasure or pass of retention is due",
+    )
+
+
+async def _waiting_work(
+    settings: Settings,
+    find: Callable[[Connection], Awaitable[list[pending.Waiting]]],
+    overdue_s: float,
+    *,
+    unattended: str,
+    late: str,
+    idle: str,
+) -> Verdicts:
+    """Of work that the worker role does in turns. `{}` stands for the workspaces' names."""
     async with await connect(settings.db_system_url) as conn:
-        waiting, workers = await removal.waiting(conn), await reports.recent(conn, "worker")
+        waiting, workers = await find(conn), await reports.recent(conn, "worker")
     if waiting and not workers:
         names = ", ".join(each.workspace for each in waiting)
-        yield "warn", f"retention or an erasure is due in {names}; run `speculapro-supervisor --role worker`"
-    elif late := [each.workspace for each in waiting if each.age_s > removal.OVERDUE_S]:
-        yield (
-            "warn",
-            f"retention or an erasure has been due for a day in {', '.join(late)}; see the worker's log",
-        )
+        yield "warn", f"{unattended.format(names)}; run `speculapro-supervisor --role worker`"
+    elif names := ", ".join(each.workspace for each in waiting if each.age_s > overdue_s):
+        yield "warn", f"{late.format(names)}; see the worker's log"
     else:
-        yield "ok", "under way" if waiting else "no erasure or pass of retention is due"
+        yield "ok", "under way" if waiting else idle
 
 
 async def _deliveries(settings: Settings) -> Verdicts:

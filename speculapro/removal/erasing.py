@@ -25,7 +25,7 @@ from speculapro.workspace.access.requester import Actor, Requester
 from speculapro.workspace.reference import lists
 
 SQL = load_queries(__file__)
-CATCH_UP_S = 10.0
+_CATCH_UP_S = 10.0
 _REMAINS = (
     "Kafka keeps their records, dead letters and alert events until each topic's retention removes them.",
     "Backups, workspace exports and Redis's own files keep what they had until they are replaced."
@@ -64,7 +64,7 @@ async def note_failure(system: Requester, id: UUID, error: str) -> None:
 
 async def _await_workers(by: Requester) -> int:
     """Until the stream and the persister have both read what either has now. Gives how many are left."""
-    deadline, goal = time.monotonic() + CATCH_UP_S, None
+    deadline, goal = time.monotonic() + _CATCH_UP_S, None
     while True:
         found = await by.fetch_all(rows.untyped, SQL["progress"])
         goal = goal or {each["partition"]: each["ahead"] for each in found}
