@@ -23,6 +23,7 @@ from speculapro.base.errors import UsageError, UserError
 from speculapro.base.settings import KNOWN_NAMES, from_mapping
 from speculapro.cli import options as shared
 from speculapro.cli.output import note
+from speculapro.operations.migrate import PARTITIONS
 from speculapro.rules.files import load_rules
 
 POSTGRES_SHARE = 10  # it is timed on a tenth as many records, being that much slower
@@ -63,7 +64,9 @@ class _Bench:
 
     def _stream(self, run: Run) -> Result:
         # The release's broker is new each time, and one that Java has compiled by now would flatter us.
-        with self.servers.open(run.settings, new_broker=bool(self.release)) as servers:
+        with self.servers.open(
+            run.settings, new_broker=bool(self.release), partitions=run.partitions
+        ) as servers:
             return StreamTest(run, servers, self.out / "logs").measure(reload=self.reload)
 
     def _baseline(self, name: str, standard: Run, directory: Path) -> Result:
@@ -82,6 +85,7 @@ class _Bench:
 @_number("--history-days", 180, 1_800, "Loaded before anything is timed.")
 @_number("--records", 100_000, 10_000_000, "In a backlog.")
 @_number("--workers", 2, 64, "Stream workers, and Flink's parallelism.")
+@_number("--partitions", PARTITIONS, 1_024, "Of the topic.")
 @_number("--rate", 3_000, 1_000_000, "Records a second, for latency and soak.")
 @_number("--seconds", 20, 3_600, "Of the latency scenario.")
 @_number("--soak-seconds", 1_200, 86_400, "Of the soak.")
@@ -145,9 +149,9 @@ def command(names: Sequence[str], out: Path, env_file: Path | None, reload: bool
 
 def _with_release(names: list[str], run: Run, commit: str, *, own_setup: bool) -> list[str]:
     """Each scenario that the release can run is followed by the release's."""
-    if own_setup or run.linger_ms != scenarios.USUAL_LINGER_MS:
+    if own_setup or (run.linger_ms, run.partitions) != (scenarios.USUAL_LINGER_MS, PARTITIONS):
         raise UsageError(
-            "--against compares the standard setup; leave out --rules, --env-file and --linger-ms"
+            "--against compares the standard setup; leave out --rules, --env-file, --linger-ms and --partitions"
         )
     if set(names).isdisjoint(scenarios.IN_EVERY_RELEASE):
         raise UsageError(f"--against needs one of {', '.join(scenarios.IN_EVERY_RELEASE)}")
@@ -169,14 +173,14 @@ def _standard_run(rule_paths: Sequence[str], assignments: Sequence[str], **given
         settings=settings,
         **{
             name: given[name]
-            for name in ("workers", "records", "rate", "seconds", "soak_seconds", "linger_ms")
+            for name in ("workers", "partitions", "records", "rate", "seconds", "soak_seconds", "linger_ms")
         },
     )
 
 
 def _basis(run: Run, env_file: Path | None) -> str:
     rules = [rule.canonical for rule in run.rules]
-    inputs = (run.workload, rules, run.records, run.workers, run.settings, env_file)
+    inputs = (run.workload, rules, run.records, run.workers, run.partitions, run.settings, env_file)
     return hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]
 
 

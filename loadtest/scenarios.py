@@ -8,6 +8,7 @@ from typing import Any
 from loadtest import rulesets
 from loadtest.workload import Workload
 from speculapro.features.definitions import Feature
+from speculapro.operations.migrate import PARTITIONS
 from speculapro.rules.definition import Rule
 
 STANDARD_RULES = Path(__file__).with_name("rules.yaml")
@@ -26,6 +27,7 @@ class Run:
     seconds: float  # of pacing
     soak_seconds: float
     linger_ms: int = USUAL_LINGER_MS  # of the paced sender
+    partitions: int = PARTITIONS
     paced: bool = False
     persisted: bool = False  # as many persist workers run too
     settings: Mapping[str, str] = field(default_factory=dict)

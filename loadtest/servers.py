@@ -12,7 +12,7 @@ from confluent_kafka.admin import AdminClient
 
 from speculapro.base.errors import UsageError
 from speculapro.base.settings import Settings, from_mapping, read_env_file
-from speculapro.operations.migrate import create_topics, migrate
+from speculapro.operations.migrate import PARTITIONS, TopicOptions, create_topics, migrate
 from speculapro.servers.kafka import APACHE_VERSION, KafkaServer, start_apache_kafka
 from speculapro.servers.postgres import start_postgres
 from speculapro.servers.redis import start_redis
@@ -57,8 +57,10 @@ class ServerSource:
         return self._exits.enter_context(start_apache_kafka(self._directory))
 
     @contextmanager
-    def open(self, settings: Mapping[str, str], *, new_broker: bool = False) -> Iterator[Servers]:
-        run_id = secrets.token_hex(4)
+    def open(
+        self, settings: Mapping[str, str], *, new_broker: bool = False, partitions: int = PARTITIONS
+    ) -> Iterator[Servers]:
+        run_id, topics = secrets.token_hex(4), TopicOptions(partitions)
         # Last, so that no setting can turn test traffic onto a real topic.
         apart = {
             "SP_KAFKA_TOPIC": f"sp.loadtest.{run_id}",
@@ -76,19 +78,19 @@ class ServerSource:
                 env = {name: value for server in started for name, value in server.env.items()}
                 pids = {server.name: server.pids for server in started}
                 servers = Servers({**_PRIVATE_SETTINGS, **settings, **env, **apart}, pids, run_id)
-                asyncio.run(migrate(servers.settings))
+                asyncio.run(migrate(servers.settings, topics))
             else:
                 servers = Servers({**self._own_env, **settings, **apart}, {}, run_id)
-                _create_own_topics(servers.settings)
+                _create_own_topics(servers.settings, topics)
             exits.callback(_delete_topics, servers.settings)
             yield servers
 
 
-def _create_own_topics(settings: Settings) -> None:
+def _create_own_topics(settings: Settings, options: TopicOptions) -> None:
     settings.require()
     if Admin(settings).cluster().is_builtin:
         raise UsageError("the built-in broker cannot hold a backlog; use `speculapro dev up --kafka apache`")
-    create_topics(settings)
+    create_topics(settings, options)
 
 
 def _delete_topics(settings: Settings) -> None:

@@ -189,6 +189,7 @@ class StreamTest:
             "rules": len(run.rules),
             "features": len(run.features),
             "workers": run.workers,
+            "partitions": self._topic.partitions,
             "rate": run.rate if run.paced else None,
             "linger_ms": run.linger_ms if run.paced else None,
             "batch_max": settings.stream_batch_max,
