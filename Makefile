@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 # The kernels are compiled, so a change to one needs the install again.
 INSTALL_INPUTS := pyproject.toml setup.py constraints.txt \
-	$(wildcard speculapro/*/kernel/*.py speculapro/*/kernel/*.pxd)
+	$(wildcard speculapro/*/kernel/*.py speculapro/*/kernel/*.pxd speculapro/*/kernel/*.pyx)
 
 # Containers often set it, and each of the tests' many processes would then compile the package again.
 unexport PYTHONDONTWRITEBYTECODE

@@ -9,15 +9,18 @@ from setuptools.command.build_ext import build_ext
 
 DIRECTIVES = {"cdivision": True, "binding": False}
 LAYOUT = Path("speculapro/features/kernel/layout.py")
+INLINED = (LAYOUT, LAYOUT.with_name("words.py"))
 OFFSETS = {name: value for name, value in runpy.run_path(str(LAYOUT)).items() if name.isupper()}
 
 # Optional: without a C compiler the same files run as plain Python.
+SOURCES = {
+    ".".join(path.with_suffix("").parts): str(path)  # a .pyx file takes the place of its .py
+    for path in sorted(Path("speculapro").glob("*/kernel/[a-z]*.py*"))
+    if path.suffix in (".py", ".pyx") and path not in INLINED
+}
 kernel = [
-    Extension(
-        ".".join(path.with_suffix("").parts), [str(path)], extra_compile_args=["-O3", "-g0"], optional=True
-    )
-    for path in sorted(Path("speculapro").glob("*/kernel/[a-z]*.py"))
-    if path != LAYOUT
+    Extension(name, [path], extra_compile_args=["-O3", "-g0"], optional=True)
+    for name, path in SOURCES.items()
 ]
 
 

@@ -40,7 +40,7 @@ def command(customers: int | None, serve: bool, port: int | None) -> None:
 
     It starts its own PostgreSQL, Redis and Kafka, ignores your SP_* settings, and leaves nothing running.
     """
-    from speculapro.features.kernel.words import COMPILED
+    from speculapro.features.kernel.cells import COMPILED
 
     clean_up_on_signals()
     customers = customers or (_CUSTOMERS if COMPILED else _CUSTOMERS_UNCOMPILED)
@@ -72,7 +72,7 @@ def _serve(outcome: "DemoResult") -> None:
 
 
 def _report(outcome: "DemoResult", customers: int) -> None:
-    from speculapro.features.kernel.words import COMPILED
+    from speculapro.features.kernel.cells import COMPILED
 
     earlier = {subject for scheme in outcome.sent.earlier for subject in scheme.subjects}
     unexplained = {each.subject_name: each for each in outcome.alerts if each.subject_name not in earlier}

@@ -27,7 +27,7 @@ class Journals:
         self._redis = redis
         self._limits = limits
         self._cache = PageCache()
-        self._fetcher = Fetcher()
+        self._fetcher = Fetcher(limits.tail_rows)
         self._settled: dict[bytes, list[bytes]] = {}  # markers to drop, by prefix
         self._later_folds: list[Command] = []
         self._folded_later: set[bytes] = set()  # the digests of their journals

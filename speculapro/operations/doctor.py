@@ -15,7 +15,7 @@ from speculapro.consumer.rollback import RedisBehind, require_caught_up
 from speculapro.consumer.topic_guard import can_read, refuse_compacted
 from speculapro.deliveries import webhooks
 from speculapro.engine.presence import was_emptied
-from speculapro.features.kernel.words import COMPILED
+from speculapro.features.kernel.cells import COMPILED
 from speculapro.features.store import FeatureStore
 from speculapro.operations.status import describe_waiting, read_status
 from speculapro.removal import pending as removal

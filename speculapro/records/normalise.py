@@ -4,6 +4,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
+from typing import Any
 
 from speculapro.records.attributes import checked_attributes
 from speculapro.records.fingerprint import DeviceHasher, Keying, device_key, fingerprint_in, keying_of
@@ -21,6 +22,7 @@ MAX_AHEAD_MS = 24 * 3600 * 1000
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+_NO_ATTRIBUTES: dict[str, Any] = {}  # shared, since nobody changes a record's in place
 _IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
 
 
@@ -55,6 +57,7 @@ class Normaliser:
             account=account.strip(),
             channel=channel,
             country=country,
+            attributes=_NO_ATTRIBUTES,
         )
         if self.workspace.wallets:
             record.customer, record.account = references_of(self.workspace, wire)

@@ -134,7 +134,7 @@ def test_the_kernels_as_plain_python_store_read_and_order_the_same():
         "import speculapro.features.kernel as features, speculapro.consumer.kernel as consumer\n"
         "for [folder] in (features.__path__, consumer.__path__):\n"
         "    sys.path_importer_cache[folder] = m.FileFinder(folder, (m.SourceFileLoader, ['.py']))\n"
-        "from speculapro.features.kernel.words import COMPILED\n"
+        "from speculapro.features.kernel.cells import COMPILED\n"
         "sys.exit(COMPILED or pytest.main(sys.argv[1:]))"
     )
     chosen = "stored or packing or taking_turns or changes_no_distinct or 1970 or full_profile"

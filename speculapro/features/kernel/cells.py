@@ -12,6 +12,7 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
     from speculapro.features.kernel.layout import WORD_BYTES
     from speculapro.features.kernel.words import doubles
 
+COMPILED: bool = cython.compiled
 Listed = tuple[int, int, list[float]]  # a posting's number, a column, and the value of a `recent` feature
 
 

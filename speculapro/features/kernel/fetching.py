@@ -44,10 +44,13 @@ class Fetcher:
     _bases: Any  # by the key of their tail, oldest first
     _bytes: cython.Py_ssize_t
     _tally: Tally
+    _tail_rows: cython.Py_ssize_t
     misplaced = cython.declare(cython.Py_ssize_t, visibility="readonly")  # rows not read as of themselves
 
-    def __init__(self) -> None:
+    def __init__(self, tail_rows: int) -> None:
+        """A journal with fewer `tail_rows` is not folded, so it is unloaded once it has been read."""
         self._tally = Tally()
+        self._tail_rows = tail_rows
         self.misplaced = 0
         self.forget_all()
 
@@ -83,6 +86,7 @@ class Fetcher:
             journal: Journal = journals[at]
             cached: _Cached = journal.cached
             tail: bytes = values[at] or b""
+            values[at] = None
             if cached is None:
                 base: bytes = values[base_at] or b""
                 base_at += 1
@@ -96,13 +100,19 @@ class Fetcher:
             if journal.load(base, journal.after_appending(tail) if pretend else tail):
                 paged.append(journal)
             else:
-                self.misplaced += read_journal(journal, self._tally)
+                self._read(journal)
         return stale, paged
 
     def read(self, journals: list[Journal]) -> None:
         """Once they have their pages."""
         for journal in journals:
-            self.misplaced += read_journal(journal, self._tally)
+            self._read(journal)
+
+    @cython.cfunc
+    def _read(self, journal: Journal) -> cython.void:
+        self.misplaced += read_journal(journal, self._tally)
+        if journal.tail_rows < self._tail_rows:
+            journal.unload()
 
     @cython.cfunc
     def _keep(self, tail_key: bytes, base: bytes, tail: bytes) -> cython.void:

@@ -13,6 +13,7 @@ cdef class Profile:
     cdef void enter(self, long long clock_s)
     cdef void note(self, bytes rows, Py_ssize_t at)
     cdef object signals(self, bytes row, bint already_noted)
+    cdef object _hours_since_events(self, long long time_ms)
     cdef Py_ssize_t _find(self, unsigned long long key) noexcept
     cdef void _see(self, unsigned long long sort, unsigned long long digest, unsigned long long time_ms)
     cdef double _hours_known(

@@ -59,6 +59,7 @@ EARTH_RADIUS_KM = cython.declare(cython.double, 6371.0088)
 RADIAN = cython.declare(cython.double, math.pi / 180)
 
 _HEADER = struct.pack("<9Q", PROFILE_WORDS, *[0] * (PROFILE_WORDS - 1))
+_NO_EVENTS: dict[str, float] = {}  # shared, since nobody changes a reading
 _NO_LOCATION = (math.nan, math.nan)
 _pack_time = struct.Struct("<Q").pack
 _pack_plain = struct.Struct("<4Q").pack
@@ -165,21 +166,22 @@ class Profile:
         other: cython.double = self._hours_known(
             COUNTERPARTY, party_of(word, TAIL_ROW), time_ms, already_noted
         )
+        last_payment: cython.longlong = words(self._state)[PROFILE_PAYMENT]
         signals = Signals(
             device < 0, max(device, 0.0), other < 0, max(other, 0.0),
-            country < 0, max(country, 0.0), network < 0, max(network, 0.0),
+            country < 0, max(country, 0.0), network < 0, max(network, 0.0), 0.0, 0.0, 0.0,
+            last_payment > 0, _hours(time_ms, last_payment - 1) if last_payment else 0.0,
+            self._hours_since_events(time_ms),
         )  # fmt: skip
-        last_payment: cython.longlong = words(self._state)[PROFILE_PAYMENT]
-        if last_payment:
-            signals.has_previous_txn = True
-            signals.hours_since_last_txn = _hours(time_ms, last_payment - 1)
-        if self._events:
-            signals.hours_since = {name: _hours(time_ms, then) for name, then in self._events.items()}
         if length_before_turn(word, 0) > INPUT_LATITUDE:
             self._travel(
                 signals, time_ms, doubles(row)[INPUT_LATITUDE], doubles(row)[INPUT_LONGITUDE], already_noted
             )
         return signals
+
+    @cython.cfunc
+    def _hours_since_events(self, time_ms: cython.longlong) -> object:
+        return {name: _hours(time_ms, then) for name, then in self._events.items()} or _NO_EVENTS
 
     @cython.cfunc
     @cython.exceptval(check=False)

@@ -22,11 +22,8 @@ cdef Py_ssize_t write_tail_row(
     bytes inputs,
     bytes turn,
 )
-cdef Py_ssize_t length_at(unsigned long long* tail, Py_ssize_t at) noexcept
 cdef bint has_turn(unsigned long long* tail, Py_ssize_t at) noexcept
 cdef Py_ssize_t length_before_turn(unsigned long long* tail, Py_ssize_t at) noexcept
-cdef unsigned long long arrived_at(unsigned long long* tail, Py_ssize_t at) noexcept
-cdef bint goes_before(unsigned long long* tail, Py_ssize_t at, Py_ssize_t other) noexcept
 cdef long long clock_at(unsigned long long* tail, Py_ssize_t at) noexcept
 cdef long long lease_at(unsigned long long* tail, Py_ssize_t at) noexcept
 cdef long long age_s_at(unsigned long long* tail, Py_ssize_t at, unsigned long long lease) noexcept

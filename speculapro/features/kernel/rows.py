@@ -6,7 +6,6 @@ from functools import lru_cache
 import cython
 from xxhash import xxh3_64_intdigest
 
-from speculapro.features.keys import LEASE_S
 from speculapro.records.model import DIRECTIONS
 
 if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
@@ -37,9 +36,6 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
         TAIL_ROW,
         TAIL_STAMP,
         TAIL_WORDS,
-        TURN_ARRIVED,
-        TURN_OPEN,
-        TURN_PLACE,
         TURN_WORDS,
         TYPE_SHIFT,
         WORD_BYTES,
@@ -49,7 +45,6 @@ if not cython.compiled:  # otherwise setup.py and the .pxd file supply them
 STATUS_CODES = {"": 0, "completed": 0, "pending": 0, "failed": 1, "reversal": 2}
 
 pack_turn = struct.Struct("<3Q").pack
-_LEASE_S = cython.declare(cython.ulonglong, LEASE_S)
 
 # Declared, because Cython does arithmetic on literals this large with Python's integers.
 _LOW_32 = cython.declare(cython.ulonglong, 0xFFFFFFFF)
@@ -122,12 +117,6 @@ def write_tail_row(
 
 @cython.cfunc
 @cython.exceptval(check=False)
-def length_at(tail: cython.p_ulonglong, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
-    return tail[at + TAIL_STAMP] & LENGTH_MASK
-
-
-@cython.cfunc
-@cython.exceptval(check=False)
 def has_turn(tail: cython.p_ulonglong, at: cython.Py_ssize_t) -> cython.bint:
     return tail[at + TAIL_STAMP] & HAS_TURN != 0
 
@@ -135,32 +124,7 @@ def has_turn(tail: cython.p_ulonglong, at: cython.Py_ssize_t) -> cython.bint:
 @cython.cfunc
 @cython.exceptval(check=False)
 def length_before_turn(tail: cython.p_ulonglong, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
-    return length_at(tail, at) - (TURN_WORDS if has_turn(tail, at) else 0)
-
-
-@cython.cfunc
-@cython.exceptval(check=False)
-def arrived_at(tail: cython.p_ulonglong, at: cython.Py_ssize_t) -> cython.ulonglong:
-    return tail[at + length_before_turn(tail, at) + TURN_ARRIVED]
-
-
-@cython.cfunc
-@cython.exceptval(check=False)
-def goes_before(tail: cython.p_ulonglong, at: cython.Py_ssize_t, other: cython.Py_ssize_t) -> cython.bint:
-    """Whether a row that has a turn is read as coming before another."""
-    ours: cython.Py_ssize_t = at + length_before_turn(tail, at)
-    is_earlier: cython.bint
-    arrived_in_time: cython.bint
-    if has_turn(tail, other):
-        theirs: cython.Py_ssize_t = other + length_before_turn(tail, other)
-        is_earlier = tail[ours + TURN_PLACE] < tail[theirs + TURN_PLACE] or (
-            tail[ours + TURN_PLACE] == tail[theirs + TURN_PLACE] and at < other
-        )
-        arrived_in_time = tail[ours + TURN_ARRIVED] <= tail[theirs + TURN_OPEN]
-    else:  # a live row, whose lease shows when it was written
-        is_earlier = cython.cast(cython.longlong, tail[ours + TURN_PLACE] // 1000) < clock_at(tail, other)
-        arrived_in_time = age_s_at(tail, other, tail[ours + TURN_ARRIVED] // 1000 + 1 + _LEASE_S) == 0
-    return is_earlier and arrived_in_time
+    return (tail[at + TAIL_STAMP] & LENGTH_MASK) - (TURN_WORDS if has_turn(tail, at) else 0)
 
 
 @cython.cfunc

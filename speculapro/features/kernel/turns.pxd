@@ -1,4 +1,4 @@
-from speculapro.features.kernel.rows cimport arrived_at, goes_before, has_turn
+from speculapro.features.kernel.rows cimport age_s_at, clock_at
 from speculapro.features.kernel.words cimport words
 
 cdef void sort_by_turn(unsigned long long* tail, unsigned long long* index, Py_ssize_t count)

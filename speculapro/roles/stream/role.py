@@ -3,6 +3,7 @@
 import gc
 
 from speculapro.base.errors import Unavailable
+from speculapro.base.kernel.memory import keep_freed_memory
 from speculapro.base.settings import Settings
 from speculapro.base.telemetry import log
 from speculapro.base.telemetry.worker import Worker
@@ -13,6 +14,7 @@ from speculapro.services.redis import REDIS_ERRORS, RedisClient
 
 async def run(settings: Settings, worker: Worker) -> None:
     gc.set_threshold(200_000, 5, 20)  # above what a backlog's batches hold, none of which is a cycle
+    keep_freed_memory()
     redis = await _connect_redis(settings, worker)
     try:
         await consume(settings, worker, StreamJob(settings, worker, redis))

@@ -1,0 +1,1 @@
+"""Compiled where there is a C compiler."""
