@@ -151,7 +151,8 @@ def _with_release(names: list[str], run: Run, commit: str, *, own_setup: bool) -
     """Each scenario that the release can run is followed by the release's."""
     if own_setup or (run.linger_ms, run.partitions) != (scenarios.USUAL_LINGER_MS, PARTITIONS):
         raise UsageError(
-            "--against compares the standard setup; leave out --rules, --env-file, --linger-ms and --partitions"
+            "--against compares the standard setup; "
+            "leave out --rules, --env-file, --linger-ms and --partitions"
         )
     if set(names).isdisjoint(scenarios.IN_EVERY_RELEASE):
         raise UsageError(f"--against needs one of {', '.join(scenarios.IN_EVERY_RELEASE)}")

@@ -40,12 +40,13 @@ def assert_fully_checked(result):
 @pytest.mark.slow
 def test_a_backlog_paced_traffic_and_the_postgres_baseline_give_the_recounted_answers(tmp_path):
     run(tmp_path, "postgres", "--rounds=2")
-    results = run(tmp_path, "workspaces-x10", "latency", "persisted", "--reload")
+    results = run(tmp_path, "workspaces-x10", "latency", "persisted", "--reload", "--partitions=8")
 
     assert list(results) == ["postgres", "workspaces-x10", "latency", "persisted"]
     for result in results.values():
         assert_fully_checked(result)
     assert results["persisted"].stored_per_second > 0
+    assert results["latency"].setup["partitions"] == 8
     assert len(results["postgres"].rounds) == 2
     assert {"workers", "redis", "postgres", "kafka"} <= results["latency"].cpu_us.keys()
     assert results["latency"].latency_ms["record"]["p50"] > 0
@@ -86,6 +87,7 @@ def test_the_flink_baseline_gives_the_recounted_answers(tmp_path):
         (["drain", "--against=no-such-commit"], "has no commit no-such-commit"),
         (["flink", "--against=HEAD"], "--against needs one of"),
         (["drain", "--against=HEAD", "--linger-ms=5"], "leave out"),
+        (["drain", "--against=HEAD", "--partitions=8"], "leave out"),
         (["drain", "--env-file=missing.env"], "cannot read missing.env"),
     ],
 )

@@ -25,11 +25,16 @@ class Pending(dict[Payment, asyncio.Future[Result]]):
 
 
 class Batcher:
-    def __init__(self, step: Callable[[Caller, Pending], Coroutine[Any, Any, None]]) -> None:
+    def __init__(self, step: Callable[[Caller, Pending], Coroutine[Any, Any, None]], gather_s: float) -> None:
+        """After a batch of several payments, the next starts no sooner than `gather_s` after it did.
+
+        A busy key's trips are then fuller and fewer, and a quiet key's payment never waits.
+        """
         self._step = step
+        self._gather_s = gather_s
         self._queues: dict[Caller, Pending] = defaultdict(Pending)
         self._in_flight: dict[Caller, int] = defaultdict(int)
-        self._stall_timers: dict[Caller, asyncio.TimerHandle] = {}
+        self._holds: dict[Caller, asyncio.TimerHandle] = {}  # each keeps the next batch back
 
     def submit(self, caller: Caller, payment: Payment) -> asyncio.Future[Result]:
         """The result follows, unless the payment's deadline comes first."""
@@ -38,7 +43,7 @@ class Batcher:
         return result
 
     def _start_batch(self, caller: Caller) -> None:
-        if caller in self._stall_timers or self._in_flight[caller] >= _BATCHES_AT_ONCE:
+        if caller in self._holds or self._in_flight[caller] >= _BATCHES_AT_ONCE:
             return
         now, batch, later, identities = waiting.now(), Pending(), Pending(), set[Identity]()
         for payment, result in self._queues.pop(caller, Pending()).items():
@@ -50,21 +55,29 @@ class Batcher:
             self._queues[caller] = later
             self._in_flight[caller] += 1
             timer = asyncio.get_running_loop().call_later(_STALLED_S, self._move_on, caller)
-            self._stall_timers[caller] = timer
+            self._holds[caller] = timer
+            next_at = now + self._gather_s if len(batch) > 1 else now
             task = waiting.start(self._step(caller, batch), max(payment.deadline for payment in batch))
-            task.add_done_callback(partial(self._end_batch, caller, batch, timer))
+            task.add_done_callback(partial(self._end_batch, caller, batch, timer, next_at))
 
     def _end_batch(
-        self, caller: Caller, batch: Pending, timer: asyncio.TimerHandle, task: asyncio.Task[None]
+        self,
+        caller: Caller,
+        batch: Pending,
+        timer: asyncio.TimerHandle,
+        next_at: float,
+        task: asyncio.Task[None],
     ) -> None:
         if not task.cancelled() and isinstance(error := task.exception(), Exception):
             for result in batch.values():
                 result.set_result(error)
         self._in_flight[caller] -= 1
-        if self._stall_timers.get(caller) is timer:  # unless this batch has been overtaken
-            self._stall_timers.pop(caller).cancel()
+        if self._holds.get(caller) is timer:  # unless this batch has been overtaken
+            self._holds.pop(caller).cancel()
+            if next_at > waiting.now():
+                self._holds[caller] = asyncio.get_running_loop().call_at(next_at, self._move_on, caller)
         self._start_batch(caller)
 
     def _move_on(self, caller: Caller) -> None:
-        del self._stall_timers[caller]
+        del self._holds[caller]
         self._start_batch(caller)

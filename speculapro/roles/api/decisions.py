@@ -27,6 +27,7 @@ _MAX_UNSAVED = 20_000
 _SAVED_AT_ONCE = 1000
 # Shares of a decision's time, after which it no longer waits before the next step.
 _PUBLISH_BY, _PREVIEW_BY = 0.5, 0.8
+_GATHER_S, _GATHER_SHARE = 0.008, 0.04  # the longest that a payment waits for others to join it
 
 _Unsaved = tuple[dict[str, object] | None, list[Hit]]  # a row for `decisions`, and hits
 
@@ -35,9 +36,10 @@ class Decisions:
     def __init__(self, backend: Backend) -> None:
         judge = Judge(backend).judge
         self._backend = backend
-        self._screening = Batcher(partial(screen, backend))
-        self._counting = Batcher(partial(judge, confirmed=True))
-        self._previewing = Batcher(partial(judge, confirmed=False))
+        gather_s = min(_GATHER_S, _GATHER_SHARE * backend.settings.decision_deadline_s)
+        self._screening = Batcher(partial(screen, backend), gather_s)
+        self._counting = Batcher(partial(judge, confirmed=True), gather_s / 2)
+        self._previewing = Batcher(partial(judge, confirmed=False), 0)
         self._under_way: dict[tuple[UUID, Identity], tuple[Payment, asyncio.Future[None]]] = {}
         self._unsaved: dict[Caller, list[_Unsaved]] = defaultdict(list)
 
