@@ -167,6 +167,8 @@ def _standard_run(rule_paths: Sequence[str], assignments: Sequence[str], **given
         raise UsageError(f"--set: {unknown[0]} is not a setting; write, say, SP_STREAM_BATCH_MAX=5000")
     if any(name.startswith(("SP_DB_", "SP_REDIS_", "SP_KAFKA_BROKERS")) for name in settings):
         raise UsageError("--set cannot choose servers; put them in a file and pass --env-file")
+    if given["partitions"] < given["workers"]:
+        raise UsageError("--partitions must be at least --workers, or some workers would sit idle")
     from_mapping(settings)
     return Run(
         workload=Workload(**{name: given[name] for name in ("seed", "customers", "history_days")}),

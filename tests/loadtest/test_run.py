@@ -88,6 +88,7 @@ def test_the_flink_baseline_gives_the_recounted_answers(tmp_path):
         (["flink", "--against=HEAD"], "--against needs one of"),
         (["drain", "--against=HEAD", "--linger-ms=5"], "leave out"),
         (["drain", "--against=HEAD", "--partitions=8"], "leave out"),
+        (["drain", "--partitions=1"], "at least --workers"),
         (["drain", "--env-file=missing.env"], "cannot read missing.env"),
     ],
 )

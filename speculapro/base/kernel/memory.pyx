@@ -4,7 +4,6 @@ This keeps them, and puts them on huge pages, so that the CPU has far fewer addr
 """
 
 from posix.mman cimport MADV_HUGEPAGE, madvise
-from posix.stdlib cimport posix_memalign
 
 cdef extern from "Python.h":
     ctypedef struct PyObjectArenaAllocator:
@@ -25,23 +24,36 @@ cdef extern from "malloc.h":
 cdef enum:
     ARENA_BYTES = 1 << 20  # Python asks for frames this way too, in smaller sizes
     HUGE_PAGE_BYTES = 2 * ARENA_BYTES
+    REGION_BYTES = 32 * ARENA_BYTES
     KEPT_BLOCK_BYTES = 16 << 20
 
 cdef PyObjectArenaAllocator usual
 cdef void** spare = NULL  # each starts with the address of the next; the GIL guards them
+cdef size_t unused = 0, region_end = 0  # the part of the newest region that nothing has touched
 
 
 cdef void* take(void* ctx, size_t size) noexcept nogil:
-    global spare
+    global spare, unused
     cdef void* arena = spare
     if size != ARENA_BYTES:
         return usual.alloc(ctx, size)
     if arena:
         spare = <void**>spare[0]
-    elif not posix_memalign(&arena, HUGE_PAGE_BYTES, HUGE_PAGE_BYTES):
-        madvise(arena, HUGE_PAGE_BYTES, MADV_HUGEPAGE)
-        give_back(ctx, <char*>arena + ARENA_BYTES, size)
+    elif unused < region_end or map_region(ctx):
+        arena = <void*>unused
+        unused += ARENA_BYTES
     return arena
+
+
+cdef bint map_region(void* ctx) noexcept nogil:
+    """Not through malloc, whose header before an aligned block would take a huge page of its own."""
+    global unused, region_end
+    cdef size_t start = <size_t>usual.alloc(ctx, REGION_BYTES + HUGE_PAGE_BYTES)
+    if start:
+        unused = (start + HUGE_PAGE_BYTES - 1) // HUGE_PAGE_BYTES * HUGE_PAGE_BYTES
+        region_end = unused + REGION_BYTES
+        madvise(<void*>unused, REGION_BYTES, MADV_HUGEPAGE)
+    return start != 0
 
 
 cdef void give_back(void* ctx, void* arena, size_t size) noexcept nogil:

@@ -181,7 +181,9 @@ class Profile:
 
     @cython.cfunc
     def _hours_since_events(self, time_ms: cython.longlong) -> object:
-        return {name: _hours(time_ms, then) for name, then in self._events.items()} or _NO_EVENTS
+        if not self._events:
+            return _NO_EVENTS
+        return {name: _hours(time_ms, then) for name, then in self._events.items()}
 
     @cython.cfunc
     @cython.exceptval(check=False)

@@ -56,7 +56,8 @@ class Batcher:
             self._in_flight[caller] += 1
             timer = asyncio.get_running_loop().call_later(_STALLED_S, self._move_on, caller)
             self._holds[caller] = timer
-            next_at = now + self._gather_s if len(batch) > 1 else now
+            # Those that did not fit have had their wait.
+            next_at = now + self._gather_s if len(batch) > 1 and not later else now
             task = waiting.start(self._step(caller, batch), max(payment.deadline for payment in batch))
             task.add_done_callback(partial(self._end_batch, caller, batch, timer, next_at))
 

@@ -6,7 +6,7 @@ from collections import namedtuple
 
 from speculapro.roles.api.batching import Batcher
 
-Payment = namedtuple("Payment", "identity deadline")
+Payment = namedtuple("Payment", "number identity deadline")
 
 
 class SkippingLoop(asyncio.SelectorEventLoop):
@@ -26,19 +26,19 @@ class SkippingLoop(asyncio.SelectorEventLoop):
         return self.clock
 
 
-def batches_of(arrivals, trip_ms=1):
+def batches_of(arrivals, trip_ms=1, identity=int):
     """For each batch, when it started in ms and its payments. `arrivals` has a key and a time for each."""
     batches = []
 
     async def step(caller, batch):
-        batches.append((round(asyncio.get_running_loop().time() * 1000), [each.identity for each in batch]))
+        batches.append((round(asyncio.get_running_loop().time() * 1000), [each.number for each in batch]))
         await asyncio.sleep(trip_ms / 1000)
         for each in list(batch):
             batch.settle(each, None)
 
     async def send(batcher, number, caller, at_ms):
         await asyncio.sleep(at_ms / 1000)
-        assert await batcher.submit(caller, Payment(number, deadline=1)) is None
+        assert await batcher.submit(caller, Payment(number, identity(number), deadline=1)) is None
 
     async def send_all():
         batcher = Batcher(step, gather_s=0.008)
@@ -67,3 +67,10 @@ def test_one_keys_gathering_holds_no_other_back():
 def test_a_stalled_batch_is_overtaken_once():
     batches = batches_of([("a", 0), ("a", 1), ("a", 2), ("a", 30)], trip_ms=100)
     assert batches == [(0, [0]), (25, [1, 2]), (100, [3])]
+
+
+def test_payments_that_a_batch_left_behind_do_not_wait_again():
+    retries = batches_of([("a", each / 10) for each in range(7)], identity=lambda number: number % 2)
+    assert retries == [(0, [0]), (1, [1, 2]), (2, [3, 4]), (3, [5, 6])]
+    burst = batches_of([("a", 0)] * 500)
+    assert [(at, len(batch)) for at, batch in burst] == [(0, 1), (1, 200), (2, 200), (3, 99)]
