@@ -27,7 +27,7 @@ _MAX_UNSAVED = 20_000
 _SAVED_AT_ONCE = 1000
 # Shares of a decision's time, after which it no longer waits before the next step.
 _PUBLISH_BY, _PREVIEW_BY = 0.5, 0.8
-_GATHER_S, _GATHER_SHARE = 0.008, 0.04  # the longest that a payment waits for others to join it
+_GATHER_S, _GATHER_SHARE = 0.008, 0.04  # the longest wait for others before screening; half, before counting
 
 _Unsaved = tuple[dict[str, object] | None, list[Hit]]  # a row for `decisions`, and hits
 
