@@ -74,13 +74,13 @@ class SetupCache:
         return cached.setup
 
     async def refresh(self, conn: Connection, names: Iterable[str]) -> None:
-        """Spares `get` a query for each of these that has not changed."""
-        now = self._clock()
-        due = [name for name in names if (cached := self._cached.get(name)) and now >= cached.fresh_until]
-        for workspace, revision in await registry.find_several(conn, due) if len(due) > 1 else ():
-            cached = self._cached[workspace.name]
-            if (cached.setup.workspace, cached.revision) == (workspace, revision):
-                cached.fresh_until = now + REFRESH_S
+        """Make the next `get` of each see every change so far. One query serves all that have none."""
+        now, known = self._clock(), [name for name in names if name in self._cached]
+        current = set(await registry.find_several(conn, known)) if known else set()
+        for name in known:
+            cached = self._cached[name]
+            is_current = (cached.setup.workspace, cached.revision) in current
+            cached.fresh_until = now + REFRESH_S if is_current else float("-inf")
 
     def forget(self, name: str) -> None:
         """Make the next `get` ask the database."""

@@ -23,14 +23,15 @@ def test_a_change_is_seen_within_15_seconds(book):
     assert len(book.run(cache.get(book.system, book.workspace.name)).rules) == 1
 
 
-def test_one_query_refreshes_only_the_workspaces_that_have_not_changed(book, monkeypatch):
+@pytest.mark.parametrize("later_s", [0, 14.9])
+def test_one_query_finds_the_workspaces_that_have_changed_however_lately(book, monkeypatch, later_s):
     now, asked = [0.0], []
     cache, find = SetupCache(clock=lambda: now[0]), registry.find_with_revision
     steady, changed = fresh_name(), book.workspace.name
     book.cli("workspace", "create", steady, "--currency", "GHS", scoped=False)
     before = {name: book.run(cache.get(book.system, name)) for name in (steady, changed)}
     book.deploy(RULE)
-    now[0] = 14.9
+    now[0] = later_s
     monkeypatch.setattr(
         registry, "find_with_revision", lambda conn, name: asked.append(name) or find(conn, name)
     )

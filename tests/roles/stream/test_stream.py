@@ -121,6 +121,15 @@ class TestRunning:
         send(stack, payments(name, [1]))
         eventually(lambda: f'rules loaded" tenant={name} rules=0' in stream.log())
 
+    def test_a_record_sent_just_after_a_change_is_evaluated_with_it(self, stack, stream):
+        name = create_workspace(stack, "id: test.listed\nwhen: txn.external_id in lists.watched\n")
+        for number in range(5):
+            command(stack, "lists", "add", "watched", f"t-{number}", "-w", name)
+            send(stack, payments(name, [number]))
+            drain(stack)
+        hits = listing(stack, "hits", "list", "-w", name)
+        assert {hit["external_id"] for hit in hits} == set(in_order(5))
+
     def test_a_rule_that_errors_is_counted_logged_once_and_spares_the_others(self, stack, stream):
         name = create_workspace(stack, COUNTING + "---\nid: test.blind\nwhen: txn.attributes.agent == 'x'\n")
         for number in range(2):
