@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
+from uuid import UUID
 
 from confluent_kafka import Message
 from msgspec.structs import replace
@@ -90,6 +91,9 @@ class Batch:
         self.last_turns: list[Turn] = []
         self.packed_turns: dict[int, bytes] = {}
         self.out_of_order: set[int] = set()  # read without records that should have gone before them
+        # By workspace: where its rows were first appended, and the oldest such of every unfinished batch.
+        self.generations: dict[UUID, int] = {}
+        self.oldest_generations: dict[UUID, int] = {}
 
     def is_fresh(self, message: Message) -> bool:
         return (message.offset() or 0) >= self.offsets.done(message.partition() or 0).next_offset

@@ -66,9 +66,10 @@ class BatchQueue:
 
     def start_over(self) -> None:
         """Every step can be repeated."""
-        self.batches = [
-            self._batch(each.polled, each.turns, each.stretch) for each in self.batches if each.polled.ends
-        ]
+        attempts = [each for each in self.batches if each.polled.ends]
+        self.batches = [self._batch(each.polled, each.turns, each.stretch) for each in attempts]
+        for batch, attempt in zip(self.batches, attempts, strict=True):
+            batch.generations = attempt.generations
 
     def renew_old_lease(self) -> None:
         if self.batches and 0 < self.batches[0].begun_at < time.monotonic() - LEASE_S / 2:

@@ -5,10 +5,10 @@ furthest behind can always go on.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from time import monotonic, time
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 import msgspec
 
@@ -28,6 +28,14 @@ class Post(msgspec.Struct):
     asks: bool = False  # for everyone to survey their partitions
     is_full: bool = False  # it appends no more until it can read
     posted_us: int = 0  # by Redis's clock
+    generations: dict[UUID, int] = {}  # by workspace, the oldest that an unfinished batch was appended to
+
+
+def oldest_of(generations: Iterable[dict[UUID, int]]) -> dict[UUID, int]:
+    oldest: dict[UUID, int] = {}
+    for each in generations:
+        oldest |= {key: number for key, number in each.items() if number <= oldest.get(key, number)}
+    return oldest
 
 
 @dataclass

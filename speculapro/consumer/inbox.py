@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from speculapro.base.settings import Settings
 from speculapro.base.telemetry import log
 from speculapro.consumer.batch import Batch
-from speculapro.consumer.board import Board, Post
+from speculapro.consumer.board import Board, Post, oldest_of
 from speculapro.consumer.kernel.merge import PartitionMerge
 from speculapro.consumer.kernel.turns import Turn
 from speculapro.consumer.ordering import SLACK_MS, last_of
@@ -169,7 +169,9 @@ class OrderedInbox(Inbox):
         asks = self._merge.needs_survey or any(
             0 <= each.position.known_ms < due_ms for each in self._board.posts
         )
-        await self._board.exchange(Post(position, asks, stretches_in(begun) >= self.depth), self._partitions)
+        post = Post(position, asks, stretches_in(begun) >= self.depth)
+        post.generations = oldest_of(batch.generations for batch in begun)
+        await self._board.exchange(post, self._partitions)
         self.wants_survey = self._board.is_asked or asks
         if not self.wants_survey and not self._merge.is_blocked:
             self._unasked_ms = now_ms
@@ -190,6 +192,7 @@ class OrderedInbox(Inbox):
                 self.depth += 1
                 return False
         batch.out_of_order = self._board.out_of_order(batch.turns, batch.last_turns)
+        batch.oldest_generations = oldest_of(post.generations for post in self._board.posts)
         return True
 
     async def close(self) -> None:

@@ -16,7 +16,7 @@ from speculapro.workspace.rules import deployment
 from speculapro.workspace.screening import loading
 from speculapro.workspace.suppressions import Suppressions
 
-# The check reads one row, so it can be far more frequent than the promised 15 seconds.
+# The check reads one row, so it can be far more frequent than the 15 seconds promised of the API.
 REFRESH_S = 1.0
 
 

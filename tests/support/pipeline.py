@@ -7,7 +7,7 @@ from speculapro.operations.status import wait_for_no_lag
 from speculapro.services.kafka.producer import Publisher, message_key
 from tests.support.commands import run_command
 from tests.support.database import all_rows, fetch
-from tests.support.stack import fresh_name
+from tests.support.stack import eventually, fresh_name
 
 
 def invoke(stack, *args, env=None):
@@ -56,6 +56,14 @@ def send(stack, records) -> None:
     for record in records:
         publisher.publish(*as_message(record))
     publisher.flush()
+
+
+def wait_until_shared(stream, workers):
+    def is_shared():
+        owned = [each.value for each in stream.metrics() if each.name == "speculapro_consumer_partitions"]
+        return len(owned) == workers and all(owned) and sum(owned) == 64
+
+    eventually(is_shared)
 
 
 def drain(stack, role: str = "stream", timeout_s: float = 180) -> None:

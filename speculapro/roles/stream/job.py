@@ -1,6 +1,7 @@
 """What the stream role does with a batch. The order of the steps is what the guarantees rest on."""
 
 from functools import partial
+from uuid import UUID
 
 from confluent_kafka import Message
 
@@ -47,6 +48,7 @@ class StreamJob(Job):
         self._redis = redis
         self._store = FeatureStore(redis, settings.replay_ttl_s, partition_by=settings.partition_by)
         self._emptied: set[str] = set()
+        self._generations: dict[UUID, int] = {}  # by workspace, as of its last batch
         self._throttle = log.Throttle()
         self.forget()
         for reason in REASONS:
@@ -76,6 +78,7 @@ class StreamJob(Job):
         if deleted := [each.name for each in workspaces if each.id not in imports]:
             self._setups.forget(deleted[0])
             raise StaleSetup(deleted[0])
+        self._note_generations(batch, workspaces)
         emptied = await self._check_presence(conn, workspaces)
         asked = []
         for workspace, group in zip(workspaces, groups, strict=True):
@@ -90,6 +93,16 @@ class StreamJob(Job):
             Part(*shared, group, setup, imports[setup.workspace.id], setup.workspace in emptied, found, past)
             for group, setup, found, past in zip(groups, prepared, parties, stored, strict=True)
         ]
+
+    def _note_generations(self, batch: Batch, workspaces: list[Workspace]) -> None:
+        """After a rebuild, the batches that are begun must reach the new tallies before this one does."""
+        known, current = self._generations, {each.id: each.generation for each in workspaces}
+        rebuilt = [each.name for each in workspaces if known.get(each.id, each.generation) != each.generation]
+        known |= current
+        if rebuilt:
+            raise StaleSetup(rebuilt[0])
+        if batch.packed_turns:
+            batch.generations = current | batch.generations
 
     async def _finish(
         self,

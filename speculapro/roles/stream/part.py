@@ -93,6 +93,10 @@ class Part(Sources):
         plan, messages, out_of_order = self.work.plan, self.group.messages, self.batch.out_of_order
         if self.is_emptied:
             return dict.fromkeys(range(len(messages)), tuple(range(len(plan.features))))
+        generation = plan.workspace.generation
+        # A rebuild's tallies have only what was committed, which each worker had done up to another place.
+        if self.batch.oldest_generations.get(plan.workspace.id, generation) < generation:
+            out_of_order = set(map(id, messages))
         if not out_of_order:
             return {}
         shared = plan.columns_of(self.store.shared)

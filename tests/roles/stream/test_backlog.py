@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.roles.stream import schemes
-from tests.support.pipeline import command, create_workspace, drain, listing, payment, send
+from tests.support.pipeline import command, create_workspace, drain, listing, payment, send, wait_until_shared
 from tests.support.stack import BROKER, StackUnderTest, eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.kafka]
@@ -46,14 +46,6 @@ def assert_as_backtest(site, name, expected):
 
 def for_workspace(name, records):
     return (record | {"tenant": name} for record in records)
-
-
-def wait_until_shared(stream, workers):
-    def is_shared():
-        owned = [each.value for each in stream.metrics() if each.name == "speculapro_consumer_partitions"]
-        return len(owned) == workers and all(owned) and sum(owned) == 64
-
-    eventually(is_shared)
 
 
 @pytest.mark.parametrize("workers", [1, 2, 3])
