@@ -4,7 +4,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from uuid import UUID
+from functools import cached_property
 
 from confluent_kafka import Message
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from speculapro.base.telemetry.worker import Worker
 from speculapro.consumer import progress
 from speculapro.consumer.kernel.turns import Turn
 from speculapro.consumer.progress import Progress
+from speculapro.consumer.switch import Generations
 from speculapro.records.normalise import MAX_AHEAD_MS
 from speculapro.services.kafka.admin import Topic
 from speculapro.services.kafka.subscription import Polled
@@ -91,9 +92,13 @@ class Batch:
         self.last_turns: list[Turn] = []
         self.packed_turns: dict[int, bytes] = {}
         self.out_of_order: set[int] = set()  # read without records that should have gone before them
-        # By workspace: where its rows were first appended, and the oldest such of every unfinished batch.
-        self.generations: dict[UUID, int] = {}
-        self.oldest_generations: dict[UUID, int] = {}
+        self.generations: Generations = {}  # that its rows go to
+        self.earlier_generations: Generations = {}  # the oldest of this worker's batches before it
+        self.posted_generations: Generations = {}  # the oldest of every worker's, when it is read
+
+    @cached_property
+    def first_arrived_ms(self) -> int:
+        return min(turn.arrived_ms for turn in self.turns)
 
     def is_fresh(self, message: Message) -> bool:
         return (message.offset() or 0) >= self.offsets.done(message.partition() or 0).next_offset

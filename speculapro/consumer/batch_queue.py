@@ -14,6 +14,7 @@ from speculapro.consumer.database import Database
 from speculapro.consumer.inbox import Inbox
 from speculapro.consumer.job import Job
 from speculapro.consumer.kernel.turns import Turn
+from speculapro.consumer.switch import oldest_of
 from speculapro.consumer.topic_guard import has_moved, settle_start
 from speculapro.features.store import LEASE_S, LeaseExpired
 from speculapro.records.normalise import clock_ms
@@ -66,10 +67,9 @@ class BatchQueue:
 
     def start_over(self) -> None:
         """Every step can be repeated."""
-        attempts = [each for each in self.batches if each.polled.ends]
-        self.batches = [self._batch(each.polled, each.turns, each.stretch) for each in attempts]
-        for batch, attempt in zip(self.batches, attempts, strict=True):
-            batch.generations = attempt.generations
+        self.batches = [
+            self._batch(each.polled, each.turns, each.stretch) for each in self.batches if each.polled.ends
+        ]
 
     def renew_old_lease(self) -> None:
         if self.batches and 0 < self.batches[0].begun_at < time.monotonic() - LEASE_S / 2:
@@ -124,7 +124,9 @@ class BatchQueue:
                         await self.check(conn)
                     batch.lease, batch.epoch = lease, self._job.epoch()
                     self.require_same_redis()
-                    batch.leave_out_done(self.offsets.after(self.batches[: self.batches.index(batch)]))
+                    earlier = self.batches[: self.batches.index(batch)]
+                    batch.leave_out_done(self.offsets.after(earlier))
+                    batch.earlier_generations = oldest_of(each.generations for each in earlier)
                     inbox.order(batch, len(self.batches) == 1)
                 await self._job.handle(conn, batch)
             batch.begun_at = time.monotonic()

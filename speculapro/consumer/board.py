@@ -5,16 +5,17 @@ furthest behind can always go on.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from time import monotonic, time
-from uuid import UUID, uuid4
+from uuid import uuid4
 
 import msgspec
 
 from speculapro.base.telemetry import log
 from speculapro.consumer.kernel.turns import Turn
 from speculapro.consumer.ordering import Position
+from speculapro.consumer.switch import Generations, oldest_of
 from speculapro.features.keys import COMMON_PREFIXES
 from speculapro.features.scripts import script
 from speculapro.services.kafka.admin import Topic
@@ -28,14 +29,7 @@ class Post(msgspec.Struct):
     asks: bool = False  # for everyone to survey their partitions
     is_full: bool = False  # it appends no more until it can read
     posted_us: int = 0  # by Redis's clock
-    generations: dict[UUID, int] = {}  # by workspace, the oldest that an unfinished batch was appended to
-
-
-def oldest_of(generations: Iterable[dict[UUID, int]]) -> dict[UUID, int]:
-    oldest: dict[UUID, int] = {}
-    for each in generations:
-        oldest |= {key: number for key, number in each.items() if number <= oldest.get(key, number)}
-    return oldest
+    generations: Generations = {}  # the oldest that its unfinished batches were appended to
 
 
 @dataclass
@@ -132,6 +126,9 @@ class Board:
             for turn in turns
             if silent_ms < turn.due_ms or any(post.position.holds_back(turn) for post in ahead)
         }
+
+    def generations(self) -> Generations:
+        return oldest_of(post.generations for post in self.posts)
 
     def is_behind(self, time_ms: int) -> bool:
         """Whether a record that reached Kafka before then may still be waiting."""

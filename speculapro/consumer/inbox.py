@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from speculapro.base.settings import Settings
 from speculapro.base.telemetry import log
 from speculapro.consumer.batch import Batch
-from speculapro.consumer.board import Board, Post, oldest_of
+from speculapro.consumer.board import Board, Post
 from speculapro.consumer.kernel.merge import PartitionMerge
 from speculapro.consumer.kernel.turns import Turn
 from speculapro.consumer.ordering import SLACK_MS, last_of
 from speculapro.consumer.survey import SurveyResult
+from speculapro.consumer.switch import oldest_of
 from speculapro.features.kernel.rows import pack_turn
 from speculapro.records.normalise import clock_ms
 from speculapro.services.kafka.admin import Topic
@@ -153,6 +154,7 @@ class OrderedInbox(Inbox):
         if is_alone and all(turn.is_live for turn in last) and not self._board.ahead_of(last):
             self._board.end_waits()
             batch.out_of_order = self._board.out_of_order(turns, last)
+            batch.posted_generations = self._board.generations()
             return
         batch.last_turns = last
         batch.packed_turns = {
@@ -192,7 +194,7 @@ class OrderedInbox(Inbox):
                 self.depth += 1
                 return False
         batch.out_of_order = self._board.out_of_order(batch.turns, batch.last_turns)
-        batch.oldest_generations = oldest_of(post.generations for post in self._board.posts)
+        batch.posted_generations = self._board.generations()
         return True
 
     async def close(self) -> None:

@@ -21,12 +21,14 @@ from speculapro.base.errors import Conflict, Unavailable
 from speculapro.base.settings import Settings
 from speculapro.consumer import progress
 from speculapro.consumer.rollback import noting_counted
+from speculapro.consumer.switch import noting_switch
 from speculapro.engine.presence import mark_written
 from speculapro.engine.setup import REFRESH_S
 from speculapro.features.histories import Past
 from speculapro.features.plan import Plan
 from speculapro.features.store import FeatureStore
 from speculapro.records.model import StoredRecord, Workspace
+from speculapro.records.normalise import clock_ms
 from speculapro.services.kafka.admin import Admin, Topic
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.migrate import database
@@ -238,7 +240,8 @@ class _Rebuild:
             await self._replay.count(upto)
             done = await progress.read(conn, "stream", self._topic.identity)
             counted = [replace(each, next_offset=upto.get(number, 0)) for number, each in done.items()]
-            await self._replay.store.redis.run([noting_counted(self._next, self._topic.identity, counted)])
+            noting = noting_counted(self._next, self._topic.identity, counted)
+            await self._replay.store.redis.run([noting, noting_switch(self._next, counted, clock_ms())])
             await mark_written(conn, self._replay.store, self._next)
             await self._require_undisturbed()
             await registry.switch_generation(conn, self._current)

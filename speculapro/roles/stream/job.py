@@ -1,7 +1,6 @@
 """What the stream role does with a batch. The order of the steps is what the guarantees rest on."""
 
 from functools import partial
-from uuid import UUID
 
 from confluent_kafka import Message
 
@@ -15,6 +14,7 @@ from speculapro.consumer.batch import Batch, Offsets
 from speculapro.consumer.decoding import REASONS, Decoder, Group
 from speculapro.consumer.inbox import Inbox, OrderedInbox
 from speculapro.consumer.job import Job
+from speculapro.consumer.switch import Switches, is_newer
 from speculapro.engine.evaluator import Outcome
 from speculapro.engine.pipeline import Facts, Finish, evaluate
 from speculapro.engine.prepared import Setups
@@ -48,7 +48,6 @@ class StreamJob(Job):
         self._redis = redis
         self._store = FeatureStore(redis, settings.replay_ttl_s, partition_by=settings.partition_by)
         self._emptied: set[str] = set()
-        self._generations: dict[UUID, int] = {}  # by workspace, as of its last batch
         self._throttle = log.Throttle()
         self.forget()
         for reason in REASONS:
@@ -78,7 +77,9 @@ class StreamJob(Job):
         if deleted := [each.name for each in workspaces if each.id not in imports]:
             self._setups.forget(deleted[0])
             raise StaleSetup(deleted[0])
-        self._note_generations(batch, workspaces)
+        if rebuilt := [each.name for each in workspaces if is_newer(each, than=batch.earlier_generations)]:
+            raise StaleSetup(rebuilt[0])  # the earlier batches must reach the new tallies first
+        batch.generations = {each.id: each.generation for each in workspaces}
         emptied = await self._check_presence(conn, workspaces)
         asked = []
         for workspace, group in zip(workspaces, groups, strict=True):
@@ -89,20 +90,12 @@ class StreamJob(Job):
         with batch.step("past"):
             stored = await find_past(conn, {each.workspace: each.records for each in asked})
         shared = conn, self._store, self._parties, batch, RuleTime(len(batch.fresh))
+        switches = [await self._switches.to(each) for each in workspaces]
+        found = zip(parties, stored, switches, strict=True)
         return [
-            Part(*shared, group, setup, imports[setup.workspace.id], setup.workspace in emptied, found, past)
-            for group, setup, found, past in zip(groups, prepared, parties, stored, strict=True)
+            Part(*shared, group, setup, imports[setup.workspace.id], setup.workspace in emptied, *own)
+            for group, setup, own in zip(groups, prepared, found, strict=True)
         ]
-
-    def _note_generations(self, batch: Batch, workspaces: list[Workspace]) -> None:
-        """After a rebuild, the batches that are begun must reach the new tallies before this one does."""
-        known, current = self._generations, {each.id: each.generation for each in workspaces}
-        rebuilt = [each.name for each in workspaces if known.get(each.id, each.generation) != each.generation]
-        known |= current
-        if rebuilt:
-            raise StaleSetup(rebuilt[0])
-        if batch.packed_turns:
-            batch.generations = current | batch.generations
 
     async def _finish(
         self,
@@ -176,6 +169,7 @@ class StreamJob(Job):
         self._decoder = Decoder(self._setups.normaliser, self._setups.refresh)
         self._parties = PartyCache()
         self._presence = Presence(self._store)
+        self._switches = Switches(self._redis)
         self._deferred = DeferredWork(self._metrics, self._settings.worker_timeout_s / 3)
 
     async def _check_presence(self, conn: Connection, workspaces: list[Workspace]) -> set[Workspace]:

@@ -8,6 +8,7 @@ from functools import partial
 from speculapro.consumer import rollback
 from speculapro.consumer.batch import Batch
 from speculapro.consumer.decoding import Group
+from speculapro.consumer.switch import Switch, is_newer
 from speculapro.engine.evaluator import Evaluator, Outcome
 from speculapro.engine.pipeline import Facts, Sources
 from speculapro.engine.prepared import Prepared
@@ -43,6 +44,7 @@ class Part(Sources):
     is_emptied: bool  # Redis has lost the workspace's tallies
     parties: Parties
     stored: list[StoredRecord]  # of the payments that its records may change
+    switch: Switch | None  # to its generation
     work: Work = field(init=False)
     unevaluated: list[Unevaluated] = field(init=False)
 
@@ -90,14 +92,19 @@ class Part(Sources):
 
     def _inexact_features(self) -> dict[int, tuple[int, ...]]:
         """By position, the features whose values may be too low."""
-        plan, messages, out_of_order = self.work.plan, self.group.messages, self.batch.out_of_order
+        plan, messages = self.work.plan, self.group.messages
         if self.is_emptied:
             return dict.fromkeys(range(len(messages)), tuple(range(len(plan.features))))
-        generation = plan.workspace.generation
-        # A rebuild's tallies have only what was committed, which each worker had done up to another place.
-        if self.batch.oldest_generations.get(plan.workspace.id, generation) < generation:
-            out_of_order = set(map(id, messages))
-        if not out_of_order:
+        if not (out_of_order := self._out_of_order()):
             return {}
         shared = plan.columns_of(self.store.shared)
         return {at: shared for at, message in enumerate(messages) if id(message) in out_of_order}
+
+    def _out_of_order(self) -> set[int]:
+        """The `id`s of messages, among them other workspaces'."""
+        batch = self.batch
+        if is_newer(self.prepared.workspace, than=batch.posted_generations):
+            return set(map(id, self.group.messages))
+        if self.switch and batch.packed_turns and batch.first_arrived_ms <= self.switch.last_ms:
+            return batch.out_of_order | self.switch.overtook(batch.turns)
+        return batch.out_of_order

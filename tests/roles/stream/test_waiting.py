@@ -18,6 +18,7 @@ from speculapro.consumer.board import Board, Post
 from speculapro.consumer.kernel.turns import Turn
 from speculapro.consumer.ordering import Position
 from speculapro.consumer.progress import Progress
+from speculapro.consumer.switch import Switch
 from speculapro.services.kafka.admin import Topic
 from speculapro.services.kafka.subscription import Polled
 from speculapro.services.redis import LeaseExpired, RedisClient, ServerChanged
@@ -113,3 +114,12 @@ def test_batches_that_waited_begin_again_but_not_those_that_would_take_as_long_a
     assert [batch.begun_at for batch in waited.batches] == [0, 0]
     with pytest.raises(LeaseExpired):
         begun(12).renew_old_lease()
+
+
+@pytest.mark.parametrize(
+    ("timeline", "at_ms", "last_ms"),
+    [("", 90_000, 50_000), ("file", 90_000, 60_000), ("file", 55_000, 55_000)],
+)
+def test_a_rebuild_overtakes_only_records_that_may_go_before_its_newest(timeline, at_ms, last_ms):
+    turns = [Turn(Message(), 0, timeline, 0, arrived_ms, 0) for arrived_ms in (last_ms, last_ms + 1)]
+    assert Switch(at_ms, newest_ms=50_000).overtook(turns) == {id(turns[0].message)}
