@@ -14,6 +14,7 @@ from speculapro.consumer.ordering import SLACK_MS
 from speculapro.consumer.progress import Progress
 from speculapro.features.keys import KEY_TTL_S, Keys
 from speculapro.records.model import Workspace
+from speculapro.records.normalise import clock_ms
 from speculapro.services.redis import Command, RedisClient
 
 Generations = dict[UUID, int]  # by workspace
@@ -22,6 +23,7 @@ Generations = dict[UUID, int]  # by workspace
 class Switch(msgspec.Struct, frozen=True):
     at_ms: int
     newest_ms: int  # when the newest record that was committed by then had reached Kafka
+    occurred_ms: int  # the latest of the records that the rebuild counted
 
     @property
     def last_ms(self) -> int:
@@ -30,16 +32,16 @@ class Switch(msgspec.Struct, frozen=True):
 
     def overtook(self, turns: Iterable[Turn]) -> set[int]:
         """The `id`s of the messages that may go before one that the rebuild counted."""
-        replayed_ms, on_time_ms = self.last_ms, min(self.at_ms, self.newest_ms)
         return {
             id(turn.message)
             for turn in turns
-            if turn.arrived_ms <= (replayed_ms if turn.timeline else on_time_ms)
+            if turn.arrived_ms <= self.last_ms
+            and (turn.place_ms <= self.occurred_ms if turn.timeline else turn.arrived_ms <= self.newest_ms)
         }
 
 
-def noting_switch(workspace: Workspace, done: Iterable[Progress], now_ms: int) -> Command:
-    switch = Switch(now_ms, max((each.newest_ms for each in done), default=0))
+def noting_switch(workspace: Workspace, done: Iterable[Progress], occurred_ms: int) -> Command:
+    switch = Switch(clock_ms(), max((each.newest_ms for each in done), default=0), occurred_ms)
     return "SET", _key(workspace), msgspec.msgpack.encode(switch), "EX", KEY_TTL_S
 
 

@@ -28,7 +28,6 @@ from speculapro.features.histories import Past
 from speculapro.features.plan import Plan
 from speculapro.features.store import FeatureStore
 from speculapro.records.model import StoredRecord, Workspace
-from speculapro.records.normalise import clock_ms
 from speculapro.services.kafka.admin import Admin, Topic
 from speculapro.services.postgres.connect import Connection
 from speculapro.services.postgres.migrate import database
@@ -120,6 +119,7 @@ class Replay:
         self.plan = plan
         self.store = FeatureStore(redis, settings.replay_ttl_s)
         self.counted = 0
+        self.occurred_ms = 0  # the latest of those
         self._conn = conn
         self._workspace = plan.workspace
         self._report = report
@@ -180,6 +180,7 @@ class Replay:
         records = [each.record for each in page]
         for record in records:
             record.backfill, record.update = True, 0  # the rest is as it came on the topic
+            self.occurred_ms = max(self.occurred_ms, record.occurred_ms)
         if any(record.received_ms >= remembered_from_ms for record in records):
             self._releasing = self.store  # from here on, a record sent again must still be recognised
         [stored] = await find_past(self._conn, {self._workspace: records})
@@ -241,7 +242,8 @@ class _Rebuild:
             done = await progress.read(conn, "stream", self._topic.identity)
             counted = [replace(each, next_offset=upto.get(number, 0)) for number, each in done.items()]
             noting = noting_counted(self._next, self._topic.identity, counted)
-            await self._replay.store.redis.run([noting, noting_switch(self._next, counted, clock_ms())])
+            switch = noting_switch(self._next, counted, self._replay.occurred_ms)
+            await self._replay.store.redis.run([noting, switch])
             await mark_written(conn, self._replay.store, self._next)
             await self._require_undisturbed()
             await registry.switch_generation(conn, self._current)
