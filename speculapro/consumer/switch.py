@@ -32,11 +32,13 @@ class Switch(msgspec.Struct, frozen=True):
 
     def overtook(self, turns: Iterable[Turn]) -> set[int]:
         """The `id`s of the messages that may go before one that the rebuild counted."""
+        # A row without a turn is placed by its time, rounded up to the second.
+        occurred_ms, newest_ms = (each + -each % 1000 for each in (self.occurred_ms, self.newest_ms))
         return {
             id(turn.message)
             for turn in turns
             if turn.arrived_ms <= self.last_ms
-            and (turn.place_ms <= self.occurred_ms if turn.timeline else turn.arrived_ms <= self.newest_ms)
+            and (turn.place_ms <= occurred_ms if turn.timeline else turn.arrived_ms <= newest_ms)
         }
 
 

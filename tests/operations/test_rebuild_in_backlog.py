@@ -37,7 +37,7 @@ def stack(tmp_path_factory):
 
 def pay_shop(stack, name: str, numbers: range, start=START, customers=CUSTOMERS) -> None:
     shop = {"direction": "out", "counterparty": {"identifier": "shop"}}
-    times = {n: (start + timedelta(milliseconds=n)).isoformat() for n in numbers}
+    times = {n: (start + timedelta(seconds=n / 50)).isoformat() for n in numbers}
     send(stack, [payment(name, str(n), f"c-{n % customers}", occurred_at=times[n], **shop) for n in numbers])
 
 

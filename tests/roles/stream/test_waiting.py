@@ -118,9 +118,9 @@ def test_batches_that_waited_begin_again_but_not_those_that_would_take_as_long_a
 
 @pytest.mark.parametrize(
     ("timeline", "at_ms", "last_ms"),
-    [("", 90_000, 50_000), ("file", 90_000, 60_000), ("file", 55_000, 55_000)],
+    [("", 90_000, 50_000), ("file", 90_000, 59_500), ("file", 55_000, 55_000)],
 )
 def test_a_rebuild_overtakes_only_records_that_may_go_before_its_newest(timeline, at_ms, last_ms):
-    turns = [Turn(Message(), 0, timeline, 7, arrived_ms, 0) for arrived_ms in (last_ms, last_ms + 1)]
-    turns.append(Turn(Message(), 0, "file", 8, 0, 0))
-    assert Switch(at_ms, newest_ms=50_000, occurred_ms=7).overtook(turns) == {id(turns[0].message)}
+    turns = [Turn(Message(), 0, timeline, 1000, arrived_ms, 0) for arrived_ms in (last_ms, last_ms + 1)]
+    turns.append(Turn(Message(), 0, "file", 1001, 0, 0))
+    assert Switch(at_ms, newest_ms=49_500, occurred_ms=7).overtook(turns) == {id(turns[0].message)}
