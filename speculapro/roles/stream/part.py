@@ -91,7 +91,7 @@ class Part(Sources):
         return outcome
 
     def _inexact_features(self) -> dict[int, tuple[int, ...]]:
-        """By position, the features whose values may be too low."""
+        """By position, the features whose values may be off."""
         plan, messages = self.work.plan, self.group.messages
         if self.is_emptied:
             return dict.fromkeys(range(len(messages)), tuple(range(len(plan.features))))
